@@ -1,0 +1,4 @@
+from ._core import __version__ as __version__
+from .errors import CytosiftError as CytosiftError
+from .errors import CytosiftWarning as CytosiftWarning
+from .sample import Sample as Sample

@@ -1,0 +1,41 @@
+"""The errors that a user can cause. Each message names the file, the cause and the remedy."""
+
+
+class CytosiftError(Exception):
+    """Base of every error that input or settings can cause."""
+
+
+class FileError(CytosiftError):
+    """A file is missing, cut short, past a limit, or not in the format that its name promises."""
+
+
+class DataError(CytosiftError, ValueError):
+    """Events cannot be used: there are none, some are not finite, or they are on another scale."""
+
+
+class MarkerError(CytosiftError, ValueError):
+    """A marker is missing or ambiguous."""
+
+
+class GateError(CytosiftError, ValueError):
+    """Gates do not fit their sample, or cannot be learned."""
+
+
+class SettingError(CytosiftError, ValueError):
+    """An option has a value that it does not accept."""
+
+
+class ModelError(CytosiftError):
+    """A model is not fitted, or its file is damaged or from a newer version."""
+
+
+class OutputError(CytosiftError):
+    """Results cannot be written, or would replace something that they must not."""
+
+
+class MissingExtraError(CytosiftError, ImportError):
+    """An optional dependency is needed and is not installed."""
+
+
+class CytosiftWarning(UserWarning):
+    """cytosift made a choice about the input that the user should know of."""

@@ -1,0 +1,76 @@
+//! The one way from Python into a kernel: it releases the GIL and honours Ctrl-C.
+
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use cytosift_core::context::Context;
+use cytosift_core::error::{Error, Result};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyRuntimeError};
+use pyo3::prelude::*;
+use rayon::ThreadPoolBuilder;
+
+pyo3::import_exception!(cytosift.errors, DataError);
+
+const SIGNAL_POLL: Duration = Duration::from_millis(50);
+
+pub fn exception(error: Error) -> PyErr {
+    match error {
+        Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+        Error::Invalid(message) => DataError::new_err(message),
+    }
+}
+
+/// The threads that kernels may use, and a switch that stops them.
+#[pyclass(frozen, module = "cytosift._core")]
+pub struct Job {
+    #[pyo3(get)]
+    threads: usize,
+    context: Context,
+}
+
+#[pymethods]
+impl Job {
+    #[new]
+    fn new(threads: usize) -> Self {
+        Self { threads: threads.max(1), context: Context::default() }
+    }
+
+    /// Stops this job's kernels, on any thread, with `KeyboardInterrupt`.
+    fn cancel(&self) {
+        self.context.cancel();
+    }
+}
+
+impl Job {
+    /// Runs `kernel` while the calling thread watches for signals, which only it can see.
+    ///
+    /// Each call has its own pool, because a shared one would lose its threads in a fork.
+    pub fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        kernel: impl FnOnce(&Context) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        self.context.check().map_err(exception)?;
+        py.detach(|| {
+            let pool = ThreadPoolBuilder::new()
+                .num_threads(self.threads)
+                .build()
+                .map_err(|error| PyOSError::new_err(error.to_string()))?;
+            let (sender, receiver) = channel();
+            pool.in_place_scope(|scope| {
+                // Nobody listens for the result after Ctrl-C.
+                scope.spawn(move |_| drop(sender.send(kernel(&self.context))));
+                loop {
+                    match receiver.recv_timeout(SIGNAL_POLL) {
+                        Ok(result) => return result.map_err(exception),
+                        Err(RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals())
+                            .inspect_err(|_| self.cancel())?,
+                        Err(RecvTimeoutError::Disconnected) => {
+                            return Err(PyRuntimeError::new_err("a kernel failed"));
+                        }
+                    }
+                }
+            })
+        })
+    }
+}

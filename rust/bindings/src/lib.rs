@@ -1,0 +1,13 @@
+//! `cytosift._core`: converts arrays and errors, and holds no algorithm.
+
+mod arrays;
+mod doorway;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<doorway::Job>()?;
+    Ok(())
+}

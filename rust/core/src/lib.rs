@@ -1,0 +1,9 @@
+//! The algorithms of cytosift, on plain slices.
+//!
+//! Functions run on the caller's rayon pool and give the same result at any thread count: work is
+//! cut into chunks of a fixed size, and partial results are combined in order.
+
+pub mod context;
+pub mod error;
+pub mod matrix;
+pub mod simd;

@@ -1,0 +1,53 @@
+//! A borrowed table of events: one row each, one column per marker.
+
+use std::slice::ChunksExact;
+
+use rayon::prelude::*;
+
+use crate::error::{Result, require};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix<'a> {
+    values: &'a [f32],
+    columns: usize,
+}
+
+impl<'a> Matrix<'a> {
+    /// Views row-major `values`.
+    pub fn new(values: &'a [f32], columns: usize) -> Result<Self> {
+        require(columns > 0, "a matrix needs at least one column")?;
+        require(values.len().is_multiple_of(columns), "a matrix needs whole rows")?;
+        Ok(Self { values, columns })
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.len() / self.columns
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub fn values(&self) -> &'a [f32] {
+        self.values
+    }
+
+    #[inline]
+    pub fn row(&self, index: usize) -> &'a [f32] {
+        &self.values[index * self.columns..][..self.columns]
+    }
+
+    #[inline]
+    pub fn rows(&self) -> ChunksExact<'a, f32> {
+        self.values.chunks_exact(self.columns)
+    }
+
+    /// Consecutive pieces of `rows` rows; the last may be shorter.
+    pub fn par_chunks(self, rows: usize) -> impl IndexedParallelIterator<Item = Matrix<'a>> {
+        self.values.par_chunks(rows * self.columns).map(move |values| Self { values, ..self })
+    }
+}

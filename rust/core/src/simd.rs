@@ -1,0 +1,142 @@
+//! Vector building blocks that the kernels share.
+//!
+//! Kernels work on sixteen lanes whatever the CPU, so sums are taken in the same order everywhere.
+//! `fearless_simd` maps the sixteen onto one, two or four registers at run time.
+
+use fearless_simd::{f32x16, prelude::*, u32x16};
+
+pub const LANES: usize = 16;
+
+/// One marker's values for sixteen points, on its own cache line.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
+pub struct Lanes(pub [f32; LANES]);
+
+impl Lanes {
+    #[inline(always)]
+    pub fn load<S: Simd>(&self, simd: S) -> f32x16<S> {
+        f32x16::load_array_ref(simd, &self.0)
+    }
+
+    /// `values` in groups of sixteen, the last filled with `padding`.
+    pub fn pack(values: impl IntoIterator<Item = f32>, padding: f32) -> Vec<Self> {
+        let mut blocks = Blocks::new(1, padding);
+        values.into_iter().for_each(|value| blocks.push(&[value]));
+        blocks.lanes
+    }
+}
+
+/// Points stored sixteen at a time, marker by marker, so one query meets a whole block at once.
+#[derive(Clone, Debug)]
+pub struct Blocks {
+    lanes: Vec<Lanes>,
+    columns: usize,
+    len: usize,
+    padding: f32,
+}
+
+impl Blocks {
+    /// Padding that no event is near, yet whose squared distances stay finite.
+    pub const FAR: f32 = 1e17;
+
+    /// Unused lanes of the last block hold `padding` in every column.
+    pub fn new(columns: usize, padding: f32) -> Self {
+        Self { lanes: Vec::new(), columns, len: 0, padding }
+    }
+
+    pub fn from_rows<'a>(
+        rows: impl IntoIterator<Item = &'a [f32]>,
+        columns: usize,
+        padding: f32,
+    ) -> Self {
+        let mut blocks = Self::new(columns, padding);
+        rows.into_iter().for_each(|row| blocks.push(row));
+        blocks
+    }
+
+    #[inline]
+    pub fn push(&mut self, point: &[f32]) {
+        let lane = self.len % LANES;
+        if lane == 0 {
+            let blank = Lanes([self.padding; LANES]);
+            self.lanes.resize(self.lanes.len() + self.columns, blank);
+        }
+        let start = self.lanes.len() - self.columns;
+        for (lanes, &value) in self.lanes[start..].iter_mut().zip(point) {
+            lanes.0[lane] = value;
+        }
+        self.len += 1;
+    }
+
+    /// The number of points.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Each block is one `Lanes` per column.
+    #[inline]
+    pub fn iter(&self) -> std::slice::ChunksExact<'_, Lanes> {
+        self.lanes.chunks_exact(self.columns)
+    }
+
+    #[inline]
+    pub fn block(&self, index: usize) -> &[Lanes] {
+        &self.lanes[index * self.columns..][..self.columns]
+    }
+}
+
+/// Squared Euclidean distances from `point` to the sixteen points of `block`.
+#[inline(always)]
+pub fn squared_distances<S: Simd>(simd: S, block: &[Lanes], point: &[f32]) -> f32x16<S> {
+    let mut sum = f32x16::splat(simd, 0.0);
+    for (lanes, &value) in block.iter().zip(point) {
+        let difference = lanes.load(simd) - value;
+        sum = difference.mul_add(difference, sum);
+    }
+    sum
+}
+
+/// 2^x for x up to 127, with a relative error below 3e-7.
+///
+/// Results stop falling at 2^-100, so that products of them with weights are never subnormal,
+/// which is slow.
+#[inline(always)]
+pub fn exp2<S: Simd>(x: f32x16<S>) -> f32x16<S> {
+    // Adding 1.5 * 2^23 rounds to an integer, which is left in the low bits of the sum.
+    const ROUNDER: f32 = 12_582_912.0;
+    const COEFFICIENTS: [f32; 5] =
+        [9.675_541e-3, 5.550_713e-2, 0.240_221_2, 0.693_146_96, 1.000_000_1];
+    let x = x.max(-100.0);
+    let shifted = x + ROUNDER;
+    let fraction = x - (shifted - ROUNDER);
+    let mut power = f32x16::splat(x.simd, 1.327_647_2e-3);
+    for coefficient in COEFFICIENTS {
+        power = power.mul_add(fraction, coefficient);
+    }
+    let exponent: u32x16<S> = shifted.to_bits() << 23;
+    f32x16::from_bits(power.to_bits() + exponent)
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::dispatch;
+
+    use super::*;
+    use crate::context::Context;
+
+    #[test]
+    fn exp2_matches_the_standard_library_at_every_width() {
+        for context in Context::every_level() {
+            for step in -9_990..10_000 {
+                let x = step as f32 * 0.010_003;
+                let ours = dispatch!(context.level, simd => exp2(f32x16::splat(simd, x))[0]);
+                let error = f64::from(ours) / f64::from(x).exp2() - 1.0;
+                assert!(error.abs() < 3e-7, "2^{x} is off by {error}");
+            }
+        }
+    }
+}

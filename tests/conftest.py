@@ -1,0 +1,6 @@
+"""Settings for the whole suite."""
+
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
