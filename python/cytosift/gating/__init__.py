@@ -1,0 +1,1 @@
+"""Learning gates from a few samples and finding those cells in others."""

@@ -1,0 +1,1 @@
+"""Downsampling, divergences between samples, and choosing files."""
