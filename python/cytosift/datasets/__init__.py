@@ -1,0 +1,1 @@
+"""Simulated studies, for the demo, tests and benchmarks."""

@@ -1,0 +1,99 @@
+"""How well calls agree with manual gates, and how well a divergence tells groups apart."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytosift.errors import DataError
+
+_RESAMPLES = 2_000
+
+
+class Agreement(NamedTuple):
+    """The events that a person gated, that a model called, and that are in both sets.
+
+    With no true event and none called, every score is 1. Otherwise an undefined score is 0.
+    """
+
+    true: int
+    predicted: int
+    both: int
+
+    @classmethod
+    def of(cls, truth: ArrayLike, called: ArrayLike) -> "Agreement":
+        """Compare two boolean masks over the same events."""
+        gated, found = np.asarray(truth, bool), np.asarray(called, bool)
+        if gated.shape != found.shape:
+            raise DataError(
+                f"The masks have shapes {gated.shape} and {found.shape}; "
+                "give one entry per event in both."
+            )
+        return cls(*(int(np.count_nonzero(mask)) for mask in (gated, found, gated & found)))
+
+    @property
+    def precision(self) -> float:
+        return self.both / self.predicted if self.predicted else float(not self.true)
+
+    @property
+    def recall(self) -> float:
+        return self.both / self.true if self.true else float(not self.predicted)
+
+    @property
+    def f1(self) -> float:
+        total = self.true + self.predicted
+        return 2 * self.both / total if total else 1.0
+
+
+def f_measure(truth: ArrayLike, called: ArrayLike) -> float:
+    """The harmonic mean of precision and recall; 1 if there is no true event and none is called."""
+    return Agreement.of(truth, called).f1
+
+
+def bootstrap_interval(
+    values: ArrayLike, level: float = 0.95, random_state: int = 0
+) -> tuple[float, float]:
+    """The percentile bootstrap interval of the mean of `values`, one per sample.
+
+    Both ends are NaN for fewer than two values, which say nothing of the spread.
+    """
+    # Sorted, so that the order of the samples does not move the interval.
+    scores = np.sort(np.asarray(values, np.float64))
+    if len(scores) < 2:
+        return np.nan, np.nan
+    rng = np.random.default_rng(random_state)
+    means = [scores[rng.integers(len(scores), size=len(scores))].mean() for _ in range(_RESAMPLES)]
+    low, high = np.quantile(means, [(1 - level) / 2, (1 + level) / 2])
+    return float(low), float(high)
+
+
+def same_group_auc(
+    divergences: ArrayLike, groups: ArrayLike, column_groups: ArrayLike | None = None
+) -> float:
+    """How well a low divergence picks out the samples of one's own group, such as a lab.
+
+    Parameters
+    ----------
+    divergences
+        Shape (rows, columns), as from `hellinger_matrix`.
+    groups, column_groups
+        The group of each row and of each column. Without `column_groups` the matrix is square,
+        and no sample is compared with itself.
+
+    Returns
+    -------
+    float
+        The area under each row's ROC curve, averaged over the rows that have both kinds of
+        column: 1 is perfect and 0.5 is chance. NaN if there is no such row.
+    """
+    from sklearn.metrics import roc_auc_score
+
+    columns = np.asarray(groups if column_groups is None else column_groups)
+    areas = []
+    for i, (row, group) in enumerate(zip(np.asarray(divergences), np.asarray(groups), strict=True)):
+        same = columns == group
+        if column_groups is None:
+            row, same = np.delete(row, i), np.delete(same, i)
+        if same.any() and not same.all():
+            areas.append(roc_auc_score(same, -row))
+    return float(np.mean(areas)) if areas else np.nan
