@@ -9,5 +9,6 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<doorway::Job>()?;
-    Ok(())
+    // Without this, `_core.pyi` would have to list every name twice.
+    module.delattr("__all__")
 }
