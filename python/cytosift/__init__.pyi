@@ -1,5 +1,10 @@
 from ._core import __version__ as __version__
+from .cohort.cohort import Cohort as Cohort
+from .cohort.cohort import read as read
 from .errors import CytosiftError as CytosiftError
 from .errors import CytosiftWarning as CytosiftWarning
+from .io.anndata import to_obs as to_obs
+from .io.clr import write_clr as write_clr
+from .io.tables import medians as medians
 from .runs.load import load as load
 from .sample import Sample as Sample

@@ -1,4 +1,7 @@
+from collections.abc import Sequence
 from typing import final
+
+from cytosift.arrays import Floats
 
 __version__: str
 
@@ -8,3 +11,16 @@ class Job:
     @property
     def threads(self) -> int: ...
     def cancel(self) -> None: ...
+
+LARGEST_VALUE: float
+
+def prepare_events(
+    job: Job,
+    events: Floats,
+    sources: Sequence[int],
+    mixing: Floats | None,
+    gains: Sequence[float],
+    curved: Sequence[bool],
+    out: Floats,
+) -> bool: ...
+def all_measurable(job: Job, events: Floats) -> bool: ...

@@ -6,4 +6,5 @@
 pub mod context;
 pub mod error;
 pub mod matrix;
+pub mod prepare;
 pub mod simd;

@@ -1,0 +1,1 @@
+"""Cohorts of samples, and the one way to map work over them."""

@@ -1,0 +1,210 @@
+"""A study's samples, read on demand."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, overload
+
+from cytosift.cohort.entry import Entry, GateFile
+from cytosift.cohort.folder import read_folder
+from cytosift.cohort.sheet import is_sheet, read_sheet
+from cytosift.errors import CytosiftError, DataError, FileError, SettingError
+from cytosift.header import Header
+from cytosift.io.spillover import as_spillover
+from cytosift.names import Metadata, listing
+from cytosift.sample import Sample, as_sample
+
+PathLike = str | os.PathLike[str]
+
+
+def read(
+    path: PathLike,
+    *,
+    gates: PathLike | None = None,
+    dataset: int | None = None,
+    compensation: Any = None,
+    rename: Mapping[str, str] | None = None,
+) -> Sample:
+    """Read one sample from an FCS, LMD, CSV, TSV, Parquet or .h5ad file.
+
+    Its events are scale values, not compensated: estimators compensate them.
+
+    Parameters
+    ----------
+    gates
+        A CLR or label file with a row per event.
+    dataset, compensation, rename
+        As for `Cohort.open`.
+    """
+    file = _absolute(path)
+    entry = Entry(file.stem, file, gates=(GateFile(_absolute(gates)),) if gates else ())
+    return _with_options([entry], dataset, compensation, rename)[0].load()
+
+
+class Cohort:
+    """Samples with distinct names. Iterating or indexing reads one at a time.
+
+    Parameters
+    ----------
+    samples
+        Samples, arrays, DataFrames or paths. `Cohort.open` takes options for files.
+    """
+
+    def __init__(self, samples: Iterable[Any]) -> None:
+        found = [entry for i, item in enumerate(samples) for entry in _entries(item, i)]
+        self.entries: list[Entry] = _distinctly_named(found)
+
+    @classmethod
+    def open(
+        cls,
+        source: PathLike | Iterable[PathLike],
+        *,
+        dataset: int | None = None,
+        compensation: Any = None,
+        rename: Mapping[str, str] | None = None,
+    ) -> "Cohort":
+        """Find the samples of a sheet, folder, FlowJo workspace or file, or of a list of those.
+
+        No events are read, so a bad file fails only when its turn comes.
+
+        Parameters
+        ----------
+        dataset
+            Which data set to read of an FCS file that holds several, counting from 0.
+        compensation
+            A spillover matrix to use instead of the files' and the workspace's, as a CSV file or
+            a DataFrame; or "none", for values that are compensated already.
+        rename
+            New marker names, by detector or by old name.
+        """
+        return cls(_with_options(cls.of(source).entries, dataset, compensation, rename))
+
+    @classmethod
+    def of(cls, x: Any) -> "Cohort":
+        """A Cohort, path, Sample, array, DataFrame or AnnData, or a list of them, as a Cohort."""
+        if isinstance(x, Cohort):
+            return x
+        single = isinstance(x, str | os.PathLike) or not isinstance(x, Iterable)
+        if single or 0 < len(getattr(x, "shape", ())) < 3:
+            return cls([x])
+        if isinstance(x, Mapping):
+            return cls(replace(e, name=str(k)) for k, item in x.items() for e in _entries(item, 0))
+        return cls(x)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (entry.load() for entry in self.entries)
+
+    @overload
+    def __getitem__(self, key: int | str) -> Sample: ...
+    @overload
+    def __getitem__(self, key: slice) -> "Cohort": ...
+    def __getitem__(self, key: int | str | slice) -> "Sample | Cohort":
+        if isinstance(key, slice):
+            return Cohort(self.entries[key])
+        if isinstance(key, str) and key not in self.names:
+            raise SettingError(f"There is no sample {key!r}. There are {listing(self.names)}.")
+        return self.entries[self.names.index(key) if isinstance(key, str) else key].load()
+
+    def __repr__(self) -> str:
+        return f"Cohort({len(self)} samples: {listing(self.names, 5)})"
+
+    @property
+    def names(self) -> list[str]:
+        return [entry.name for entry in self.entries]
+
+    def subset(self, indices: Iterable[int]) -> "Cohort":
+        """Some of the samples, sharing their entries."""
+        return Cohort(self.entries[i] for i in indices)
+
+    def headers(self, gates: bool = True) -> list[Header]:
+        """Every sample's header, or one error that lists every problem."""
+        headers, problems = [], []
+        for entry in self.entries:
+            try:
+                headers.append(entry.header(gates))
+                if not headers[-1].n_events:
+                    raise DataError(f"{headers[-1].source} holds no events. Leave it out.")
+            except CytosiftError as error:
+                problems.append(error)
+        if len(problems) > 1:
+            kinds = {type(problem) for problem in problems}
+            lines = "".join(f"\n  {line}" for line in dict.fromkeys(map(str, problems)))
+            kind = kinds.pop() if len(kinds) == 1 else FileError
+            raise kind(f"{len(problems)} of {len(self)} samples cannot be used:{lines}")
+        if problems:
+            raise problems[0]
+        return headers
+
+
+def _absolute(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise SettingError(f"A path is needed here, not {path!r:.60}.")
+    # Links stay as they are: a file is named, and finds its gates, by where the user keeps it.
+    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
+
+
+def _entries(item: Any, position: int) -> list[Entry]:
+    if isinstance(item, Entry):
+        return [item]
+    if isinstance(item, Cohort):
+        return item.entries
+    if not isinstance(item, str | os.PathLike):
+        sample = as_sample(item, f"sample_{position + 1}")
+        return [Entry(sample.name, metadata=Metadata(sample.metadata), sample=sample)]
+    path = _absolute(item)
+    if os.path.isdir(path):  # noqa: PTH112
+        return read_folder(path)
+    return read_sheet(path) if is_sheet(path) else [Entry(path.stem, path)]
+
+
+def _with_options(
+    entries: Sequence[Entry], dataset: int | None, compensation: Any, rename: Any
+) -> list[Entry]:
+    matrix = as_spillover(compensation)
+    texts = isinstance(rename, Mapping) and all(
+        isinstance(s, str) for p in rename.items() for s in p
+    )
+    if rename is not None and not texts:
+        raise SettingError(f"rename is {rename!r:.60}; give {{old name or detector: new name}}.")
+    from_file = matrix and matrix.channels and isinstance(compensation, str | os.PathLike)
+    settings = (_absolute(compensation),) if from_file else ()
+    return [
+        replace(
+            entry,
+            dataset=dataset if entry.dataset is None else entry.dataset,
+            compensation=matrix or entry.compensation,
+            rename={**entry.rename, **(rename or {})},
+            settings=entry.settings + settings,
+        )
+        for entry in entries
+    ]
+
+
+def _distinctly_named(entries: list[Entry]) -> list[Entry]:
+    """Samples of one name are told apart by their folders, or else by a number."""
+    names = [entry.name for entry in entries]
+    groups: dict[str, list[int]] = {}
+    for i, name in enumerate(names):
+        groups.setdefault(name.casefold(), []).append(i)
+    for group in (group for group in groups.values() if len(group) > 1):
+        folders = [path.parent.parts if (path := entries[i].path) else () for i in group]
+        common = len(os.path.commonprefix(folders))
+        for i, parts in zip(group, folders, strict=True):
+            names[i] = "_".join(
+                [*filter(None, (p.strip("/\\:") for p in parts[common:])), names[i]]
+            )
+    taken, uses = {name.casefold() for name in names}, Counter[str]()
+    for i, name in enumerate(names):
+        key = name.casefold()
+        uses[key] += 1
+        if uses[key] > 1:
+            while f"{key}_{uses[key]}" in taken:
+                uses[key] += 1
+            names[i] = f"{name}_{uses[key]}"
+            taken.add(names[i].casefold())
+    return [e if e.name == n else replace(e, name=n) for e, n in zip(entries, names, strict=True)]

@@ -1,0 +1,113 @@
+"""One sample of a cohort: where it is and how to read it, without its events."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from cytosift.errors import FileError
+from cytosift.header import Header, Spillover
+from cytosift.io.clr import read_gates
+from cytosift.io.formats import read_header, read_sample
+from cytosift.names import Metadata
+from cytosift.prepare.panel import renamed
+from cytosift.sample import Sample
+
+
+class GateSource(Protocol):
+    """Gates that are kept outside their sample's file."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def describe(self, header: Header) -> Header:
+        """`header` with these populations added, checked as far as is cheap."""
+
+    def attach(self, sample: Sample) -> None:
+        """Add the masks to `sample`."""
+
+
+@dataclass(frozen=True)
+class GateFile:
+    """A CLR or label file."""
+
+    path: Path
+
+    def describe(self, header: Header) -> Header:
+        masks, labelled = read_gates(self.path, header)
+        populations = tuple(dict.fromkeys([*header.populations, *masks]))
+        return replace(header, populations=populations, labelled=header.labelled or labelled)
+
+    def attach(self, sample: Sample) -> None:
+        masks, labelled = read_gates(self.path, sample.header)
+        sample.gates |= masks
+        sample.labelled |= labelled
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A file, or a sample in memory, with the name and metadata that its cohort gives it.
+
+    Attributes
+    ----------
+    labels, rename
+        Marker names from a workspace, and from the user, which override them.
+    settings
+        The sheet-independent files that say how to read it: a workspace, a spillover matrix.
+    problem
+        Why it cannot be read, where that is known from the start.
+    """
+
+    name: str
+    path: Path | None = None
+    metadata: Mapping[str, Any] = field(default_factory=Metadata)
+    gates: tuple[GateSource, ...] = ()
+    dataset: int | None = None
+    compensation: Spillover | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    rename: Mapping[str, str] = field(default_factory=dict)
+    settings: tuple[Path, ...] = ()
+    problem: str = ""
+    sample: Sample | None = None
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that its results depend on."""
+        paths = [self.path, *(source.path for source in self.gates), *self.settings]
+        return tuple(dict.fromkeys(filter(None, paths)))
+
+    def header(self, gates: bool = True) -> Header:
+        """Everything but the events and masks. Without `gates`, gate files are not opened."""
+        if self.sample is not None:
+            header = self.sample.header
+        else:
+            header = read_header(self._file(), self.dataset, gates)
+        header = renamed(header, self.labels)
+        for source in self.gates if gates else ():
+            header = source.describe(header)
+        return self._finish(header)
+
+    def load(self, gates: bool = True) -> Sample:
+        """Read the events, and with `gates` the masks too."""
+        if self.sample is not None:
+            sample = copy.copy(self.sample)
+        else:
+            sample = read_sample(self._file(), self.dataset, gates)
+        sample.markers = list(renamed(sample.header, self.labels).markers)
+        for source in self.gates if gates else ():
+            source.attach(sample)
+        return Sample.from_header(self._finish(sample.header), sample.events, sample.gates)
+
+    def _file(self) -> Path:
+        if self.problem or self.path is None:
+            raise FileError(self.problem)
+        return self.path
+
+    def _finish(self, header: Header) -> Header:
+        return replace(
+            renamed(header, self.rename),
+            name=self.name,
+            metadata=self.metadata,
+            compensation=self.compensation or header.compensation,
+        )

@@ -1,0 +1,124 @@
+"""Sample sheets: a row per file, with its name, its gates and any metadata."""
+
+import csv
+import os
+from pathlib import Path, PureWindowsPath
+
+from cytosift.cohort.entry import Entry, GateFile, GateSource
+from cytosift.columns import repeated
+from cytosift.errors import FileError
+from cytosift.io.delimited import SEPARATORS, Row, first_lines, from_text, split_rows
+from cytosift.io.formats import BINARY, TEXT
+from cytosift.io.small_table import WORKBOOKS, readings
+from cytosift.names import Metadata, listing
+
+_KIND = "a sample sheet"
+_FILE_HEADINGS = ("file", "filename", "file name", "file_name")
+
+
+def is_sheet(path: Path) -> bool:
+    """As against a table of events. A file that cannot be read is left to fail as a sample."""
+    suffix = path.suffix.lower()
+    if suffix in WORKBOOKS or (suffix in TEXT and path.stem.lower() == "samples"):
+        return True
+    try:
+        lines = first_lines(path, _KIND)[:40] if suffix in TEXT else []
+        tables = [list(split_rows(lines, separator)) for separator in SEPARATORS]
+    except (FileError, csv.Error):
+        return False
+    for rows in tables:
+        names = [cell.lower() for row in rows[len(rows) // 2 :] for cell in row.cells]
+        listed = {name for name in names if name.endswith(BINARY + TEXT)}
+        headed = _heading(rows) is not None
+        # Events that were pooled may name their file too, but the same one row after row.
+        if len(listed) > len(rows) // 4 or (headed and (len(rows) < 4 or not listed)):
+            return True
+    return False
+
+
+def read_sheet(path: Path) -> list[Entry]:
+    rows, at = next(
+        ((rows, at) for rows in readings(path, _KIND) if (at := _heading(rows)) is not None),
+        ([], 0),
+    )
+    if not rows:
+        raise FileError(
+            f"{path} has no column named 'file'. Add one that gives each sample's file."
+        )
+    names = [from_text(cell) for cell in rows[at].cells]
+    if twice := repeated(name.casefold() for name in names if name):
+        raise FileError(f"{path} has several columns named {listing(twice)}. Rename or drop one.")
+    keys = [name.casefold() for name in names]
+    names[next(keys.index(key) for key in _FILE_HEADINGS if key in keys)] = "file"
+    body = [row for row in rows[at + 1 :] if row.cells != rows[at].cells]
+    entries = [entry for row in body if (entry := _entry(path, names, row))]
+    if not entries:
+        raise FileError(f"{path} lists no files. Add a row per sample.")
+    return entries
+
+
+def _heading(rows: list[Row]) -> int | None:
+    """The fullest row with a `file` cell, since a title may have one too."""
+    found = [i for i, row in enumerate(rows[:100]) if {*map(str.casefold, row.cells)} & _FILES]
+    return max(found, key=lambda i: rows[i].filled, default=None)
+
+
+_FILES = frozenset(_FILE_HEADINGS)
+
+
+def _entry(sheet: Path, names: list[str], row: Row) -> Entry | None:
+    where = f"{sheet}, line {row.line},"
+    if any(row.cells[len(names) :]):
+        raise FileError(
+            f"{where} has more cells than there are column names. Quote a value that holds the "
+            "separator, or name the column."
+        )
+    cells = Metadata({name: from_text(row.cell(j)) for j, name in enumerate(names) if name})
+    own = {key: cells.get(key, "") for key in ("file", "sample", "gates", "dataset")}
+    if row.cell(0).startswith("#") and not own["file"].lower().endswith(BINARY + TEXT):
+        return None
+    if not own["file"]:
+        raise FileError(f"{where} names no file. Fill in its 'file' cell, or remove the row.")
+    if own["dataset"] and not (own["dataset"].isdecimal() and len(own["dataset"]) < 9):
+        raise FileError(f"{where} has dataset {own['dataset']!r}. Give 0 for the first, and so on.")
+    path = locate_file(own["file"], sheet.parent)
+    gates: list[GateSource] = []
+    if own["gates"]:
+        gates.append(GateFile(locate_file(own["gates"], sheet.parent)))
+    return Entry(
+        own["sample"] or path.stem,
+        path,
+        Metadata({name: value for name, value in cells.items() if name.casefold() not in own}),
+        tuple(gates),
+        int(own["dataset"]) if own["dataset"] else None,
+    )
+
+
+def locate_file(text: str, folder: Path) -> Path:
+    """The file that a cell means, though it was typed on Windows or on another computer.
+
+    If there is none, the path as typed, which then fails when it is read.
+    """
+    written = PureWindowsPath(text.strip("\"'"))
+    typed = Path(os.path.normpath(folder / os.path.expanduser(written.as_posix())))  # noqa: PTH111
+    options = [folder / text, typed]
+    if written.drive:
+        options += [folder.joinpath(*written.parts[i:]) for i in range(1, len(written.parts))]
+    found = next(filter(os.path.isfile, options), None)
+    found = found or next(filter(None, map(_in_any_case, options[1:])), typed)
+    return Path(os.path.normpath(found))
+
+
+def _in_any_case(path: Path) -> Path | None:
+    """Windows and macOS find a file whatever the letter case in which it was typed."""
+    found = Path(path.anchor)
+    for part in path.parts[1:]:
+        try:
+            names = [part] if (found / part).exists() else [p.name for p in found.iterdir()]
+        except (OSError, ValueError):
+            return None
+        alike = [name for name in names if name.casefold() == part.casefold()]
+        if len(alike) != 1:
+            return None
+        found /= alike[0]
+    return found

@@ -1,0 +1,146 @@
+"""Gates as a file with a row per event: ISAC's CLR format, or one column of labels."""
+
+import csv
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytosift.arrays import Mask
+from cytosift.columns import (
+    MAX_POPULATIONS,
+    UNGATED,
+    Coded,
+    gate_name,
+    holds_gates,
+    label_masks,
+    membership,
+    repeated,
+    share,
+    table_gates,
+)
+from cytosift.errors import GateError
+from cytosift.header import Header
+from cytosift.io.atomic import atomic_path
+from cytosift.io.delimited import (
+    Row,
+    as_text,
+    coded_column,
+    from_text,
+    head,
+    heading_row,
+    read_body,
+    usual_width,
+)
+from cytosift.io.opening import reading
+from cytosift.names import listing
+
+_KIND = "a gate file"
+_LABEL_HEADINGS = {"label", "labels", "population", "cluster", "class", "gate", "cell type", "x"}
+_BLOCK_BYTES = 1 << 18
+
+
+def write_clr(path: str | os.PathLike[str], masks: Mapping[str, ArrayLike]) -> None:
+    """Write a definite CLR file: a column of 0 and 1 per population, a row per event."""
+    columns = [np.asarray(mask, bool) for mask in masks.values()]
+    if len({column.shape for column in columns}) != 1 or columns[0].ndim != 1:
+        raise GateError(f"{path} needs at least one population, and masks of one length.")
+    heading = io.StringIO()
+    names = (as_text(" ".join(str(name).splitlines())) for name in masks)
+    csv.writer(heading, quoting=csv.QUOTE_ALL).writerow(names)
+    zeros = np.frombuffer(",".join("0" * len(columns)).encode() + b"\r\n", np.uint8)
+    block = np.tile(zeros, (max(_BLOCK_BYTES // len(zeros), 1 << 12), 1))
+    with atomic_path(Path(path)) as temporary, temporary.open("wb") as file:
+        file.write(heading.getvalue().encode())
+        for start in range(0, len(columns[0]), len(block)):
+            rows = block[: len(columns[0]) - start]
+            for j, column in enumerate(columns):
+                rows[:, 2 * j] = column[start : start + len(rows)].view(np.uint8) | ord("0")
+            file.write(rows.data)
+
+
+def read_gates(path: Path, sample: Header) -> tuple[dict[str, Mask], bool]:
+    """The masks that a file gives `sample`, and whether they came from one column of labels."""
+    separator, rows = head(path, _KIND)
+    width = usual_width(rows)
+    if width > MAX_POPULATIONS:
+        raise GateError(f"{path} has {width:,} columns, and the limit is {MAX_POPULATIONS:,}.")
+    heading = _heading(rows, width)
+    with reading(path, _KIND):
+        table = read_body(path, separator, heading.line, width, {}, range(width))
+        columns = [coded_column(column) for column in table.columns]
+    names = [from_text(heading.cell(j)) for j in range(width)]
+    if not heading.line and width == 1 and _starts_with_heading(columns[0]):
+        columns = [coded_column(table.column(0)[1:].cast("string"))]
+    columns = _one_row_per_event(columns, path, sample)
+
+    if twice := repeated(filter(None, names)):
+        raise GateError(f"{path} has several columns named {listing(twice)}. Rename or drop one.")
+    if any(map(holds_gates, names)):
+        named = {n: c for n, c in zip(names, columns, strict=True) if holds_gates(n)}
+        return table_gates(named, path)
+    # A column with no heading, beside others that have one, numbers the rows.
+    kept = [j for j in range(width) if names[j] or not heading.line]
+    if len(kept) == 1 and _holds_labels(names[kept[0]], columns[kept[0]]):
+        return label_masks(columns[kept[0]], path), True
+    classes = {gate_name(names[j]) or names[j] or f"class {j + 1}": columns[j] for j in kept}
+    masks = {name: membership(column, name, path) for name, column in classes.items()}
+    return {n: m for n, m in masks.items() if m is not None and n.casefold() not in UNGATED}, False
+
+
+def _is_data(row: Row) -> bool:
+    return all(share(cell) == share(cell) for cell in row.cells if cell)
+
+
+def _heading(rows: list[Row], width: int) -> Row:
+    """The row that names the columns; one on line 0 if there is none."""
+    none = Row(0, [])
+    for row in rows[:20]:
+        # A label may itself be "x" or "class", but then it comes again.
+        known = [c for c in row.cells if holds_gates(c) or c.casefold() in _LABEL_HEADINGS]
+        if known and sum(known[0] in other.cells for other in rows) == 1:
+            return row
+    data = [_is_data(row) for row in rows]
+    if True in data and all(data[data.index(True) :]):
+        first = data.index(True)
+        # Populations may be called 1, 2 and 3, which no row of probabilities can be.
+        numbered = width > 1 and any(share(cell) > 1 for cell in rows[first].cells)
+        above = rows[: first + (numbered and not first)]
+        return heading_row(above) if above else none
+    return none if width == 1 else heading_row(rows[:20][::-1])
+
+
+def _starts_with_heading(labels: Coded) -> bool:
+    """A first word that never comes again names the column, so a lost row is still noticed."""
+    word = str(labels.values[labels.codes[0]]).strip()
+    once = np.count_nonzero(labels.codes == labels.codes[0]) == 1
+    return bool(once) and word.casefold() not in UNGATED and not _is_data(Row(1, [word]))
+
+
+def _holds_labels(name: str, column: Coded) -> bool:
+    """As against the one column of a CLR file."""
+    return name.casefold() in _LABEL_HEADINGS or not all(map(_is_share, column.values))
+
+
+def _one_row_per_event(columns: list[Coded], path: Path, sample: Header) -> list[Coded]:
+    """An empty row is an event in no population, or else padding, whichever makes the rows fit."""
+    filled = np.zeros(len(columns[0].codes), bool)
+    for column in columns:
+        filled |= np.array([*(bool(str(v).strip()) for v in column.values), False])[column.codes]
+    if filled.sum() == sample.n_events:
+        return columns if filled.all() else [Coded(c.values, c.codes[filled]) for c in columns]
+    if len(filled) >= sample.n_events and not filled[sample.n_events :].any():
+        labels = len(columns) == 1 and not all(map(_is_share, columns[0].values))
+        if labels or len(filled) == sample.n_events:
+            return [Coded(c.values, c.codes[: sample.n_events]) for c in columns]
+    raise GateError(
+        f"{path} has {filled.sum():,} rows, but {sample.source} has {sample.n_events:,} events. "
+        "A gate file needs a row for every event, in file order."
+    )
+
+
+def _is_share(value: str) -> bool:
+    return not value.strip() or 0 <= share(value) <= 1

@@ -1,0 +1,156 @@
+"""Tables as spreadsheets save them: any common separator, title rows, empty rows."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from cytosift.columns import Coded
+from cytosift.errors import FileError
+from cytosift.io.opening import reading
+from cytosift.jobs import job
+
+SEPARATORS = "\t;|,"
+_HEAD_ROWS = 200
+_HEAD_CHARACTERS = 1 << 22
+_NUMBER = re.compile(r"[+-]?(\d[\d.,]*+|[.,]\d++)(e[+-]?\d++)?|[+-]?(nan|inf|infinity)", re.I)
+
+
+@dataclass(frozen=True)
+class Row:
+    """The cells of a row that has any, without outer spaces. `line` counts from 1."""
+
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    def cell(self, j: int) -> str:
+        return self.cells[j] if j < len(self.cells) else ""
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def as_text(cell: str) -> str:
+    """Keeps a spreadsheet from running `cell` as a formula."""
+    return f"'{cell}" if cell.lstrip(" '").startswith(tuple("=+-@\t\r")) else cell
+
+
+def from_text(cell: str) -> str:
+    """The inverse of `as_text`."""
+    return cell[1:] if cell.startswith("'") and as_text(cell) != cell else cell
+
+
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        row = Row(reader.line_num, [cell.strip() for cell in cells])
+        if row.filled:
+            yield row
+
+
+def first_lines(path: Path, kind: str) -> list[str]:
+    """The start of a text file, in whole lines."""
+    with reading(path, kind), path.open(encoding="utf-8-sig", newline="") as file:
+        lines = list(islice(iter(lambda: file.readline(_HEAD_CHARACTERS // 64), ""), _HEAD_ROWS))
+    if any("\0" in line for line in lines):
+        raise FileError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+    return lines
+
+
+def head(path: Path, kind: str) -> tuple[str, list[Row]]:
+    """The separator of a table of numbers, and its first rows."""
+    lines = first_lines(path, kind)
+    with reading(path, kind, csv.Error):
+        # The comma comes last, since it may be a decimal mark or part of a name.
+        for separator in SEPARATORS:
+            rows = list(split_rows(lines, separator))
+            later = rows[len(rows) // 2 :]
+            split = sum(len(row.cells) > 1 for row in later)
+            if separator == "," or (2 * split > len(later) and _headed(rows)):
+                break
+    if not rows:
+        raise FileError(f"{path} is empty. Copy or export it again.")
+    return separator, rows
+
+
+def _headed(rows: Sequence[Row]) -> bool:
+    """Not so where only the labels of a comma-separated table hold another separator."""
+    return not all(any(cell.count(",") > 1 for cell in row.cells) for row in rows)
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The number of cells that most of the later rows have."""
+    return Counter(len(row.cells) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
+
+
+def heading_row(above: Sequence[Row]) -> Row:
+    """Of the rows above the data, the fullest, and the last of equals: the others are titles."""
+    return max(reversed(above), key=lambda row: row.filled)
+
+
+def read_body(
+    path: Path,
+    separator: str,
+    skip: int,
+    width: int,
+    numbers: Mapping[int, str],
+    texts: Sequence[int],
+    decimal: str = ".",
+) -> Any:
+    """An Arrow table of the rows after line `skip`, with a column "j" for each j asked for.
+
+    `numbers` gives their headings, for messages. A table of one column keeps its empty rows.
+    """
+    import pyarrow as pa
+    from pyarrow import csv as arrow
+
+    types = {str(j): pa.float32() for j in numbers}
+    types |= {str(j): pa.dictionary(pa.int32(), pa.string()) for j in texts}
+    blank = f"{separator} \t\r\x1a"
+    try:
+        table = arrow.read_csv(
+            path,
+            arrow.ReadOptions(
+                skip_rows=skip,
+                column_names=[*map(str, range(width))],
+                use_threads=job().threads > 1,
+            ),
+            arrow.ParseOptions(
+                delimiter=separator,
+                ignore_empty_lines=width > 1,
+                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+            ),
+            arrow.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                decimal_point=decimal,
+                null_values=["", " ", "NA", "N/A", "#N/A", "null", "NULL"],
+            ),
+        )
+    except pa.ArrowException as error:
+        cause = re.sub(r"column #(\d+)", lambda m: f"column {numbers.get(int(m[1]))}", str(error))
+        cause = cause.replace("CSV conversion error to float: invalid value", "this is no number:")
+        raise FileError(f"{path}: {cause[:300]}. Mend or remove that row.") from None
+    return table.unify_dictionaries()
+
+
+def coded_column(column: Any) -> Coded:
+    """An Arrow column of any type."""
+    import numpy as np
+    import pyarrow as pa
+
+    if not pa.types.is_dictionary(column.type):
+        column = column.dictionary_encode()
+    column = column.unify_dictionaries().combine_chunks()
+    values = ["" if v is None or v != v else v for v in column.dictionary.to_pylist()]
+    indices = column.indices.cast(pa.int32())
+    return Coded(values, np.from_dlpack(indices.fill_null(-1) if indices.null_count else indices))

@@ -1,0 +1,154 @@
+"""Events as a CSV, TSV or Parquet table, with gates in `gate:<name>` and `label` columns."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cytosift.arrays import Floats, Mask
+from cytosift.columns import Coded, channel_and_marker, holds_gates, repeated, table_gates
+from cytosift.errors import CytosiftWarning, FileError
+from cytosift.header import Header, check_limits
+from cytosift.io.delimited import (
+    Row,
+    coded_column,
+    from_text,
+    head,
+    heading_row,
+    is_number,
+    read_body,
+    usual_width,
+)
+from cytosift.io.opening import reading
+from cytosift.names import listing
+from cytosift.sample import Sample
+
+_KIND = "a table of events"
+_BLOCK_ROWS = 1 << 13
+
+
+def read_text_table(path: Path, gates: bool = True) -> Sample:
+    separator, rows = head(path, _KIND)
+    names, numeric, body = _text_layout(path, rows)
+    decimal = _decimal_mark(path, [row.cell(j) for row in body for j in numeric])
+    gating = [j for j, name in enumerate(names) if holds_gates(name)]
+    header = _header(path, [names[j] for j in numeric], [names[j] for j in gating], 0)
+    numbers = {j: names[j] for j in numeric}
+    with reading(path, _KIND):
+        table = read_body(path, separator, body[0].line - 1, len(names), numbers, gating, decimal)
+        table = _without_empty_rows(table, numeric)
+        check_limits(path, table.num_rows, len(numeric))
+        events = _events([table.column(str(j)) for j in numeric])
+    columns = {names[j]: coded_column(table.column(str(j))) for j in gating if gates}
+    masks, labelled = table_gates(columns, path)
+    return Sample.from_header(replace(header, labelled=labelled), events, masks)
+
+
+def read_parquet_header(path: Path, gates: bool = True) -> Header:
+    return _read_parquet(path, gates, with_events=False)[0]
+
+
+def read_parquet(path: Path, gates: bool = True) -> Sample:
+    header, columns, masks = _read_parquet(path, gates, with_events=True)
+    with reading(path, _KIND):
+        return Sample.from_header(header, _events(columns), masks)
+
+
+def _read_parquet(
+    path: Path, gates: bool, with_events: bool
+) -> tuple[Header, list[Any], dict[str, Mask]]:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    with reading(path, "a Parquet file", pa.ArrowException), parquet.ParquetFile(path) as file:
+        gating = [name for name in file.schema_arrow.names if holds_gates(name)]
+        numeric = [
+            field.name
+            for field in file.schema_arrow
+            if pa.types.is_floating(field.type) or pa.types.is_integer(field.type)
+            if field.name not in gating and not field.name.startswith("__index_level_")
+        ]
+        header = _header(path, numeric, gating, file.metadata.num_rows)
+        gating, numeric = gating if gates else [], numeric if with_events else []
+        table = file.read(numeric + gating, use_threads=False)
+        coded: dict[str, Coded] = {name: coded_column(table.column(name)) for name in gating}
+        columns = [table.column(name).cast(pa.float32(), safe=False) for name in numeric]
+    masks, labelled = table_gates(coded, path)
+    return replace(header, populations=tuple(masks), labelled=labelled), columns, masks
+
+
+def _header(path: Path, numeric: Sequence[str], gating: Sequence[str], events: int) -> Header:
+    check_limits(path, events, len(numeric))
+    if not numeric:
+        raise FileError(f"{path} has no column of numbers. Give a column per channel.")
+    if twice := repeated([*numeric, *gating]):
+        raise FileError(f"{path} has several columns named {listing(twice)}. Rename or drop one.")
+    channels, markers = zip(*map(channel_and_marker, numeric), strict=True)
+    return Header(path.stem, channels, markers, events, path)
+
+
+def _text_layout(path: Path, rows: list[Row]) -> tuple[list[str], list[int], list[Row]]:
+    """The column names, the columns that hold channels, and the first rows of events."""
+    width = usual_width(rows)
+    check_limits(path, 0, width // 2)
+    later = rows[len(rows) // 2 :]
+    counts = [sum(is_number(row.cell(j)) for row in later) for j in range(width)]
+    numeric = [j for j, count in enumerate(counts) if 2 * count >= len(later)]
+    if not numeric:
+        raise FileError(
+            f"{path} holds no events: no column has numbers. If it is a sample sheet, give it a "
+            "column named 'file'."
+        )
+    enough = [2 * sum(is_number(row.cell(j)) for j in numeric) > len(numeric) for row in rows]
+    first = enough.index(True) if True in enough else 0
+    if not first:
+        raise FileError(f"{path} has no row of channel names above its numbers. Add one.")
+    heading = heading_row(rows[:first])
+    # A row of events with a few words in it must be refused, not taken for a title.
+    body = [row for row in rows[rows.index(heading) + 1 : first] if any(map(is_number, row.cells))]
+    names = [from_text(cell) for cell in heading.cells]
+    if len(names) == width - 1:
+        # R leaves out the heading of its row names; other programs end rows with a separator.
+        names.insert(0 if any(row.cell(width - 1) for row in later) else width, "")
+    if any(names[width:]) or len(names) < width:
+        raise FileError(
+            f"{path} names {len(names)} columns on line {heading.line}, but its rows have {width} "
+            "cells. With decimal commas, separate the cells by semicolons."
+        )
+    channels = [j for j in range(width) if names[j] and not holds_gates(names[j])]
+    if words := [names[j] for j in channels if j not in numeric]:
+        message = f"Columns without numbers are not read as channels: {listing(words)}."
+        warnings.warn(message, CytosiftWarning, stacklevel=1)
+    return names[:width], [j for j in channels if j in numeric], body + rows[first:]
+
+
+def _decimal_mark(path: Path, cells: list[str]) -> str:
+    commas = [cell for cell in cells if "," in cell]
+    if commas and all(re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cell) for cell in commas):
+        raise FileError(
+            f"{path}: the comma in {commas[0]!r} could mark thousands or decimals. Save the numbers "
+            "without thousands separators."
+        )
+    return "," if commas else "."
+
+
+def _without_empty_rows(table: Any, numeric: Sequence[int]) -> Any:
+    columns = [table.column(str(j)) for j in numeric]
+    if not all(column.null_count for column in columns):
+        return table
+    return table.filter(np.any([column.is_valid().to_numpy() for column in columns], axis=0))
+
+
+def _events(columns: Sequence[Any]) -> Floats:
+    """Arrow's float32 columns as rows, transposed in blocks that fit the cache."""
+    events = np.empty((len(columns[0]), len(columns)), np.float32)
+    filled = [column.fill_null(np.nan) if column.null_count else column for column in columns]
+    arrays = [np.from_dlpack(column.combine_chunks()) for column in filled]
+    for start in range(0, len(events), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        events[block] = np.stack([array[block] for array in arrays]).T
+    return events

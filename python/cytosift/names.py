@@ -1,0 +1,48 @@
+"""How names are compared: people and programs spell the same channel or column in several ways."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+_COMPENSATED = re.compile(r"\s*(?:FJ)?Comp-", re.IGNORECASE)
+
+
+def is_compensated(channel: str) -> bool:
+    """Whether the name says that FlowJo has compensated this channel already."""
+    return _COMPENSATED.match(channel) is not None
+
+
+def without_prefix(channel: str) -> str:
+    """The detector's own name, without `Comp-` or `FJComp-`."""
+    prefix = _COMPENSATED.match(channel)
+    return channel[prefix.end() :] if prefix else channel
+
+
+def name_key(name: str) -> str:
+    """Equal for two spellings of one marker or detector. FlowJo writes a slash as `_`."""
+    return " ".join(without_prefix(name).split()).casefold().replace("/", "_")
+
+
+def listing(names: Iterable[object], most: int = 40) -> str:
+    """Names for a message."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+class Metadata(dict[str, Any]):
+    """Keeps its keys as they were typed, and finds them in any letter case."""
+
+    def _typed(self, key: object) -> Any:
+        if super().__contains__(key):
+            return key
+        return next((k for k in self if str(k).casefold() == str(key).casefold()), key)
+
+    def __getitem__(self, key: str) -> Any:
+        return super().__getitem__(self._typed(key))
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(self._typed(key))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return super().get(self._typed(key), default)

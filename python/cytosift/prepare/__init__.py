@@ -1,0 +1,1 @@
+"""From instrument values to features: marker matching, compensation and transforms."""

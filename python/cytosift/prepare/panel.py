@@ -1,0 +1,145 @@
+"""Finding a marker among one file's channels: by name, and never by position."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from cytosift.errors import MarkerError
+from cytosift.header import Header
+from cytosift.names import is_compensated, listing, name_key, without_prefix
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A marker, with the keys of the names and detectors that it is known by.
+
+    One without `names` stands for a detector, whatever is on it.
+    """
+
+    name: str
+    names: tuple[str, ...]
+    detectors: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A column of a file. `label` is the key of its marker name, and empty if it has none."""
+
+    column: int
+    name: str
+    marker: str
+    detector: str
+    label: str
+
+    def __str__(self) -> str:
+        return f"{self.marker} ({self.name})" if self.label else self.name
+
+
+Panel = tuple[Channel, ...]
+
+
+def panel_of(header: Header) -> Panel:
+    return _panel(header.channels, header.markers)
+
+
+@lru_cache(256)
+def _panel(channels: tuple[str, ...], markers: tuple[str, ...]) -> Panel:
+    # An export may hold a detector both raw and compensated; only the second counts.
+    done = {name_key(channel) for channel in channels if is_compensated(channel)}
+    panel = []
+    for column, (channel, marker) in enumerate(zip(channels, markers, strict=True)):
+        detector, label = name_key(channel), name_key(marker)
+        if is_compensated(channel) or detector not in done:
+            label = "" if label == detector else label
+            panel.append(Channel(column, channel, without_prefix(marker), detector, label))
+    return tuple(panel)
+
+
+def extends(first: str, second: str) -> bool:
+    """Whether one key is the other with more words: CD3 and CD3-IgD, never CD4 and CD45."""
+    short, long = sorted((first, second), key=len)
+    word = rf"(?<![^\W_]){re.escape(short)}(?![^\W_]|\.\d)"
+    return short in long and re.search(word, long) is not None
+
+
+def candidates(marker: Marker, panel: Panel) -> list[Channel]:
+    """The channels that could be `marker`, by the first rule that finds any."""
+    usual = [channel for channel in panel if channel.detector in marker.detectors]
+    if not marker.names:
+        return usual or [channel for channel in panel if channel.label in marker.detectors]
+    named = [channel for channel in panel if (channel.label or channel.detector) in marker.names]
+    exact = [channel for channel in named if channel.label == name_key(marker.name)]
+    named = exact or named
+    # The area, height and width of one detector often share a label.
+    if len({re.sub(r"[ _-]?(a|h|w|area|height|width)$", "", c.detector) for c in named}) == 1:
+        return [channel for channel in named if channel in usual] or named
+    longer = [c for c in usual if c.label and any(extends(c.label, n) for n in marker.names)]
+    return named or longer or [channel for channel in usual if not channel.label]
+
+
+def locate(markers: Sequence[Marker], header: Header) -> tuple[Channel, ...]:
+    """The channel of each marker, or an error that lists the candidates."""
+    found = _locate(tuple(markers), header.channels, header.markers)
+    if isinstance(found, str):
+        raise MarkerError(f"{header.source} {found}")
+    return found
+
+
+@lru_cache(256)
+def _locate(
+    markers: tuple[Marker, ...], channels: tuple[str, ...], names: tuple[str, ...]
+) -> tuple[Channel, ...] | str:
+    panel = _panel(channels, names)
+    options = [candidates(marker, panel) for marker in markers]
+    if missing := [m.name for m, found in zip(markers, options, strict=True) if not found]:
+        return (
+            f"has no marker {listing(missing)}. It has {listing(panel, 100)}. "
+            "Rename a channel that is the same marker, or choose other markers."
+        )
+    taken: dict[Channel, Marker] = {}
+    for marker, found in zip(markers, options, strict=True):
+        if len(found) > 1:
+            return (
+                f"has several channels that could be {marker.name}: {listing(found)}. "
+                "Name the detector instead, or rename the others."
+            )
+        if (other := taken.setdefault(found[0], marker)) is not marker:
+            return (
+                f"has one channel, {found[0]}, that could be {other.name} or {marker.name}. "
+                "Rename it to the marker that it holds."
+            )
+    return tuple(taken)
+
+
+def match_notes(markers: Sequence[Marker], found: Sequence[Channel]) -> list[str]:
+    """Says which markers were found by something other than their name."""
+    blank, longer = [], []
+    for marker, channel in zip(markers, found, strict=True):
+        if marker.names and name_key(marker.name) != (channel.label or channel.detector):
+            if channel.label:
+                longer.append(f"{channel.marker} as {marker.name}")
+            else:
+                blank.append(f"{channel.name} as {marker.name}")
+    kinds = (
+        ("Channels with no marker name were matched by their detector", blank),
+        ("Two names on one detector were matched, since one extends the other", longer),
+    )
+    return [f"{text}: {listing(pairs)}." for text, pairs in kinds if pairs]
+
+
+def renamed(header: Header, rename: Mapping[str, str]) -> Header:
+    """With new marker names, given by detector or by old name."""
+    if not rename:
+        return header
+    new = {name_key(old): name.strip() for old, name in rename.items()}
+    names = {
+        marker: new.get(name_key(channel)) or new.get(name_key(marker), marker)
+        for channel, marker in zip(header.channels, header.markers, strict=True)
+    }
+    markers = tuple(
+        new.get(name_key(channel)) or new.get(name_key(marker), marker)
+        for channel, marker in zip(header.channels, header.markers, strict=True)
+    )
+    drawn = {p: tuple(names.get(m, m) for m in on) for p, on in header.gate_markers.items()}
+    return replace(header, markers=markers, gate_markers=drawn)

@@ -1,0 +1,236 @@
+"""The fixed recipe that turns any sample of a study into the same features."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytosift import _core
+from cytosift.arrays import Doubles, Floats, Indices
+from cytosift.errors import CytosiftWarning, DataError, SettingError
+from cytosift.header import Header, Spillover
+from cytosift.jobs import job
+from cytosift.prepare.channels import instrument_cofactor, is_bookkeeping, is_scatter, scatter_top
+from cytosift.prepare.compensation import Precedent, matrix_for, precedents, unmixing
+from cytosift.prepare.markers import choose_markers
+from cytosift.prepare.panel import Marker, locate, match_notes
+from cytosift.sample import Sample
+
+PAPER_COFACTOR = 100.0
+# A linear channel's whole scale becomes this many units, about what arcsinh leaves of the others.
+_LINEAR_UNITS = 5.0
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Which markers to take, how to compensate them, and how to transform each.
+
+    Feature j is its compensated value over `divisors[j]`, through arcsinh where `curved[j]`.
+    """
+
+    features: tuple[Marker, ...]
+    divisors: tuple[float, ...]
+    curved: tuple[bool, ...]
+    precedents: tuple[Precedent, ...] = ()
+
+    @classmethod
+    def plan(
+        cls,
+        headers: Iterable[Header],
+        markers: Sequence[str] | None = None,
+        transform: str | float | None = None,
+        required: Iterable[str] = (),
+        paper: bool = False,
+    ) -> "Preparation":
+        """The preparation that suits these files.
+
+        Parameters
+        ----------
+        markers
+            Those to use; by default all that the files share.
+        transform
+            "none", or an arcsinh cofactor. By default FCS files get their instrument's cofactor,
+            and arrays and tables are left as they are.
+        required
+            Markers that gates are drawn on, which no file may lack.
+        paper
+            Give FCS files the published method's cofactor, whatever the instrument.
+        """
+        headers = list(headers)
+        features, notes = choose_markers(headers, markers, required)
+        # Evenly spaced files show which instrument prevails, at a cost that does not grow.
+        some = headers[:: -(-len(headers) // 25)]
+        cofactor = _cofactor(headers, some, transform, paper)
+        curves = [
+            Counter(options).most_common(1)[0][0]
+            for options in zip(*(_curves(features, h, cofactor) for h in some), strict=True)
+        ]
+        for header in {(h.channels, h.markers): h for h in headers}.values():
+            notes += match_notes(features, locate(features, header))
+        _say(dict.fromkeys(notes))
+        divisors, curved = zip(*curves, strict=True)
+        return cls(features, divisors, curved, precedents(headers))
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        """The name of each column that `apply` returns."""
+        return tuple(feature.name for feature in self.features)
+
+    def apply(self, sample: Sample, rows: Indices | slice | None = None) -> Floats:
+        """The features of every event, or of `rows`: C-ordered, finite, (events, markers).
+
+        Where nothing needs doing, this is the sample's own array.
+        """
+        header = sample.header
+        found = locate(self.features, header)
+        _say(match_notes(self.features, found))
+        if not header.n_events:
+            raise DataError(f"{header.source} holds no events. Leave it out.")
+        matrix, _ = matrix_for(header, self.precedents)
+        sources, mixing = unmixing(header, matrix, [channel.column for channel in found])
+        if rows is None or isinstance(rows, slice):
+            events = np.require(sample.events[rows or slice(None)], np.float32, "CA")
+        else:
+            events = np.require(sample.events.take(rows, axis=0), np.float32, "CA")
+        untouched = mixing is None and not any(self.curved) and set(self.divisors) == {1.0}
+        if untouched and sources == list(range(events.shape[1])):
+            out, sound = events, _core.all_measurable(job(), events)
+        else:
+            out = np.empty((len(events), len(found)), np.float32)
+            gains = [1 / divisor for divisor in self.divisors]
+            sound = _core.prepare_events(job(), events, sources, mixing, gains, self.curved, out)
+        if not sound:
+            raise _unusable(sample, sources)
+        return out
+
+    def concerns(self, header: Header) -> list[str]:
+        """Reasons for a person to review this file's results."""
+        return matrix_for(header, self.precedents)[1]
+
+    def notes(self, header: Header) -> list[str]:
+        """Which of this file's markers are matched by something other than their name."""
+        return match_notes(self.features, locate(self.features, header))
+
+    def to_instrument(self, j: int, values: ArrayLike) -> Doubles:
+        """Values of feature `j` as compensated scale values."""
+        x = np.asarray(values, np.float64)
+        return (np.sinh(x) if self.curved[j] else x) * self.divisors[j]
+
+    def from_instrument(self, j: int, values: ArrayLike) -> Doubles:
+        """Compensated scale values as values of feature `j`."""
+        x = np.asarray(values, np.float64) / self.divisors[j]
+        return np.arcsinh(x) if self.curved[j] else x
+
+    def state(self) -> dict[str, Any]:
+        """What a model file keeps: names and numbers, and no keyword or path."""
+        return {
+            "markers": [
+                {"name": f.name, "names": list(f.names), "detectors": list(f.detectors)}
+                for f in self.features
+            ],
+            "divisors": list(self.divisors),
+            "curved": list(self.curved),
+            "precedents": [
+                {"fingerprint": p.fingerprint, "unanimous": p.unanimous}
+                | (
+                    {"channels": [*p.matrix.channels], "matrix": p.matrix.matrix}
+                    if p.matrix
+                    else {}
+                )
+                for p in self.precedents
+            ],
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Preparation":
+        """The inverse of `state`. Raises ValueError if the parts do not fit together."""
+        features = tuple(
+            Marker(str(m["name"]), tuple(map(str, m["names"])), tuple(map(str, m["detectors"])))
+            for m in state["markers"]
+        )
+        divisors, curved = tuple(map(float, state["divisors"])), tuple(map(bool, state["curved"]))
+        if not 0 < len(features) == len(divisors) == len(curved) or not all(map(_usable, divisors)):
+            raise ValueError("its transform does not fit its markers")
+        known = tuple(
+            Precedent(str(p["fingerprint"]), _stored_matrix(p), bool(p["unanimous"]))
+            for p in state["precedents"]
+        )
+        return cls(features, divisors, curved, known)
+
+
+def _stored_matrix(state: Mapping[str, Any]) -> Spillover | None:
+    if "matrix" not in state:
+        return None
+    channels = tuple(map(str, state["channels"]))
+    matrix = np.asarray_chkfinite(state["matrix"], np.float64)
+    return Spillover(channels, matrix.reshape(len(channels), len(channels)))
+
+
+def _say(notes: Iterable[str]) -> None:
+    # One place and no file name, so that Python shows each note once however many files it fits.
+    for note in notes:
+        warnings.warn(note, CytosiftWarning, stacklevel=1)
+
+
+def _usable(divisor: float) -> bool:
+    return 1e-3 <= divisor <= 1e12
+
+
+def _cofactor(
+    headers: Sequence[Header], some: Sequence[Header], transform: str | float | None, paper: bool
+) -> float | None:
+    if transform is not None:
+        if str(transform).strip().casefold() == "none":
+            return None
+        try:
+            cofactor = math.nan if isinstance(transform, bool) else float(transform)
+        except (TypeError, ValueError):
+            cofactor = math.nan
+        if not _usable(cofactor):
+            raise SettingError(
+                f"transform is {transform!r}; give 'none', or an arcsinh cofactor such as 150."
+            )
+        return cofactor
+    kinds = {header.raw: header.source for header in headers}
+    if len(kinds) == 2:
+        raise SettingError(
+            f"{kinds[True]} holds instrument values, but {kinds[False]} is a table, which is taken "
+            "as already transformed. Set transform to 'none' or a cofactor, to treat all alike."
+        )
+    if False in kinds:
+        return None
+    return PAPER_COFACTOR if paper else Counter(map(instrument_cofactor, some)).most_common(1)[0][0]
+
+
+def _curves(
+    features: Sequence[Marker], header: Header, cofactor: float | None
+) -> list[tuple[float, bool]]:
+    """The divisor of each feature in this file, and whether arcsinh follows."""
+    curves = []
+    for channel in locate(features, header):
+        if any(is_scatter(name) or is_bookkeeping(name) for name in (channel.name, channel.marker)):
+            top, logarithmic = scatter_top(header, channel.column)
+            if cofactor and not logarithmic:
+                curves.append((max(top / _LINEAR_UNITS, 1e-3), False))
+                continue
+        curves.append((cofactor or 1.0, cofactor is not None))
+    return curves
+
+
+def _unusable(sample: Sample, sources: Sequence[int]) -> DataError:
+    for column in sources:
+        bad = np.flatnonzero(~(np.abs(sample.events[:, column]) < _core.LARGEST_VALUE))
+        if len(bad):
+            return DataError(
+                f"{sample.source}: {sample.markers[column]} is NaN, infinite or absurdly large in "
+                f"{len(bad):,} of its events, first in event {bad[0] + 1:,} "
+                f"({sample.events[bad[0], column]}). Remove those events, or leave that marker out."
+            )
+    return DataError(
+        f"{sample.source}: compensation gives absurdly large values. Check its matrix."
+    )

@@ -1,0 +1,91 @@
+"""The size of values that training saw, to catch a sample that is on another scale."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cytosift.arrays import Doubles, Floats
+from cytosift.errors import DataError
+from cytosift.header import Header
+from cytosift.names import listing
+
+_PROBE_EVENTS = 2_000
+_FEW_EVENTS = 100
+# A transform changes sizes at least this much; gain and biology seldom do in most markers at once.
+_FACTOR = 4.0
+# An unstained tube or a handful of events is small without being on another scale.
+_LENIENT_FACTOR = 20.0
+
+
+def _landmarks(probe: Floats) -> Doubles:
+    """The 1st, 50th and 99th percentile of each marker."""
+    ordered = np.sort(probe[:: -(-len(probe) // _PROBE_EVENTS)].T, axis=1)
+    places = np.rint(np.array([0.01, 0.5, 0.99]) * (ordered.shape[1] - 1)).astype(int)
+    return ordered[:, places].T.astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """Per marker, over the training samples' 1st and 99th percentiles.
+
+    Attributes
+    ----------
+    size
+        The typical distance from zero of the farther one.
+    low, high
+        The lowest and the highest.
+    narrowest
+        The least distance between the two.
+    """
+
+    size: Doubles
+    low: Doubles
+    high: Doubles
+    narrowest: Doubles
+
+    @classmethod
+    def of(cls, probes: Iterable[Floats]) -> "Scale":
+        """From some prepared events of each training sample."""
+        low, _, high = np.stack([_landmarks(probe) for probe in probes], axis=1)
+        sizes = np.sort(np.maximum(-low, high), axis=0)
+        return cls(sizes[len(sizes) // 2], low.min(0), high.max(0), (high - low).min(0))
+
+    def check(self, header: Header, markers: Sequence[str], probe: Floats) -> list[str]:
+        """Reasons to review a sample, from some of its prepared events.
+
+        Raises
+        ------
+        DataError
+            If most markers are on another scale, as raw values are beside transformed ones.
+        """
+        low, middle, high = _landmarks(probe)
+        size, few = np.maximum(-low, high), len(probe) < _FEW_EVENTS
+        telling = self.size > 0
+        larger = size > _FACTOR * self.size
+        smaller = size * (_LENIENT_FACTOR if few or header.raw else _FACTOR) < self.size
+        for word, off in ("larger", larger & telling), ("smaller", smaller):
+            if 2 * off.sum() > telling.sum():
+                j = int(np.argmax(off))
+                raise DataError(
+                    f"{header.source} is on another scale than the training samples: most markers "
+                    f"are far {word} once prepared ({markers[j]} reaches {size[j]:.3g}, against "
+                    f"{self.size[j]:.3g}). Give raw values if training had raw ones, and values "
+                    "transformed in the same way if not."
+                )
+        span = self.high - self.low
+        shifted = (middle > self.high + 0.1 * span) | (middle < self.low - 0.1 * span)
+        stretched = high - low > _FACTOR * span
+        flat = (high - low) * 2 * _FACTOR < self.narrowest
+        odd = np.flatnonzero(((shifted | stretched) & (span > 0)) | (flat & (not few)))
+        names = listing(markers[j] for j in odd)
+        return [f"values unlike any training sample's in {names}"] if len(odd) else []
+
+    def state(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Scale":
+        rows = [state[name] for name in ("size", "low", "high", "narrowest")]
+        return cls(*np.array(rows, np.float64))
