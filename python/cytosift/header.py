@@ -71,7 +71,7 @@ class Header:
     labelled
         The gates came from one column of labels, so any other population was gated and is empty.
     parents, gate_markers
-        Per population, where known: its parent, and the markers that it or an ancestor is drawn on.
+        Per population, where known: its parent, and the markers that its own gate is drawn on.
     """
 
     name: str

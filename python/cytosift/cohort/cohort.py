@@ -4,14 +4,18 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, overload
 
 from cytosift.cohort.entry import Entry, GateFile
 from cytosift.cohort.folder import read_folder
+from cytosift.cohort.mapping import map_samples
 from cytosift.cohort.sheet import is_sheet, read_sheet
+from cytosift.cohort.workspace import workspace_entries
 from cytosift.errors import CytosiftError, DataError, FileError, SettingError
 from cytosift.header import Header
+from cytosift.io.formats import FCS
 from cytosift.io.spillover import as_spillover
 from cytosift.names import Metadata, listing
 from cytosift.sample import Sample, as_sample
@@ -53,7 +57,7 @@ class Cohort:
     """
 
     def __init__(self, samples: Iterable[Any]) -> None:
-        found = [entry for i, item in enumerate(samples) for entry in _entries(item, i)]
+        found = [entry for i, item in enumerate(_items(samples)) for entry in _entries(item, i)]
         self.entries: list[Entry] = _distinctly_named(found)
 
     @classmethod
@@ -64,6 +68,7 @@ class Cohort:
         dataset: int | None = None,
         compensation: Any = None,
         rename: Mapping[str, str] | None = None,
+        group: str | None = None,
     ) -> "Cohort":
         """Find the samples of a sheet, folder, FlowJo workspace or file, or of a list of those.
 
@@ -78,20 +83,17 @@ class Cohort:
             a DataFrame; or "none", for values that are compensated already.
         rename
             New marker names, by detector or by old name.
+        group
+            Take only this group of a workspace.
         """
-        return cls(_with_options(cls.of(source).entries, dataset, compensation, rename))
+        sources = _items(source)
+        entries = [entry for i, item in enumerate(sources) for entry in _entries(item, i, group)]
+        return cls(_with_options(entries, dataset, compensation, rename))
 
     @classmethod
     def of(cls, x: Any) -> "Cohort":
         """A Cohort, path, Sample, array, DataFrame or AnnData, or a list of them, as a Cohort."""
-        if isinstance(x, Cohort):
-            return x
-        single = isinstance(x, str | os.PathLike) or not isinstance(x, Iterable)
-        if single or 0 < len(getattr(x, "shape", ())) < 3:
-            return cls([x])
-        if isinstance(x, Mapping):
-            return cls(replace(e, name=str(k)) for k, item in x.items() for e in _entries(item, 0))
-        return cls(x)
+        return x if isinstance(x, Cohort) else cls(x)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -124,13 +126,16 @@ class Cohort:
     def headers(self, gates: bool = True) -> list[Header]:
         """Every sample's header, or one error that lists every problem."""
         headers, problems = [], []
-        for entry in self.entries:
-            try:
-                headers.append(entry.header(gates))
-                if not headers[-1].n_events:
-                    raise DataError(f"{headers[-1].source} holds no events. Leave it out.")
-            except CytosiftError as error:
-                problems.append(error)
+        work = partial(_checked_header, gates=gates)
+        # Only tables and gate files take long enough for threads to help.
+        slow = any(e.path and (e.gates or e.path.suffix.lower() not in FCS) for e in self.entries)
+        for found in (
+            map_samples(work, self.entries, "Checking") if slow else map(work, self.entries)
+        ):
+            if isinstance(found, Header):
+                headers.append(found)
+            else:
+                problems.append(found)
         if len(problems) > 1:
             kinds = {type(problem) for problem in problems}
             lines = "".join(f"\n  {line}" for line in dict.fromkeys(map(str, problems)))
@@ -141,6 +146,14 @@ class Cohort:
         return headers
 
 
+def _checked_header(entry: Entry, gates: bool) -> Header | CytosiftError:
+    try:
+        header = entry.header(gates)
+    except CytosiftError as error:
+        return error
+    return header if header.n_events else DataError(f"{header.source} holds no events. Omit it.")
+
+
 def _absolute(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise SettingError(f"A path is needed here, not {path!r:.60}.")
@@ -148,7 +161,15 @@ def _absolute(path: Any) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
 
 
-def _entries(item: Any, position: int) -> list[Entry]:
+def _items(x: Any) -> Iterable[Any]:
+    """One sample or source becomes a list of it; the keys of a mapping name its samples."""
+    if isinstance(x, Mapping):
+        return (replace(e, name=str(name)) for name, item in x.items() for e in _entries(item, 0))
+    single = isinstance(x, str | os.PathLike | Cohort) or not isinstance(x, Iterable)
+    return [x] if single or 0 < len(getattr(x, "shape", ())) < 3 else x
+
+
+def _entries(item: Any, position: int, group: str | None = None) -> list[Entry]:
     if isinstance(item, Entry):
         return [item]
     if isinstance(item, Cohort):
@@ -159,6 +180,8 @@ def _entries(item: Any, position: int) -> list[Entry]:
     path = _absolute(item)
     if os.path.isdir(path):  # noqa: PTH112
         return read_folder(path)
+    if path.suffix.lower() == ".wsp":
+        return workspace_entries(path, group)
     return read_sheet(path) if is_sheet(path) else [Entry(path.stem, path)]
 
 

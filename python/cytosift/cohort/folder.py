@@ -64,7 +64,7 @@ def _binary_files(files: list[Path]) -> list[Entry]:
 def _binary_below(folder: Path) -> list[Entry]:
     files, folders = _listing(folder)
     # The FCS files in a folder of results are copies of samples, not samples.
-    if any(path.name == "counts.csv" for path in files):
+    if (folder / ".cytosift").is_dir():
         return []
     return _binary_files(files) + [entry for inner in folders for entry in _binary_below(inner)]
 

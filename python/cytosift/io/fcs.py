@@ -33,9 +33,14 @@ class _Layout:
     columns: list[tuple[str, int]]
 
 
-def count_datasets(path: Path) -> int:
+def dataset_keywords(path: Path) -> list[dict[str, str]]:
+    """The keywords of each of a file's data sets."""
     with reading(path, "an FCS file"), path.open("rb") as file:
-        return len(read_datasets(file, path))
+        return [dataset.keywords for dataset in read_datasets(file, path)]
+
+
+def count_datasets(path: Path) -> int:
+    return len(dataset_keywords(path))
 
 
 def read_fcs_header(path: Path, dataset: int | None = None) -> Header:

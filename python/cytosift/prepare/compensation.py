@@ -7,10 +7,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from cytosift import _core
 from cytosift.arrays import Doubles, Floats
 from cytosift.errors import DataError, MarkerError
 from cytosift.header import Header, Spillover
+from cytosift.jobs import job
 from cytosift.names import is_compensated, listing, name_key
+from cytosift.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -123,3 +126,11 @@ def _inverse(values: bytes, size: int) -> Doubles | None:
         if not np.linalg.cond(matrix, 1) < 1e8 or np.abs(matrix).max() < 1e-9:
             return None
     return np.linalg.inv(matrix)
+
+
+def compensated_column(sample: Sample, matrix: Spillover | None, column: int) -> Floats:
+    """One channel's compensated values, whether or not they are finite."""
+    sources, weights = unmixing(sample.header, matrix, [column])
+    out = np.empty((len(sample.events), 1), np.float32)
+    _core.prepare_events(job(), sample.events, sources, weights, [1.0], [False], out)
+    return out[:, 0]

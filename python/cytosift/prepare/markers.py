@@ -18,6 +18,33 @@ def shared_markers(
     return tuple(marker.name for marker in choose_markers(headers, markers, required)[0])
 
 
+def required_markers(headers: Iterable[Header], population: str) -> tuple[str, ...]:
+    """The markers that a population's gate is drawn on, which its model must use.
+
+    Where panels differ, a gate may be drawn against another marker in some files. One that some
+    files lack is excused only if each of those has the gate drawn on markers that all files share.
+    """
+    gated = {
+        (h.channels, h.markers, h.gate_markers.get(population)): h
+        for h in headers
+        if h.gated(population)
+    }
+    panels = [panel_of(header) for header in gated.values()]
+    known = _known_markers(panels)
+    drawn = [[_called(name, known) for name in names or ()] for _, _, names in gated]
+    lacking = {
+        marker: [i for i, panel in enumerate(panels) if not candidates(marker, panel)]
+        for markers in drawn
+        for marker in markers
+    }
+    does_without = [bool(markers) and not any(map(lacking.get, markers)) for markers in drawn]
+    return tuple(
+        marker.name
+        for marker, files in lacking.items()
+        if not (files and all(does_without[i] for i in files))
+    )
+
+
 def choose_markers(
     headers: Iterable[Header], markers: Sequence[str] | None = None, required: Iterable[str] = ()
 ) -> tuple[tuple[Marker, ...], list[str]]:

@@ -133,13 +133,13 @@ def renamed(header: Header, rename: Mapping[str, str]) -> Header:
     if not rename:
         return header
     new = {name_key(old): name.strip() for old, name in rename.items()}
-    names = {
-        marker: new.get(name_key(channel)) or new.get(name_key(marker), marker)
-        for channel, marker in zip(header.channels, header.markers, strict=True)
-    }
+    pairs = list(zip(header.channels, header.markers, strict=True))
+    given = [new.get(name_key(channel)) or new.get(name_key(old), old) for channel, old in pairs]
+    # FlowJo's underscore for a slash is no renaming.
     markers = tuple(
-        new.get(name_key(channel)) or new.get(name_key(marker), marker)
-        for channel, marker in zip(header.channels, header.markers, strict=True)
+        old if name == old.replace("/", "_") else name
+        for old, name in zip(header.markers, given, strict=True)
     )
+    names = dict(zip(header.markers, markers, strict=True))
     drawn = {p: tuple(names.get(m, m) for m in on) for p, on in header.gate_markers.items()}
     return replace(header, markers=markers, gate_markers=drawn)

@@ -1,0 +1,198 @@
+"""A FlowJo workspace as a cohort: finding its files, naming its populations, and its metadata."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from cytosift import keywords as fcs
+from cytosift.cohort.entry import Entry
+from cytosift.columns import repeated
+from cytosift.errors import CytosiftWarning, FileError, SettingError
+from cytosift.io.fcs import dataset_keywords
+from cytosift.io.fcs_text import integer
+from cytosift.io.flowjo_gates import FlowJoGates
+from cytosift.io.workspace import Tube, read_workspace
+from cytosift.names import Metadata, listing, name_key
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from cytosift.cohort.cohort import Cohort
+
+_EVERYTHING, _CONTROLS = "All Samples", "Compensation"
+_TECHNICAL = re.compile(
+    r"\$(?!(DATE|CYT|CYTSN|SRC|OP|INST|PROJ|SMNO|CELLS|COM|EXP|WELLID|PLATEID|PLATENAME)$).*|"
+    r"[@#].*|.*\$P\d.*|P\d+[A-Z]+|(LASER|CST |CYTOMETER |CYTNUM|FJ_|FCSV|EXPORT |FLOWCORE).*|"
+    r".*(GUID|SPILL|ASF).*|APPLY COMPENSATION|AUTOBS|CREATOR|FILENAME|SETTINGS|THRESHOLD|"
+    r"TRANSFORMATION|WINDOW EXTENSION",
+    re.IGNORECASE,
+)
+_IDENTITY = ("$DATE", "$BTIM", "$ETIM", "$PAR", "$P1N", "$WELLID")
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a tube's events may be. Better candidates have a greater `fit`."""
+
+    path: Path
+    dataset: int | None
+    events: int | None
+    fit: tuple[bool, int, int]
+
+
+def workspace_entries(path: Path, group: str | None = None) -> list[Entry]:
+    """An entry for each sample whose file is found; a warning lists the others."""
+    everything = read_workspace(path)
+    tubes = _members(everything, group, path)
+    places = _find_files(tubes, path.parent)
+    missing = [_file_name(tube) for i, tube in enumerate(tubes) if i not in places]
+    where = f"are neither where it says nor in or below {path.parent}: {listing(missing)}"
+    if not places:
+        raise FileError(f"{path}: its FCS files {where}. Put them beside the workspace.")
+    if missing:
+        _warn(
+            f"{path}: {len(missing)} of its {len(tubes)} FCS files are left out, as they {where}."
+        )
+    ambiguous = {name for t in tubes for name in repeated(node.path[-1] for node in t.nodes)}
+    columns = _group_columns(everything)
+    return [_entry(path, tubes[i], places[i], ambiguous, columns) for i in sorted(places)]
+
+
+def count_check(cohort: "Cohort") -> "pd.DataFrame":
+    """Our `count` of each workspace population in each sample, beside the one `flowjo` stored."""
+    import pandas as pd
+
+    rows = []
+    for entry in cohort.entries:
+        for source in (gates for gates in entry.gates if isinstance(gates, FlowJoGates)):
+            masks = entry.load().gates
+            for name, stored in source.stored_counts().items():
+                rows.append(
+                    (entry.name, name, masks[name].sum() if name in masks else None, stored)
+                )
+    table = pd.DataFrame(rows, columns=["sample", "population", "count", "flowjo"])
+    return table.astype({"count": "Int64", "flowjo": "Int64"})
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, CytosiftWarning, stacklevel=1)
+
+
+def _members(tubes: list[Tube], group: str | None, path: Path) -> list[Tube]:
+    if group is not None:
+        chosen = [t for t in tubes if group.strip().casefold() in map(str.casefold, t.groups)]
+        if not chosen:
+            known = listing(dict.fromkeys(name for tube in tubes for name in tube.groups))
+            raise SettingError(f"{path} has no samples in a group {group!r}. It has {known}.")
+        return chosen
+    controls = [{*tube.groups} - {_EVERYTHING} == {_CONTROLS} for tube in tubes]
+    if all(controls) or not any(controls):
+        return tubes
+    names = listing((t.name for t, control in zip(tubes, controls, strict=True) if control), 10)
+    _warn(f"{path}: samples that are only in the group {_CONTROLS} are left out: {names}.")
+    return [tube for tube, control in zip(tubes, controls, strict=True) if not control]
+
+
+def _written(tube: Tube) -> PureWindowsPath:
+    """The path that the workspace gives, which may be any system's."""
+    return PureWindowsPath(unquote(re.sub(r"^file:(/*(?=[A-Za-z]:)|//(?=/))?", "", tube.uri)))
+
+
+def _file_name(tube: Tube) -> str:
+    return _written(tube).name or tube.name
+
+
+def _find_files(tubes: Sequence[Tube], folder: Path) -> dict[int, _Place]:
+    """Each data set goes to the tube that it fits best: plates reuse their file names."""
+    below: dict[str, list[Path]] | None = None
+    options: list[tuple[int, _Place]] = []
+    for i, tube in enumerate(tubes):
+        paths = [Path(os.path.normpath(folder / _written(tube).as_posix()))]
+        if not os.path.isfile(paths[0]):  # noqa: PTH113
+            below = _files_by_name(folder) if below is None else below
+            names = dict.fromkeys([_file_name(tube), tube.name, tube.keywords.get("$FIL", "")])
+            paths = [path for name in names for path in below.get(name.casefold(), ())]
+        options += [(i, place) for path in paths for place in _places(tube, path)]
+    found: dict[int, _Place] = {}
+    taken = set()
+    for i, place in sorted(options, key=lambda option: option[1].fit, reverse=True):
+        if i not in found and (place.path, place.dataset) not in taken:
+            found[i] = place
+            taken.add((place.path, place.dataset))
+    return found
+
+
+def _files_by_name(folder: Path) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(files):
+            found.setdefault(name.casefold(), []).append(Path(parent, name))
+    return found
+
+
+def _places(tube: Tube, path: Path) -> list[_Place]:
+    pairs = zip(reversed(path.parts), reversed(_written(tube).parts), strict=False)
+    ending = len(list(takewhile(lambda pair: pair[0].casefold() == pair[1].casefold(), pairs)))
+    try:
+        datasets = dataset_keywords(path)
+    except FileError:
+        return [_Place(path, None, None, (False, 0, ending))]
+    recorded, places = fcs.tidy(tube.keywords), []
+    for index, keywords in enumerate(datasets):
+        events = integer(keywords["$TOT"]) if "$TOT" in keywords else None
+        agreed = sum(key in keywords and keywords[key] == recorded.get(key) for key in _IDENTITY)
+        fit = (events == tube.events, agreed, ending)
+        places.append(_Place(path, index if len(datasets) > 1 else None, events, fit))
+    return places
+
+
+def _group_columns(tubes: Iterable[Tube]) -> dict[str, str]:
+    """A column for each group. Those that share no sample, such as donors, share a column."""
+    members: dict[str, set[int]] = {}
+    for i, tube in enumerate(tubes):
+        for group in tube.groups:
+            members.setdefault(group, set()).add(i)
+    members.pop(_EVERYTHING, None)
+    columns: dict[str, str] = {}
+    covered: list[set[int]] = []
+    for group, samples in members.items():
+        at = next((j for j, used in enumerate(covered) if used.isdisjoint(samples)), len(covered))
+        covered[at : at + 1] = [samples.union(*covered[at : at + 1])]
+        columns[group] = f"group {at + 1}" if at else "group"
+    return columns
+
+
+def _entry(
+    workspace: Path, tube: Tube, place: _Place, ambiguous: set[str], columns: dict[str, str]
+) -> Entry:
+    names = {n.key: n.key if n.path[-1] in ambiguous else n.path[-1] for n in tube.nodes}
+    metadata = Metadata(dict.fromkeys(columns.values(), ""))
+    metadata.update({columns[group]: group for group in tube.groups if group in columns})
+    for key, value in tube.keywords.items():
+        if value and key not in metadata and not _TECHNICAL.fullmatch(key):
+            metadata[key] = value
+    keywords = fcs.tidy(tube.keywords)
+    pairs = zip(*fcs.channel_names(keywords, min(len(keywords), 2_000)), strict=True)
+    problem = ""
+    if None not in (tube.events, place.events) and tube.events != place.events:
+        problem = (
+            f"{workspace} gated {tube.events:,} events of {_file_name(tube)}, but {place.path} "
+            f"holds {place.events:,}. Put the file that was gated in its place."
+        )
+    return Entry(
+        place.path.stem,
+        place.path,
+        metadata,
+        (FlowJoGates(workspace, tube.nodes, names, tube.matrix),),
+        place.dataset,
+        tube.matrix,
+        labels={c: m for c, m in pairs if name_key(c) != name_key(m)},
+        problem=problem,
+    )
