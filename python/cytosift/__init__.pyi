@@ -5,6 +5,8 @@ from .errors import CytosiftError as CytosiftError
 from .errors import CytosiftWarning as CytosiftWarning
 from .io.anndata import to_obs as to_obs
 from .io.clr import write_clr as write_clr
+from .io.fcs_writer import write_fcs as write_fcs
+from .io.fcs_writer import write_populations as write_populations
 from .io.tables import medians as medians
 from .runs.load import load as load
 from .sample import Sample as Sample

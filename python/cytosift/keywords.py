@@ -31,10 +31,23 @@ def number(text: str, default: float = 0.0) -> float:
     return value if math.isfinite(value) else default
 
 
+def channel_count(keywords: Mapping[str, str]) -> int:
+    return min(int(number(keywords.get("$PAR", ""))), MAX_CHANNELS)
+
+
 def channel_names(keywords: Mapping[str, str], count: int) -> tuple[list[str], list[str]]:
     """$PnN, and $PnS with $PnN where it is blank."""
     channels = [keywords.get(f"$P{j + 1}N") or f"P{j + 1}" for j in range(count)]
     return channels, [keywords.get(f"$P{j + 1}S") or channels[j] for j in range(count)]
+
+
+def channel_numbers(keywords: Mapping[str, str], channels: Sequence[str]) -> list[int | None]:
+    """Each channel's place among the keywords, which a DataFrame's columns need not keep."""
+    recorded = channel_names(keywords, channel_count(keywords))[0]
+    if recorded == list(channels):
+        return list(range(len(recorded)))
+    places = {name: j for j, name in enumerate(recorded)}
+    return [places.get(channel) for channel in channels]
 
 
 def stored_range(keywords: Mapping[str, str], j: int) -> float:

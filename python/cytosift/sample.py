@@ -64,10 +64,7 @@ class Sample:
                 "Give one name per column."
             )
         self.channels = list(self.markers)
-        if gates is not None and not hasattr(gates, "items"):
-            raise GateError(f"{self.source}: give gates as {{population name: boolean mask}}.")
-        given = {} if gates is None else gates
-        self.gates = {str(key): self._as_mask(key, mask) for key, mask in given.items()}
+        self.gates = self.checked({} if gates is None else gates)
         self.metadata: Mapping[str, Any] = Metadata(metadata or {})
         self.keywords: Mapping[str, str] = {}
         self.raw = False
@@ -144,6 +141,12 @@ class Sample:
             return np.zeros(len(self.events), bool)
         return self._as_mask(population, self.gates[population])
 
+    def checked(self, masks: Mapping[str, ArrayLike]) -> dict[str, Mask]:
+        """`masks` as boolean arrays, if each has an entry per event of this sample."""
+        if not hasattr(masks, "items"):
+            raise GateError(f"{self.source}: give gates as {{population name: boolean mask}}.")
+        return {str(name): self._as_mask(name, mask) for name, mask in masks.items()}
+
     def __repr__(self) -> str:
         events, channels = self.events.shape
         return (
@@ -209,7 +212,7 @@ def _as_fcs(stored: Sample, meta: Mapping[str, Any]) -> Sample:
         for j, value in enumerate(values):
             text = ",".join(map(str, value)) if isinstance(value, list) else value
             keywords |= fcs.tidy({column.replace("$Pn", f"$P{j + 1}"): text})
-    count = int(fcs.number(keywords.get("$PAR", "")))
+    count = fcs.channel_count(keywords)
     channels, markers = fcs.channel_names(keywords, count)
     order = list(range(count))
     if stored.channels not in (channels, markers):

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, overload
 
-from cytosift.cohort.entry import Entry, GateFile
+from cytosift.cohort.entry import Entry, gate_source
 from cytosift.cohort.folder import read_folder
 from cytosift.cohort.mapping import map_samples
 from cytosift.cohort.sheet import is_sheet, read_sheet
@@ -26,7 +27,7 @@ PathLike = str | os.PathLike[str]
 def read(
     path: PathLike,
     *,
-    gates: PathLike | None = None,
+    gates: PathLike | Mapping[str, PathLike] | None = None,
     dataset: int | None = None,
     compensation: Any = None,
     rename: Mapping[str, str] | None = None,
@@ -38,12 +39,20 @@ def read(
     Parameters
     ----------
     gates
-        A CLR or label file with a row per event.
+        A CLR, label or Gating-ML file; or, by population name, FCS files of their events.
     dataset, compensation, rename
         As for `Cohort.open`.
     """
     file = _absolute(path)
-    entry = Entry(file.stem, file, gates=(GateFile(_absolute(gates)),) if gates else ())
+    given = (
+        gates.items()
+        if isinstance(gates, Mapping)
+        else [(None, gates)]
+        if gates is not None
+        else []
+    )
+    sources = tuple(gate_source(_absolute(source), file, name) for name, source in given)
+    entry = Entry(file.stem, file, gates=sources)
     return _with_options([entry], dataset, compensation, rename)[0].load()
 
 
@@ -216,7 +225,7 @@ def _distinctly_named(entries: list[Entry]) -> list[Entry]:
         groups.setdefault(name.casefold(), []).append(i)
     for group in (group for group in groups.values() if len(group) > 1):
         folders = [path.parent.parts if (path := entries[i].path) else () for i in group]
-        common = len(os.path.commonprefix(folders))
+        common = len([*takewhile(lambda level: len({*level}) == 1, zip(*folders, strict=False))])
         for i, parts in zip(group, folders, strict=True):
             names[i] = "_".join(
                 [*filter(None, (p.strip("/\\:") for p in parts[common:])), names[i]]

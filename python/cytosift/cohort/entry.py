@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from cytosift.errors import FileError
+from cytosift.errors import FileError, SettingError
 from cytosift.header import Header, Spillover
 from cytosift.io.clr import read_gates
-from cytosift.io.formats import read_header, read_sample
+from cytosift.io.exported import ExportedPopulation, population_name
+from cytosift.io.formats import FCS, read_header, read_sample
+from cytosift.io.gating_ml import GatingML
 from cytosift.names import Metadata
 from cytosift.prepare.panel import renamed
 from cytosift.sample import Sample
@@ -45,6 +47,17 @@ class GateFile:
         sample.labelled |= labelled
 
 
+def gate_source(path: Path, sample: Path, population: str | None = None) -> GateSource:
+    """The gates that the file at `path` gives `sample`, by its suffix."""
+    if population or path.suffix.lower() in FCS:
+        return ExportedPopulation(path, population or population_name(path, sample))
+    if path.suffix.lower() == ".wsp":
+        raise SettingError(
+            f"{path} is a workspace, which is a cohort itself: give it as the input."
+        )
+    return GatingML(path) if path.suffix.lower() == ".xml" else GateFile(path)
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
     """A file, or a sample in memory, with the name and metadata that its cohort gives it.
@@ -54,7 +67,7 @@ class Entry:
     labels, rename
         Marker names from a workspace, and from the user, which override them.
     settings
-        The sheet-independent files that say how to read it: a workspace, a spillover matrix.
+        Further files that say how to read it, such as a spillover matrix.
     problem
         Why it cannot be read, where that is known from the start.
     """

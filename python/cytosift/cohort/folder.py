@@ -4,7 +4,7 @@ import os
 import warnings
 from pathlib import Path
 
-from cytosift.cohort.entry import Entry, GateFile
+from cytosift.cohort.entry import Entry, gate_source
 from cytosift.cohort.sheet import is_sheet, read_sheet
 from cytosift.errors import CytosiftWarning, FileError
 from cytosift.io.formats import BINARY, TEXT
@@ -75,7 +75,7 @@ def _with_gates(samples: list[Path], files: list[Path]) -> list[Entry]:
     for path in samples:
         names = (f"{s}{end}".casefold() for end in _GATE_ENDINGS for s in (path.stem, path.name))
         gates = next((others[name] for name in names if name in others), None)
-        entries.append(Entry(path.stem, path, gates=(GateFile(gates),) if gates else ()))
+        entries.append(Entry(path.stem, path, gates=(gate_source(gates, path),) if gates else ()))
     return entries
 
 

@@ -2,10 +2,11 @@
 
 import csv
 import os
+import re
 from pathlib import Path, PureWindowsPath
 
-from cytosift.cohort.entry import Entry, GateFile, GateSource
-from cytosift.columns import repeated
+from cytosift.cohort.entry import Entry, gate_source
+from cytosift.columns import gate_name, repeated
 from cytosift.errors import FileError
 from cytosift.io.delimited import SEPARATORS, Row, first_lines, from_text, split_rows
 from cytosift.io.formats import BINARY, TEXT
@@ -59,11 +60,12 @@ def read_sheet(path: Path) -> list[Entry]:
 
 def _heading(rows: list[Row]) -> int | None:
     """The fullest row with a `file` cell, since a title may have one too."""
-    found = [i for i, row in enumerate(rows[:100]) if {*map(str.casefold, row.cells)} & _FILES]
+    found = [
+        i
+        for i, row in enumerate(rows[:100])
+        if any(c.casefold() in _FILE_HEADINGS for c in row.cells)
+    ]
     return max(found, key=lambda i: rows[i].filled, default=None)
-
-
-_FILES = frozenset(_FILE_HEADINGS)
 
 
 def _entry(sheet: Path, names: list[str], row: Row) -> Entry | None:
@@ -82,14 +84,17 @@ def _entry(sheet: Path, names: list[str], row: Row) -> Entry | None:
     if own["dataset"] and not (own["dataset"].isdecimal() and len(own["dataset"]) < 9):
         raise FileError(f"{where} has dataset {own['dataset']!r}. Give 0 for the first, and so on.")
     path = locate_file(own["file"], sheet.parent)
-    gates: list[GateSource] = []
-    if own["gates"]:
-        gates.append(GateFile(locate_file(own["gates"], sheet.parent)))
+    # One gate file, or exported populations with semicolons between them.
+    parts = re.split(r"(?<=\.fcs|\.lmd)\s*;\s*", own["gates"], flags=re.IGNORECASE)
+    given: list[tuple[str | None, str]] = [(None, part) for part in parts]
+    given += [(gate_name(name), value) for name, value in cells.items() if gate_name(name)]
     return Entry(
         own["sample"] or path.stem,
         path,
-        Metadata({name: value for name, value in cells.items() if name.casefold() not in own}),
-        tuple(gates),
+        Metadata({k: v for k, v in cells.items() if k.casefold() not in own and not gate_name(k)}),
+        tuple(
+            gate_source(locate_file(text, sheet.parent), path, name) for name, text in given if text
+        ),
         int(own["dataset"]) if own["dataset"] else None,
     )
 

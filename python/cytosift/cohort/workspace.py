@@ -179,7 +179,7 @@ def _entry(
         if value and key not in metadata and not _TECHNICAL.fullmatch(key):
             metadata[key] = value
     keywords = fcs.tidy(tube.keywords)
-    pairs = zip(*fcs.channel_names(keywords, min(len(keywords), 2_000)), strict=True)
+    pairs = zip(*fcs.channel_names(keywords, fcs.channel_count(keywords)), strict=True)
     problem = ""
     if None not in (tube.events, place.events) and tube.events != place.events:
         problem = (

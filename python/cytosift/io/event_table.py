@@ -130,8 +130,8 @@ def _decimal_mark(path: Path, cells: list[str]) -> str:
     commas = [cell for cell in cells if "," in cell]
     if commas and all(re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cell) for cell in commas):
         raise FileError(
-            f"{path}: the comma in {commas[0]!r} could mark thousands or decimals. Save the numbers "
-            "without thousands separators."
+            f"{path}: the comma in {commas[0]!r} could mark thousands or decimals. Save the "
+            "numbers without thousands separators."
         )
     return "," if commas else "."
 

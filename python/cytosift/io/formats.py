@@ -37,7 +37,7 @@ def read_sample(path: Path, dataset: int | None = None, gates: bool = True) -> S
 
 
 def read_header(path: Path, dataset: int | None = None, gates: bool = True) -> Header:
-    """Reads no events of an FCS or Parquet file; the other formats do not say how many they hold."""
+    """Reads no events of an FCS or Parquet file; other formats must be read to count them."""
     kind = kind_of(path)
     if kind in FCS:
         return read_fcs_header(path, dataset)

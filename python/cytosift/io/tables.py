@@ -69,8 +69,7 @@ def medians(
     count = len(plan.markers)
     linear = replace(plan, divisors=(1.0,) * count, curved=(False,) * count)
     values = np.full((len(masks), count), np.nan)
-    checked = Sample(sample.events, gates=masks, name=sample.name).gates
-    for row, mask in zip(values, checked.values(), strict=True):
+    for row, mask in zip(values, sample.checked(masks).values(), strict=True):
         members = np.flatnonzero(mask)
         row[:] = _column_medians(linear, sample, members) if len(members) else np.nan
     names = pd.DataFrame({"sample": sample.name, "population": list(masks)})

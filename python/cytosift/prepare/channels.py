@@ -9,7 +9,7 @@ from cytosift.names import name_key
 _BOOKKEEPING = re.compile(
     r"time(\d|stamp|[ _(-].*)?|hdr-(t|ce|se|v)|unnamed: \d+|__index_level_\d+__|"
     r"(event|cell|row|file|sample)s?[ _.-]?(#|no\.?|nr|num|number|id|index|count)|"
-    r"events?|index|id|#|"
+    r"events?|index|id|#|gate:.*|"
 )
 _SCATTER = re.compile(r"([a-z]{1,6}[ _-]?)?(fsc|ssc)\d*(?![a-z]{2}).*|[fs]s([ _.-].*)?|.*scatter.*")
 _METAL = re.compile(r"\(?[a-z]{1,2}\d{2,3}\)?d[id]")
@@ -33,12 +33,6 @@ def is_scatter(name: str) -> bool:
     return _SCATTER.fullmatch(name_key(name)) is not None
 
 
-def _numbers(header: Header) -> dict[str, int]:
-    """Each channel's place among the keywords, which a DataFrame's columns need not keep."""
-    count = int(fcs.number(header.keywords.get("$PAR", "")))
-    return {name: j for j, name in enumerate(fcs.channel_names(header.keywords, count)[0])}
-
-
 def _top(header: Header, j: int | None) -> float:
     if j is None or not (stored := fcs.stored_range(header.keywords, j)):
         return DIGITAL_RANGE
@@ -48,7 +42,7 @@ def _top(header: Header, j: int | None) -> float:
 
 def scatter_top(header: Header, column: int) -> tuple[float, bool]:
     """The top of the part of a scatter channel's scale that cells use, and if it is logarithmic."""
-    j = _numbers(header).get(header.channels[column])
+    j = fcs.channel_numbers(header.keywords, header.channels)[column]
     top = _top(header, j)
     # Accuri and CytoFLEX record seven decades, and cells lie in the lowest eighth.
     return top / 8 if top == 2**24 else top, j is not None and fcs.is_log(header.keywords, j)
@@ -56,9 +50,11 @@ def scatter_top(header: Header, column: int) -> tuple[float, bool]:
 
 def instrument_cofactor(header: Header) -> float | None:
     """The arcsinh cofactor that suits this file's instrument; None if it needs no transform."""
-    numbers = _numbers(header)
+    numbers = dict(
+        zip(header.channels, fcs.channel_numbers(header.keywords, header.channels), strict=True)
+    )
     signals = [c for c in header.channels if not is_scatter(c) and not is_bookkeeping(c)]
-    top = max((_top(header, numbers.get(channel)) for channel in signals), default=DIGITAL_RANGE)
+    top = max((_top(header, numbers[channel]) for channel in signals), default=DIGITAL_RANGE)
     cofactor = next((value for limit, value in _COFACTORS if top <= limit), _WIDE_COFACTOR)
     instrument = header.keywords.get("$CYT", "")
     if cofactor is None:

@@ -1,0 +1,114 @@
+"""Results as FCS 3.1 files, written by FlowIO: scale values, with the original's keywords."""
+
+import math
+import os
+import re
+from array import array
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytosift import keywords as fcs
+from cytosift.arrays import Mask
+from cytosift.errors import OutputError
+from cytosift.io.atomic import atomic_path
+from cytosift.io.tables import safe_name
+from cytosift.names import name_key
+from cytosift.sample import Sample
+
+_CHANNEL_KEYWORD = re.compile(r"(\$?P)(\d{1,4})(\D.*)")
+# These describe how values were stored, and would be applied to scale values a second time.
+_STORAGE = {"B", "E", "G", "R", "N", "S", "DATATYPE"}
+
+
+def write_fcs(
+    path: str | os.PathLike[str], sample: Sample, masks: Mapping[str, ArrayLike] | None = None
+) -> None:
+    """Write a copy of a sample, with a further channel of 0 and 1 for each population in `masks`.
+
+    The channel's $PnN is the population's name, and its $PnS is `gate:<name>`.
+    """
+    _write(Path(path), sample, slice(None), sample.checked(masks or {}))
+
+
+def write_populations(
+    folder: str | os.PathLike[str], sample: Sample, masks: Mapping[str, ArrayLike]
+) -> list[Path]:
+    """Write each population's events to `<sample>_<population>.fcs`, and return the paths."""
+    paths: dict[str, Path] = {}
+    for name, mask in sample.checked(masks).items():
+        stem = f"{safe_name(sample.name)}_{safe_name(name)}"
+        # Some file systems take names that differ only in case for one.
+        while stem.casefold() in paths:
+            stem += "_"
+        paths[stem.casefold()] = Path(folder, f"{stem}.fcs")
+        _write(paths[stem.casefold()], sample, mask, {})
+    return list(paths.values())
+
+
+def _write(path: Path, sample: Sample, rows: Mask | slice, masks: Mapping[str, Mask]) -> None:
+    from flowio import create_fcs
+
+    if sample.path and path.exists() and sample.path.exists() and path.samefile(sample.path):
+        raise OutputError(f"{path} is the file that the sample was read from. Choose another name.")
+    events, width = sample.events[rows], len(sample.channels)
+    # FlowIO writes an `array` as it is, and converts anything else value by value.
+    values = array("f", [0]) * (len(events) * (width + len(masks)))
+    table = np.frombuffer(values, np.float32).reshape(len(events), width + len(masks))
+    table[:, :width] = events
+    keywords, labels = _keywords(sample)
+    channels = list(sample.channels)
+    for j, (name, mask) in enumerate(masks.items(), width):
+        table[:, j] = mask
+        channel = name.replace(",", "_")
+        while not name_key(channel) or name_key(channel) in map(name_key, channels):
+            channel += "_"
+        channels.append(channel)
+        labels.append(f"gate:{name}")
+        keywords[f"$P{j + 1}R"] = "2"
+    # FlowIO drops the "$" before it looks at a key, and there the standard's keys must win.
+    ordered = sorted(keywords.items(), key=lambda pair: pair[0].startswith("$"))
+    text = {re.sub(r"[/\n]", "_", key): _value(v) for key, v in ordered if key.strip("$")}
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        names = [_value(channel) for channel in channels]
+        create_fcs(file, values, names, [label and _value(label) for label in labels], text)
+
+
+def _value(text: str) -> str:
+    """A value cannot be empty, nor have the delimiter at either end; readers trim the spaces."""
+    text = text.encode(errors="replace").decode()
+    return f" {text} " if not text or "/" in (text[0], text[-1]) else text
+
+
+def _keywords(sample: Sample) -> tuple[dict[str, str], list[str]]:
+    """The keywords to keep, with channels numbered as they are now, and each channel's $PnS."""
+    original = sample.keywords
+    places = fcs.channel_numbers(original, sample.channels)
+    now = {j: column for column, j in enumerate(places) if j is not None}
+    keywords = {}
+    for key, value in original.items():
+        match = _CHANNEL_KEYWORD.fullmatch(key)
+        if match and match[3] not in _STORAGE and int(match[2]) - 1 in now:
+            keywords[f"{match[1]}{now[int(match[2]) - 1] + 1}{match[3]}"] = value
+        elif not match or (match[3] not in _STORAGE and int(match[2]) > len(places)):
+            keywords[key] = value
+    labels = []
+    for column, j in enumerate(places):
+        channel, marker = sample.channels[column], sample.markers[column]
+        label = "" if j is None else original.get(f"$P{j + 1}S", "")
+        labels.append(label or (marker if marker != channel else ""))
+        keywords[f"$P{column + 1}R"] = _range(original, j, sample.events[:, column])
+    return keywords | {"$DATATYPE": "F", "$ORIGINALITY": "DataModified"}, labels
+
+
+def _range(keywords: Mapping[str, str], j: int | None, values: Any) -> str:
+    if j is not None and (stored := fcs.stored_range(keywords, j)):
+        top = float(fcs.to_scale(keywords, j, stored))
+        if top == stored:
+            return keywords[f"$P{j + 1}R"]
+    else:
+        top = float(values.max(initial=0, where=np.isfinite(values))) + 1
+    return str(math.ceil(min(max(top, 1), 1e38)))
