@@ -10,3 +10,4 @@ from .io.fcs_writer import write_populations as write_populations
 from .io.tables import medians as medians
 from .runs.load import load as load
 from .sample import Sample as Sample
+from .similarity.downsample import faithful_downsample as faithful_downsample

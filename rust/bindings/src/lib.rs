@@ -2,6 +2,7 @@
 
 mod arrays;
 mod doorway;
+mod paper;
 mod prepare;
 
 use pyo3::prelude::*;
@@ -10,6 +11,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<doorway::Job>()?;
+    paper::register(module)?;
     prepare::register(module)?;
     // Without this, `_core.pyi` would have to list every name twice.
     module.delattr("__all__")

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
+use crate::prepare::all_measurable;
 use crate::simd::{Blocks, LANES, squared_distances, squared_distances_from};
 
 /// The search ends when the count is within this share of the target.
@@ -42,10 +43,13 @@ pub fn downsample(
     require(!events.is_empty(), "there are no events")?;
     require(events.len() < UNCOVERED as usize, "there are more than 4 billion events")?;
     require(target > 0, "at least one representative is needed")?;
+    require(
+        all_measurable(context, events.values())?,
+        "some values are NaN, infinite or absurdly large",
+    )?;
     let mut order: Vec<u32> = (0..events.len() as u32).collect();
     order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
-    let values = gather(context, events, &order)?;
-    let shuffled = Matrix::new(&values, events.columns())?;
+    let shuffled = Shuffled { events, order: &order };
 
     let mut search = Search::new(shuffled, target.min(events.len()));
     for pilot in [PILOT_EVENTS, events.len() / 5] {
@@ -65,36 +69,38 @@ pub fn downsample(
     Ok(Downsample { rows, assignment, counts, sigma: cover.sigma })
 }
 
-fn gather(context: &Context, events: Matrix, order: &[u32]) -> Result<Vec<f32>> {
-    let columns = events.columns();
-    let mut values = vec![0.0; events.values().len()];
-    let chunks = values.par_chunks_mut(CHUNK * columns).zip(order.par_chunks(CHUNK));
-    chunks.try_for_each(|(chunk, rows)| {
-        for (copy, &row) in chunk.chunks_exact_mut(columns).zip(rows) {
-            copy.copy_from_slice(events.row(row as usize));
-        }
-        let usable = chunk.iter().fold(true, |all, value| all & (value.abs() < 1e15));
-        require(usable, "some values are NaN, infinite or above 1e15")?;
-        context.check()
-    })?;
-    Ok(values)
+/// Events in the order of their visit. A sample may be too large to copy.
+#[derive(Clone, Copy)]
+struct Shuffled<'a> {
+    events: Matrix<'a>,
+    order: &'a [u32],
+}
+
+impl<'a> Shuffled<'a> {
+    fn row(&self, position: usize) -> &'a [f32] {
+        self.events.row(self.order[position] as usize)
+    }
+
+    fn rows(self) -> impl Iterator<Item = &'a [f32]> {
+        self.order.iter().map(move |&row| self.events.row(row as usize))
+    }
 }
 
 /// A secant search for sigma, in which the log of the count is nearly linear in the log of sigma.
 struct Search<'a> {
-    events: Matrix<'a>,
+    events: Shuffled<'a>,
     target: usize,
     log_sigma: f64,
     slope: f64,
 }
 
 impl<'a> Search<'a> {
-    fn new(events: Matrix<'a>, target: usize) -> Self {
+    fn new(events: Shuffled<'a>, target: usize) -> Self {
         let pairs = events.rows().zip(events.rows().skip(1)).take(200);
         let mut gaps: Vec<f64> = pairs.map(|(a, b)| distance(a, b)).filter(|&d| d > 0.0).collect();
         gaps.sort_by(f64::total_cmp);
         let sigma = gaps.get(gaps.len() / 2).map_or(1.0, |median| 0.2 * median);
-        let slope = -(events.columns() as f64).min(6.0) * 0.7;
+        let slope = -(events.row(0).len() as f64).min(6.0) * 0.7;
         Self { events, target, log_sigma: sigma.ln(), slope }
     }
 
@@ -103,10 +109,12 @@ impl<'a> Search<'a> {
         let (mut too_small, mut too_large) = (f64::NEG_INFINITY, f64::INFINITY);
         let mut best: Option<(f64, Cover)> = None;
         let mut last: Option<(f64, f64)> = None;
-        for trial in 1.. {
+        let mut trials = 0;
+        loop {
+            trials += 1;
             let tried = self.log_sigma;
             let cover = Cover::of(context, self.events, length, tried.exp() as f32, self.target)?;
-            let miss = (cover.projected_count(self.events.len()) / self.target as f64).ln();
+            let miss = (cover.projected_count(self.events.order.len()) / self.target as f64).ln();
             let error = miss.exp_m1().abs();
             let whole = cover.assignment.len() == length;
             let at_best = error <= tolerance || (miss < 0.0 && cover.is_lossless(self.events));
@@ -126,12 +134,11 @@ impl<'a> Search<'a> {
                 () if at_best => tried,
                 () => too_small.midpoint(too_large),
             };
-            let exhausted = trial >= MAX_TRIALS || too_large - too_small < 1e-4;
+            let exhausted = trials >= MAX_TRIALS || too_large - too_small < 1e-4;
             if let Some((_, cover)) = best.take_if(|_| at_best || exhausted) {
                 return Ok(cover);
             }
         }
-        unreachable!("a sigma as wide as the events covers them all")
     }
 }
 
@@ -150,13 +157,12 @@ impl Cover {
     /// Covers the first `length` events, but stops early once it is far above `target`.
     fn of(
         context: &Context,
-        events: Matrix,
+        events: Shuffled,
         length: usize,
         sigma: f32,
         target: usize,
     ) -> Result<Self> {
-        let columns = events.columns();
-        let mut centres = Blocks::new(columns, f32::INFINITY);
+        let mut centres = Blocks::new(events.row(0).len(), f32::INFINITY);
         let (mut positions, mut assignment) = (Vec::new(), Vec::with_capacity(length));
         while assignment.len() < length && positions.len() <= 3 * target {
             // A wave meets the known representatives in parallel. The few events that are left
@@ -164,9 +170,9 @@ impl Cover {
             let start = assignment.len();
             let end = length.min(start + (start / 2).max(64));
             assignment.resize(end, UNCOVERED);
-            let wave = Matrix::new(&events.values()[start * columns..end * columns], columns)?;
-            let chunks = wave.par_chunks(CHUNK).zip(assignment[start..].par_chunks_mut(CHUNK));
-            chunks.try_for_each(|(chunk, assigned)| {
+            let wave = events.order[start..end].par_chunks(CHUNK);
+            wave.zip(assignment[start..].par_chunks_mut(CHUNK)).try_for_each(|(order, assigned)| {
+                let chunk = Shuffled { order, ..events };
                 dispatch!(context.level, simd => assign(simd, &centres, sigma, chunk, assigned));
                 context.check()
             })?;
@@ -197,7 +203,7 @@ impl Cover {
     }
 
     /// Whether every event equals its representative, so that no smaller sigma would find more.
-    fn is_lossless(&self, events: Matrix) -> bool {
+    fn is_lossless(&self, events: Shuffled) -> bool {
         let centres = self.assignment.iter().map(|&k| events.row(self.positions[k as usize]));
         centres.zip(events.rows()).all(|(centre, event)| centre == event)
     }
@@ -205,15 +211,17 @@ impl Cover {
 
 /// Gives each event its first centre within sigma. Block by block, so that no branch is a guess.
 #[simd]
-fn assign<S: Simd>(simd: S, centres: &Blocks, sigma: f32, events: Matrix, assigned: &mut [u32]) {
-    let mut pending: Vec<usize> = (0..events.len()).collect();
+fn assign<S: Simd>(simd: S, centres: &Blocks, sigma: f32, events: Shuffled, assigned: &mut [u32]) {
+    let rows: Vec<&[f32]> = events.rows().collect();
+    events.events.prefetch(events.order);
+    let mut pending: Vec<usize> = (0..rows.len()).collect();
     for (first, block) in (0..).step_by(LANES).zip(centres.iter()) {
         let Some(&last) = pending.last() else { return };
         let (waiting, mut left) = (pending.len(), 0);
         pending.resize(waiting.next_multiple_of(4), last);
         for start in (0..waiting).step_by(4) {
             let four: [usize; 4] = std::array::from_fn(|k| pending[start + k]);
-            let distances = squared_distances_from(simd, block, four.map(|row| events.row(row)));
+            let distances = squared_distances_from(simd, block, four.map(|k| rows[k]));
             for k in 0..4 {
                 let hits = distances[k].simd_le(sigma * sigma).to_bitmask();
                 assigned[four[k]] = first + hits.trailing_zeros();

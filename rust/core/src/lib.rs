@@ -4,7 +4,9 @@
 //! cut into chunks of a fixed size, and partial results are combined in order.
 
 pub mod context;
+pub mod downsample;
 pub mod error;
 pub mod matrix;
+pub mod paper;
 pub mod prepare;
 pub mod simd;

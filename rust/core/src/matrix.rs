@@ -1,5 +1,6 @@
 //! A borrowed table of events: one row each, one column per marker.
 
+use std::hint::black_box;
 use std::slice::ChunksExact;
 
 use rayon::prelude::*;
@@ -44,6 +45,13 @@ impl<'a> Matrix<'a> {
     #[inline]
     pub fn rows(&self) -> ChunksExact<'a, f32> {
         self.values.chunks_exact(self.columns)
+    }
+
+    /// Brings scattered `rows` into the cache in a loop so short that the misses overlap.
+    #[inline]
+    pub fn prefetch(&self, rows: &[u32]) {
+        let ends = rows.iter().map(|&row| self.row(row as usize));
+        black_box(ends.fold(0, |all, row| all ^ row[0].to_bits() ^ row[row.len() - 1].to_bits()));
     }
 
     /// Consecutive pieces of `rows` rows; the last may be shorter.

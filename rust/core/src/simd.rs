@@ -100,25 +100,59 @@ pub fn squared_distances<S: Simd>(simd: S, block: &[Lanes], point: &[f32]) -> f3
     sum
 }
 
+/// The same from four points at once, which share the loads of `block`.
+#[inline(always)]
+pub fn squared_distances_from<S: Simd>(
+    simd: S,
+    block: &[Lanes],
+    points: [&[f32]; 4],
+) -> [f32x16<S>; 4] {
+    let columns = block.len();
+    let [a, b, c, d] = points;
+    let points = [&a[..columns], &b[..columns], &c[..columns], &d[..columns]];
+    let mut sums = [f32x16::splat(simd, 0.0); 4];
+    for (column, lanes) in block.iter().enumerate() {
+        for (sum, point) in sums.iter_mut().zip(points) {
+            let difference = lanes.load(simd) - point[column];
+            *sum = difference.mul_add(difference, *sum);
+        }
+    }
+    sums
+}
+
 /// 2^x for x up to 127, with a relative error below 3e-7.
 ///
 /// Results stop falling at 2^-100, so that products of them with weights are never subnormal,
 /// which is slow.
 #[inline(always)]
 pub fn exp2<S: Simd>(x: f32x16<S>) -> f32x16<S> {
+    exp2_each([x])[0]
+}
+
+/// [`exp2`] of several vectors in step, which hides the latency of its long chain.
+#[inline(always)]
+pub fn exp2_each<S: Simd, const N: usize>(x: [f32x16<S>; N]) -> [f32x16<S>; N] {
     // Adding 1.5 * 2^23 rounds to an integer, which is left in the low bits of the sum.
     const ROUNDER: f32 = 12_582_912.0;
     const COEFFICIENTS: [f32; 5] =
         [9.675_541e-3, 5.550_713e-2, 0.240_221_2, 0.693_146_96, 1.000_000_1];
-    let x = x.max(-100.0);
-    let shifted = x + ROUNDER;
-    let fraction = x - (shifted - ROUNDER);
-    let mut power = f32x16::splat(x.simd, 1.327_647_2e-3);
-    for coefficient in COEFFICIENTS {
-        power = power.mul_add(fraction, coefficient);
+    let (mut shifted, mut fractions) = (x, x);
+    for k in 0..N {
+        let x = x[k].max(-100.0);
+        shifted[k] = x + ROUNDER;
+        fractions[k] = x - (shifted[k] - ROUNDER);
     }
-    let exponent: u32x16<S> = shifted.to_bits() << 23;
-    f32x16::from_bits(power.to_bits() + exponent)
+    let mut powers = [f32x16::splat(x[0].simd, 1.327_647_2e-3); N];
+    for coefficient in COEFFICIENTS {
+        for k in 0..N {
+            powers[k] = powers[k].mul_add(fractions[k], coefficient);
+        }
+    }
+    for k in 0..N {
+        let exponent = shifted[k].bitcast::<u32x16<S>>() << 23;
+        powers[k] = (powers[k].bitcast::<u32x16<S>>() + exponent).bitcast();
+    }
+    powers
 }
 
 #[cfg(test)]

@@ -5,16 +5,14 @@
 //!
 //! `f(c + x) = f(c) + x·(m - c) - |x|²/2 + ln E[exp(u)]`, where `u = x·(r - m)`.
 //!
-//! `u` has mean zero, its variance `v` is a quadratic form in `x`, and `|u|` is at most
-//! `b = |x| max|r - m|`. So the last term is at least `v / (2 + b + v)`, and at most both `b` and
-//! `v (exp(b) - 1 - b) / b²`, which is Bennett's inequality.
-
-use std::f32::consts::LOG2_E;
+//! `u` has mean zero and some variance `v`, and is at most `b = |x| max|r - m|`. So the last term
+//! is at least zero, by Jensen's inequality, and at most both `b` and `v (exp(b) - 1 - b) / b²`, by
+//! Bennett's.
 
 use fearless_simd::{f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::cells::{Cell, Cells};
+use super::cells::Cells;
 use super::kde::Kde;
 use crate::simd::{Blocks, LANES, Lanes, exp2, squared_distances};
 
@@ -53,9 +51,10 @@ pub(super) struct Expansion<'a> {
     deviations: Vec<Lanes>,
     value: f32,
     gradient: Vec<f32>,
-    /// The lower triangle, row by row, of the quadratic form for `v`.
-    form: Vec<f32>,
+    precision: f32,
+    /// `b` is `reach` times the length of `x`, and `v / b²` is at most `spread`.
     reach: f32,
+    spread: f32,
 }
 
 impl<'a> Expansion<'a> {
@@ -72,15 +71,15 @@ impl<'a> Expansion<'a> {
             weights,
             value: 0.0,
             gradient: vec![0.0; columns],
-            form: Vec::new(),
+            precision: kde.sigma.powi(-2),
             reach: 0.0,
+            spread: 0.0,
         }
     }
 
     #[inline(always)]
     pub fn move_to<S: Simd>(&mut self, simd: S, centre: &[f32]) {
-        let zero = f32x16::splat(simd, 0.0);
-        let precision = self.kde.sigma.powi(-2);
+        let (zero, precision) = (f32x16::splat(simd, 0.0), self.precision);
         let mut nearest = f32x16::splat(simd, f32::MAX);
         for (block, share) in self.rare.iter().zip(&mut self.shares) {
             let squares = squared_distances(simd, block, centre);
@@ -113,46 +112,36 @@ impl<'a> Expansion<'a> {
             }
             farthest = farthest.max(squares);
         }
-        self.reach = farthest.reduce_max().sqrt();
+        self.reach = farthest.reduce_max().sqrt().max(SLACK / self.kde.sigma);
 
-        self.form.clear();
+        // The Frobenius norm of the covariance matrix is at least its largest eigenvalue.
+        let mut squares = 0.0;
         for (i, row) in self.deviations.chunks_exact(blocks).enumerate() {
             for (j, column) in self.deviations.chunks_exact(blocks).take(i + 1).enumerate() {
                 let mut sum = zero;
                 for (a, b) in row.iter().zip(column) {
                     sum = a.load(simd).mul_add(b.load(simd), sum);
                 }
-                self.form.push(sum.reduce_sum() * if i == j { 1.0 } else { 2.0 });
+                let entry = sum.reduce_sum() / self.reach / self.reach;
+                squares += entry * entry * if i == j { 1.0 } else { 2.0 };
             }
         }
+        self.spread = squares.sqrt() + SLACK;
     }
 
-    /// Lower and upper bounds for one block of the cell that this was last moved to.
+    /// Lower and upper bounds for a block of the cell that this was last moved to.
     #[inline(always)]
-    pub fn bounds<S: Simd>(&self, simd: S, cell: &Cell, block: usize) -> (f32x16<S>, f32x16<S>) {
-        let columns = self.gradient.len();
-        let offsets = &cell.offsets[block * columns..][..columns];
-        let radius = cell.radii[block].load(simd);
-        let fall = radius * radius * (0.5 * self.kde.sigma.powi(-2));
-        let (mut tangent, mut variance) = (-fall + self.value, f32x16::splat(simd, 0.0));
-        let mut form = &self.form[..];
-        for (i, (offset, &gradient)) in offsets.iter().zip(&self.gradient).enumerate() {
-            let row;
-            (row, form) = form.split_at(i + 1);
-            let mut sum = f32x16::splat(simd, 0.0);
-            for (other, &entry) in offsets.iter().zip(row) {
-                sum = other.load(simd).mul_add(entry, sum);
-            }
-            variance = offset.load(simd).mul_add(sum, variance);
-            tangent = offset.load(simd).mul_add(gradient, tangent);
+    pub fn bounds<S: Simd>(&self, offsets: &[Lanes], radius: f32x16<S>) -> (f32x16<S>, f32x16<S>) {
+        let fall = radius * radius * (0.5 * self.precision);
+        let mut tangent = -fall + self.value;
+        for (offset, &gradient) in offsets.iter().zip(&self.gradient) {
+            tangent = offset.load(radius.simd).mul_add(gradient, tangent);
         }
-        // Any larger limit is valid too, and this one keeps the subtraction below accurate.
-        let limit = (radius * self.reach).max(0.25);
-        let variance = variance.max(0.0);
+        let limit = radius * self.reach;
+        // This is exp(b) - 1 - b or a little more, for b up to 3: the series, with its tail raised.
+        let series = limit.mul_add(0.027, 0.025).mul_add(limit, 0.172).mul_add(limit, 0.5);
+        let bennett = (limit * limit * self.spread * series).min(limit);
         let slack = (fall + (10.0 + self.value.abs())) * limit.mul_add(SLACK, SLACK);
-        let growth = exp2((limit * LOG2_E).min(100.0)) - limit - 1.0;
-        let bennett = (variance / (limit * limit) + SLACK) * growth;
-        let low = tangent + variance / (limit + variance + 2.0) - slack;
-        (low, tangent + bennett.min(limit) + slack)
+        (tangent - slack, tangent + slack + limit.simd_le(3.0).select(bennett, limit))
     }
 }

@@ -11,7 +11,7 @@ use crate::error::{Result, require};
 use crate::matrix::Matrix;
 use crate::simd::{Blocks, LANES, Lanes};
 
-const EVENTS_PER_CELL: usize = 1024;
+const EVENTS_PER_CELL: usize = 700;
 /// The tree is drawn on this many events per cell.
 const PILOTS_PER_CELL: usize = 16;
 const CHUNK: usize = 1024;
@@ -61,7 +61,9 @@ impl<'a> Cells<'a> {
             tree.route(chunk, leaves);
             context.check()
         })?;
-        let mut members: Vec<Vec<u32>> = vec![Vec::new(); tree.splits.len()];
+        let mut sizes = vec![0; tree.splits.len()];
+        leaves.iter().for_each(|&leaf| sizes[leaf as usize] += 1);
+        let mut members: Vec<Vec<u32>> = sizes.into_iter().map(Vec::with_capacity).collect();
         (0..).zip(leaves).for_each(|(row, leaf)| members[leaf as usize].push(row));
         let built = members.into_par_iter().filter(|rows| !rows.is_empty()).map(|rows| {
             context.check()?;
@@ -101,6 +103,7 @@ pub(super) fn set_lanes(mut mask: u16) -> impl Iterator<Item = usize> {
 #[simd]
 fn cell<S: Simd>(simd: S, events: Matrix, rows: Vec<u32>) -> Cell {
     let (columns, blocks) = (events.columns(), rows.len().div_ceil(LANES));
+    events.prefetch(&rows);
     let mut offsets = vec![Lanes([0.0; LANES]); blocks * columns];
     for (block, rows) in offsets.chunks_exact_mut(columns).zip(rows.chunks(LANES)) {
         for lane in 0..LANES {

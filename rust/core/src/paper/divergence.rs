@@ -144,11 +144,13 @@ impl<'a> Sum<'a> {
             return Ok(0.0);
         };
         let points = Matrix::new(values, columns)?;
-        let theirs = dispatch!(context.level, simd => roots_at(simd, &self.pair[other].kde, points));
+        let theirs =
+            dispatch!(context.level, simd => roots_at(simd, &self.pair[other].kde, points));
         let terms = theirs.iter().zip(&roots[start..]).zip(&kde.weights[start..]);
         Ok(terms
             .map(|((&theirs, &ours), &weight)| {
-                let gap = self.scales[own] * f64::from(ours) - self.scales[other] * f64::from(theirs);
+                let gap =
+                    self.scales[own] * f64::from(ours) - self.scales[other] * f64::from(theirs);
                 f64::from(weight) * gap * gap
             })
             .sum())

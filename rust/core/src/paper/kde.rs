@@ -7,7 +7,9 @@ use rayon::prelude::*;
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
-use crate::simd::{Blocks, LANES, Lanes, exp2, squared_distances, squared_distances_from};
+use crate::simd::{
+    Blocks, LANES, Lanes, exp2, exp2_each, squared_distances, squared_distances_from,
+};
 
 /// Sums below this may be mostly the floor of `exp2`.
 const TRUSTED_SUM: f32 = 1e-15;
@@ -42,10 +44,12 @@ impl<'a> Kde<'a> {
         let (fours, rest) = self.weights.as_chunks::<4>();
         for (four, weights) in self.points.values().chunks_exact(4 * columns).zip(fours) {
             let points = std::array::from_fn::<_, 4, _>(|k| &four[k * columns..][..columns]);
-            let distances = squared_distances_from(simd, block, points);
-            for k in 0..4 {
-                sum = exp2(distances[k].mul_add(decay, offset)).mul_add(weights[k], sum);
+            let mut exponents = squared_distances_from(simd, block, points);
+            for exponent in &mut exponents {
+                *exponent = exponent.mul_add(decay, offset);
             }
+            let [a, b, c, d] = exp2_each(exponents);
+            sum += a.mul_add(weights[0], b * weights[1]) + c.mul_add(weights[2], d * weights[3]);
         }
         for (point, &weight) in self.points.rows().skip(4 * fours.len()).zip(rest) {
             let distances = squared_distances(simd, block, point);
@@ -60,6 +64,7 @@ impl<'a> Kde<'a> {
         let mut logs = vec![0.0; rows.len()];
         let chunks = rows.par_chunks(8 * LANES).zip(logs.par_chunks_mut(8 * LANES));
         chunks.try_for_each(|(rows, logs)| {
+            events.prefetch(rows);
             let points = rows.iter().map(|&row| events.row(row as usize));
             let blocks = Blocks::from_rows(points, events.columns(), self.points.values()[0]);
             for (block, logs) in blocks.iter().zip(logs.chunks_mut(LANES)) {

@@ -10,7 +10,7 @@ use super::cells::{Cell, Cells};
 use super::kde::Kde;
 use crate::context::Context;
 use crate::error::{Result, require};
-use crate::simd::Lanes;
+use crate::simd::{LANES, Lanes};
 
 /// The rows of the `keep` densest events, in ascending order.
 pub fn densest(context: &Context, cells: &Cells, kde: &Kde, keep: usize) -> Result<Vec<u32>> {
@@ -74,7 +74,9 @@ fn bracket<S: Simd>(
         ceilings.extend(box_ceilings(simd, kde, cells, block));
     }
     let mut expansion = Expansion::new(kde);
-    let (mut blocks, mut lows, mut highs) = (Vec::new(), Vec::new(), Vec::new());
+    let room = cells.blocks.min(6 * keep / LANES);
+    let mut blocks = Vec::with_capacity(room);
+    let (mut lows, mut highs) = (Vec::with_capacity(room), Vec::with_capacity(room));
     let (mut floor, mut seen, mut next_raise) = (f32::MIN, 0, keep + keep / 2);
     let nothing = f32x16::splat(simd, f32::NEG_INFINITY);
     for index in likeliest_first(cells, kde) {
@@ -84,28 +86,28 @@ fn bracket<S: Simd>(
         }
         context.check()?;
         expansion.move_to(simd, &cell.centre);
-        for (block, number) in cell.blocks().enumerate() {
-            let (low, high) = expansion.bounds(simd, cell, block);
+        for (block, offsets) in cell.offsets.chunks_exact(cell.centre.len()).enumerate() {
+            let (low, high) = expansion.bounds(offsets, cell.radii[block].load(simd));
             if high.simd_ge(floor).any_true() {
                 let occupied = mask32x16::from_bitmask(simd, cell.occupied(block).into());
-                blocks.push(number);
+                blocks.push(cell.first_block + block);
                 lows.push(Lanes(occupied.select(low, nothing).to_array()));
                 highs.push(Lanes(occupied.select(high, nothing).to_array()));
             }
         }
         seen += cell.rows.len();
         if seen >= next_raise {
-            floor = straddle(simd, &lows, keep, floor, keep / 8).0;
+            floor = straddle(simd, &lows, keep, floor, keep / 3).0;
             next_raise = 4 * seen;
         }
     }
-    floor = straddle(simd, &lows, keep, floor, keep / 100).0;
-    let ceiling = straddle(simd, &highs, keep, floor, keep / 100).1;
+    floor = straddle(simd, &lows, keep, floor, keep / 20).0;
+    let ceiling = straddle(simd, &highs, keep, floor, keep / 20).1;
 
     let (mut kept, mut open) = (vec![0; cells.blocks], vec![0; cells.blocks]);
     for ((&number, low), high) in blocks.iter().zip(&lows).zip(&highs) {
         let (low, high) = (low.load(simd), high.load(simd));
-        kept[number] = low.min(high).simd_gt(ceiling).to_bitmask() as u16;
+        kept[number] = low.simd_gt(ceiling).to_bitmask() as u16;
         open[number] = high.simd_ge(floor).to_bitmask() as u16 & !kept[number];
     }
     Ok(Bracket { floor, ceiling, kept, open })

@@ -31,7 +31,12 @@ pub struct Call {
 }
 
 /// The calls in row order. A tied vote is no call.
-pub fn vote(context: &Context, cells: &Cells, members: &[Member], keep: usize) -> Result<Vec<Call>> {
+pub fn vote(
+    context: &Context,
+    cells: &Cells,
+    members: &[Member],
+    keep: usize,
+) -> Result<Vec<Call>> {
     let fits = |member: &Member| member.coefficients.len() == cells.events.columns();
     require(members.iter().all(fits), "the numbers of markers differ")?;
     let majority = members.len() as u32 / 2 + 1;
