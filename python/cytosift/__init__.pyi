@@ -1,4 +1,5 @@
 from ._core import __version__ as __version__
+from .clustering.floptics import Floptics as Floptics
 from .cohort.cohort import Cohort as Cohort
 from .cohort.cohort import read as read
 from .errors import CytosiftError as CytosiftError

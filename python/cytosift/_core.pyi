@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import final
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from cytosift.arrays import Doubles, Floats
 from cytosift.gating.paper import Member
 from cytosift.similarity.paper_divergence import Density, Summary
+from cytosift.arrays import Floats, Indices, Labels
 
 __version__: str
 
@@ -45,3 +46,15 @@ def densest_events(
 def majority_votes(
     job: Job, events: Floats, ensembles: Sequence[Sequence[Member]], keep: int
 ) -> list[tuple[NDArray[np.uint32], NDArray[np.uint32]]]: ...
+def adaptive_fit(
+    job: Job, events: Floats, weights: Floats | None, n_clusters: int | None, seed: int
+) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]], Labels]: ...
+def adaptive_bins(job: Job, events: Floats, grid: dict[str, NDArray[Any]]) -> Labels: ...
+def equal_width_bins(
+    job: Job, events: Floats, low: Floats, high: Floats, steps: int
+) -> tuple[NDArray[np.uint16], Labels]: ...
+def optics_ordering(
+    job: Job, points: Floats, weights: Indices, min_pts: int
+) -> dict[str, NDArray[Any]]: ...
+def nearest_within(job: Job, points: Floats, queries: Floats, radius: float) -> Indices: ...
+def representatives(job: Job, events: Floats, size: int, seed: int) -> tuple[Indices, Floats]: ...

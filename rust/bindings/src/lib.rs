@@ -1,6 +1,7 @@
 //! `cytosift._core`: converts arrays and errors, and holds no algorithm.
 
 mod arrays;
+mod clustering;
 mod doorway;
 mod paper;
 mod prepare;
@@ -13,6 +14,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<doorway::Job>()?;
     paper::register(module)?;
     prepare::register(module)?;
+    clustering::register(module)?;
     // Without this, `_core.pyi` would have to list every name twice.
     module.delattr("__all__")
 }

@@ -3,6 +3,7 @@
 //! Functions run on the caller's rayon pool and give the same result at any thread count: work is
 //! cut into chunks of a fixed size, and partial results are combined in order.
 
+pub mod clustering;
 pub mod context;
 pub mod downsample;
 pub mod error;

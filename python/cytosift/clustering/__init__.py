@@ -1,0 +1,1 @@
+"""Finding populations without labels."""

@@ -1,0 +1,108 @@
+"""Gathers the prepared events that a clustering is fitted to, one file at a time."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from cytosift import _core
+from cytosift.arrays import Floats
+from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.entry import Entry
+from cytosift.cohort.mapping import Failure, map_samples
+from cytosift.errors import DataError
+from cytosift.header import Header
+from cytosift.jobs import job
+from cytosift.prepare.preparation import Preparation
+from cytosift.prepare.scale import Scale
+from cytosift.sample import Sample
+
+_POOL_EVENTS = 2**19
+_FEWEST_PER_FILE = 64
+_PROBE_EVENTS = 1000
+_BLOCK_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Events, how many each stands for where that is not one, and the size of their values."""
+
+    events: Floats
+    weights: Floats | None
+    scale: Scale
+
+
+def blocks(sample: Sample) -> list[slice]:
+    """Runs of rows whose prepared copies take little memory."""
+    step = max(1, _BLOCK_VALUES // len(sample.markers))
+    return [slice(start, start + step) for start in range(0, max(len(sample.events), 1), step)]
+
+
+def probe_rows(n_events: int, size: int = _PROBE_EVENTS) -> slice:
+    return slice(None, None, max(1, n_events // size))
+
+
+def whole(events: Floats) -> Pool:
+    return Pool(events, None, Scale.of([events[probe_rows(len(events))]]))
+
+
+def gather(
+    cohort: Cohort, headers: list[Header], preparation: Preparation, seed: int, keep_going: bool
+) -> Pool:
+    """Every event of a lone file, or a weighted share of each of several."""
+    if len(cohort) == 1:
+        return whole(_prepared(cohort.entries[0], preparation))
+    size = max(_POOL_EVENTS // len(cohort), _FEWEST_PER_FILE)
+    work = partial(_share, preparation, size, seed)
+    outcomes = list(map_samples(work, cohort.entries, "Sampling", keep_going))
+    failures = [outcome.message for outcome in outcomes if isinstance(outcome, Failure)]
+    shares = [(h, s) for h, s in zip(headers, outcomes, strict=True) if not isinstance(s, Failure)]
+    if not shares:
+        raise DataError(f"None of the {len(cohort)} samples can be used. The first: {failures[0]}")
+
+    # A file on another scale would form clusters of its own and distort the rest.
+    usual, sound = Scale.of(probe for _, (_, _, probe) in shares), []
+    for header, share in shares:
+        with suppress(*([DataError] if keep_going else [])):
+            check_scale(usual, header, preparation, share[2])
+            sound.append(share)
+    if not sound:
+        raise DataError("No two samples are on the same scale. Transform them all alike.")
+    events, weights, probes = zip(*sound, strict=True)
+    return Pool(np.concatenate(events), np.concatenate(weights), Scale.of(probes))
+
+
+def check_scale(scale: Scale, header: Header, preparation: Preparation, probe: Floats) -> None:
+    """Refuse events on another scale, but not those that are all of one dim population."""
+    if len(probe) >= _FEWEST_PER_FILE or header.path:
+        # Instrument files get the widest allowance for dim values.
+        scale.check(replace(header, raw=True), preparation.markers, probe)
+
+
+def _share(
+    preparation: Preparation, size: int, seed: int, entry: Entry
+) -> tuple[Floats, Floats, Floats]:
+    events = _prepared(entry, preparation)
+    probe = events[probe_rows(len(events), min(size, _PROBE_EVENTS))].copy()
+    if len(events) <= size:
+        return events.copy(), np.ones(len(events), np.float32), probe
+    rows, weights = _core.representatives(job(), events, size, seed)
+    return events[rows], weights, probe
+
+
+def _prepared(entry: Entry, preparation: Preparation) -> Floats:
+    """Events read for this alone are prepared where they lie, which halves the memory needed."""
+    sample = entry.load(gates=False)
+    if entry.sample is not None or not sample.events.flags.writeable:
+        return preparation.apply(sample)
+    shape = len(sample.events), len(preparation.markers)
+    out = sample.events.reshape(-1)[: shape[0] * shape[1]].reshape(shape)
+    try:
+        for rows in blocks(sample):
+            out[rows] = preparation.apply(sample, rows)
+    except DataError:
+        # The message counts bad events, which needs them as they were.
+        del sample, out
+        return preparation.apply(entry.load(gates=False))
+    return out

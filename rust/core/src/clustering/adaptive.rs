@@ -1,0 +1,96 @@
+//! The default method from end to end: three passes over the events, and the rest on a sample.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+
+use super::grid::Grid;
+use super::landscape::Landscape;
+use super::layout::Layout;
+use super::merge::Merger;
+use super::optics::Ordering;
+use super::points::Points;
+use super::sampling::{Events, sample};
+use super::scale::Scale;
+use super::{CHUNK, ward};
+use crate::context::Context;
+use crate::error::{Result, require};
+use crate::matrix::Matrix;
+
+/// The size of the sample. Being fixed, it keeps the clusters from multiplying with the events.
+const SAMPLE: usize = 1 << 15;
+const BOXES_PER_ROOT_POINT: f64 = 3.0;
+
+pub struct Fit {
+    pub scale: Scale,
+    pub grid: Grid,
+    pub ordering: Ordering,
+    pub bin_counts: Vec<u64>,
+    /// Cluster 0 has the most events.
+    pub bin_labels: Vec<i32>,
+    pub labels: Vec<i32>,
+}
+
+/// Clusters `events`, into `wanted` clusters if that is given and they fill as many bins.
+pub fn fit(events: Events, wanted: Option<usize>, seed: u64, context: &Context) -> Result<Fit> {
+    require(wanted != Some(0), "at least one cluster is needed")?;
+    let (space, picks) = sample(events, SAMPLE, seed, context)?;
+    let points = space.points(events.values, &picks)?;
+    let layout = lay_out(&points, wanted.unwrap_or(0), context)?;
+    let landscape = Landscape::of(&layout, context)?;
+    let merger =
+        Merger { points: &points, space: &space, layout: &layout, landscape: &landscape, context };
+    let mut clusters = merger.clusters()?;
+
+    let (grid, scale) = (layout.grid, space.scale);
+    let mut labels = grid.assign(events.values, &scale, context)?;
+    let bin_counts = count(events, &labels, grid.bins());
+    let centres = Matrix::new(&grid.centres, grid.columns())?;
+    ward::adopt_empty(centres, &bin_counts, &mut clusters);
+    if let Some(wanted) = wanted {
+        clusters = ward::regroup(centres, &bin_counts, &clusters, wanted, context)?;
+    }
+    let bin_labels = by_size(&clusters, &bin_counts);
+    labels
+        .par_iter_mut()
+        .with_min_len(16 * CHUNK)
+        .for_each(|label| *label = bin_labels[*label as usize]);
+    Ok(Fit { scale, grid, ordering: landscape.ordering, bin_counts, bin_labels, labels })
+}
+
+fn lay_out(points: &Points, wanted: usize, context: &Context) -> Result<Layout> {
+    let size = points.weights.len();
+    let boxes = ((BOXES_PER_ROOT_POINT * (size as f64).sqrt()) as usize).max(4 * wanted.min(size));
+    // Many clusters from few events take bins that are too small to trust otherwise.
+    let (smallest, fewest) = if size / 32 < wanted { (1, 1) } else { (8, 3) };
+    let mut layout = Layout::new(points, boxes, smallest, context)?;
+    layout.seed(points, boxes / 4, context)?;
+    layout.settle(points, fewest, context)?.settle(points, fewest, context)
+}
+
+/// The events in each bin.
+fn count(events: Events, bin_of_event: &[i32], bins: usize) -> Vec<u64> {
+    const EVENTS: usize = 64 * CHUNK;
+    let pieces = bin_of_event.par_chunks(EVENTS).enumerate().map(|(index, piece)| {
+        let mut masses = vec![0.0; bins];
+        for (&bin, row) in piece.iter().zip(index * EVENTS..) {
+            masses[bin as usize] += f64::from(events.weight(row));
+        }
+        masses
+    });
+    let pieces: Vec<Vec<f64>> = pieces.collect();
+    (0..bins)
+        .map(|bin| pieces.iter().map(|masses| masses[bin]).sum::<f64>().round() as u64)
+        .collect()
+}
+
+/// Numbers the clusters from the largest down.
+fn by_size(clusters: &[usize], counts: &[u64]) -> Vec<i32> {
+    let mut sizes = vec![0; clusters.len()];
+    clusters.iter().zip(counts).for_each(|(&cluster, count)| sizes[cluster] += count);
+    let mut order: Vec<usize> = (0..sizes.len()).collect();
+    order.sort_by_key(|&cluster| Reverse(sizes[cluster]));
+    let mut ranks = vec![0; sizes.len()];
+    order.into_iter().zip(0..).for_each(|(cluster, rank)| ranks[cluster] = rank);
+    clusters.iter().map(|&cluster| ranks[cluster]).collect()
+}

@@ -1,0 +1,112 @@
+//! Random samples that depend on the events' values alone, and so not on the order of the rows.
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::CHUNK;
+use super::sampling::Events;
+use crate::context::Context;
+use crate::error::Result;
+use crate::matrix::Matrix;
+
+/// One drawn event, which stands for `weight` events.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pick {
+    pub row: usize,
+    pub hash: u64,
+    pub weight: f32,
+}
+
+#[inline(always)]
+pub(super) fn mix(state: u64, value: u64) -> u64 {
+    let product = u128::from(state ^ value ^ 0x2d35_8dcc_aa6c_78a5) * 0x9e37_79b9_7f4a_7c15;
+    (product >> 64) as u64 ^ product as u64
+}
+
+/// A hash as a number in [0, 1).
+#[inline(always)]
+pub(super) fn uniform(hash: u64) -> f32 {
+    (hash >> 40) as i32 as f32 / (1 << 24) as f32
+}
+
+#[inline(always)]
+fn hash(row: &[f32], seed: u64) -> u64 {
+    let (pairs, odd) = row.as_chunks::<2>();
+    let bits = |value: &f32| u64::from(value.to_bits());
+    let state = pairs.iter().fold(seed, |state, [a, b]| mix(state, bits(a) | bits(b) << 32));
+    mix(state, odd.first().map_or(0, bits))
+}
+
+/// Draws about `size` events, in random order, each with a chance that `chances` writes.
+///
+/// Identical events share a hash, so they are drawn all or none. Where that leaves too few
+/// distinct ones, every chance is raised and the draw repeated.
+pub(super) fn draw(
+    events: Events,
+    size: usize,
+    seed: u64,
+    context: &Context,
+    chances: impl Fn(Matrix, &mut [f32]) + Sync,
+) -> Result<Vec<Pick>> {
+    let seed = mix(0, seed);
+    let mut boost = 1.0;
+    loop {
+        let found = events
+            .values
+            .par_chunks(CHUNK)
+            .enumerate()
+            .try_fold(Found::default, |mut found, (index, values)| {
+                let mut buffer = [0.0; CHUNK];
+                chances(values, &mut buffer[..values.len()]);
+                for ((values, chance), row) in values.rows().zip(&buffer).zip(index * CHUNK..) {
+                    let weight = events.weight(row);
+                    let hash = hash(values, seed ^ u64::from(weight.to_bits()));
+                    let chance = chance * boost * weight;
+                    if uniform(hash) < chance {
+                        found.add(Pick { row, hash, weight: weight / chance.min(1.0) }, 1);
+                    }
+                }
+                context.check().map(|()| found)
+            })
+            .try_reduce(Found::default, |a, b| Ok(a.union(b)))?;
+        let distinct = found.0.len();
+        if 2 * distinct >= size || found.events() == events.values.len() || boost.is_infinite() {
+            return Ok(found.picks(size));
+        }
+        boost *= size as f32 / (distinct as f32).max(0.5);
+    }
+}
+
+/// The distinct events drawn, by hash, and how often each occurs.
+#[derive(Default)]
+struct Found(FxHashMap<u64, (Pick, usize)>);
+
+impl Found {
+    fn add(&mut self, pick: Pick, copies: usize) {
+        self.0.entry(pick.hash).or_insert((pick, 0)).1 += copies;
+    }
+
+    fn union(self, other: Self) -> Self {
+        let (mut larger, smaller) =
+            if self.0.len() > other.0.len() { (self, other) } else { (other, self) };
+        smaller.0.into_values().for_each(|(pick, copies)| larger.add(pick, copies));
+        larger
+    }
+
+    fn events(&self) -> usize {
+        self.0.values().map(|(_, copies)| copies).sum()
+    }
+
+    /// Repeated events are thinned to fit `size`, keeping their weight and at least one copy.
+    fn picks(self, size: usize) -> Vec<Pick> {
+        let share = (size as f64 / self.events() as f64).min(1.0);
+        let mut picks = Vec::with_capacity(self.0.len());
+        for (pick, copies) in self.0.into_values() {
+            let kept = (copies as f64 * share).ceil() as u64;
+            let weight = pick.weight * copies as f32 / kept as f32;
+            picks.extend((0..kept).map(|copy| Pick { hash: mix(pick.hash, copy), weight, ..pick }));
+        }
+        picks.sort_unstable_by_key(|pick| pick.hash);
+        picks
+    }
+}

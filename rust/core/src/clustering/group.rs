@@ -1,0 +1,122 @@
+//! The points of one cluster, and the direction that best tells two clusters apart.
+
+use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd_macros::simd;
+
+use crate::context::Context;
+use crate::simd::{Blocks, Lanes};
+
+/// Weighted points, with the sums that give their mean and covariance.
+pub(super) struct Group {
+    pub parts: Vec<(Blocks, Vec<Lanes>)>,
+    pub points: usize,
+    mass: f64,
+    sums: Vec<f64>,
+    /// The lower triangle, row by row.
+    products: Vec<f64>,
+}
+
+impl Group {
+    /// `points` must be padded with zeros.
+    pub fn new(points: Blocks, weights: Vec<f32>, columns: usize, context: &Context) -> Self {
+        let weights = Lanes::pack(weights, 0.0);
+        let (mass, sums, products) =
+            dispatch!(context.level, simd => moments(simd, &points, &weights, columns));
+        Self { points: points.len(), mass, sums, products, parts: vec![(points, weights)] }
+    }
+
+    /// Takes the points of `other`, which is of no more use.
+    pub fn absorb(&mut self, other: &mut Self) {
+        self.parts.append(&mut other.parts);
+        self.points += other.points;
+        self.mass += other.mass;
+        self.sums.iter_mut().zip(&other.sums).for_each(|(sum, more)| *sum += more);
+        self.products.iter_mut().zip(&other.products).for_each(|(sum, more)| *sum += more);
+    }
+
+    pub fn mean(&self) -> Vec<f64> {
+        self.sums.iter().map(|sum| sum / self.mass).collect()
+    }
+
+    /// Fisher's direction towards `other`, scaled so that the two means lie one apart along it.
+    pub fn direction(&self, other: &Self) -> Option<Vec<f64>> {
+        let (here, there) = (self.mean(), other.mean());
+        let columns = here.len();
+        let mut scatter = vec![0.0; self.products.len()];
+        for (group, mean) in [(self, &here), (other, &there)] {
+            let share = group.mass.recip();
+            for i in 0..columns {
+                let row = scatter[row(i)].iter_mut().zip(&group.products[row(i)]);
+                for ((sum, product), other) in row.zip(mean) {
+                    *sum += product * share - mean[i] * other;
+                }
+            }
+        }
+        // Few points in many markers would give a direction that parts them by chance.
+        let diagonal = || (0..columns).map(|i| row(i).end - 1);
+        let variance = diagonal().map(|i| scatter[i]).sum::<f64>() / columns as f64;
+        let doubt = 0.05 + columns as f64 / self.points.min(other.points) as f64;
+        diagonal().for_each(|i| scatter[i] += variance * doubt + 1e-6);
+
+        let gap: Vec<f64> = there.iter().zip(&here).map(|(to, from)| to - from).collect();
+        let direction = solve(scatter, gap.clone());
+        let length = dot(&direction, &gap);
+        (length > 0.0).then(|| direction.iter().map(|step| step / length).collect())
+    }
+}
+
+/// Where a row of a lower triangle is.
+#[inline(always)]
+fn row(i: usize) -> std::ops::Range<usize> {
+    i * (i + 1) / 2..(i + 1) * (i + 2) / 2
+}
+
+pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+#[simd]
+fn moments<S: Simd>(
+    simd: S,
+    points: &Blocks,
+    weights: &[Lanes],
+    columns: usize,
+) -> (f64, Vec<f64>, Vec<f64>) {
+    let zero = f32x16::splat(simd, 0.0);
+    let (mut mass, mut sums) = (zero, vec![zero; columns]);
+    let mut products = vec![zero; row(columns).start];
+    for (block, weights) in points.iter().zip(weights) {
+        mass += weights.load(simd);
+        for (i, values) in block.iter().enumerate() {
+            let weighted = values.load(simd) * weights.load(simd);
+            sums[i] += weighted;
+            for (product, other) in products[row(i)].iter_mut().zip(block) {
+                *product = weighted.mul_add(other.load(simd), *product);
+            }
+        }
+    }
+    let mut totals = Vec::with_capacity(columns + products.len());
+    for lanes in sums.into_iter().chain(products) {
+        totals.push(f64::from(lanes.reduce_sum()));
+    }
+    let products = totals.split_off(columns);
+    (f64::from(mass.reduce_sum()), totals, products)
+}
+
+/// Solves a positive definite system, given its lower triangle, by Cholesky's method.
+fn solve(mut lower: Vec<f64>, mut x: Vec<f64>) -> Vec<f64> {
+    for i in 0..x.len() {
+        let (done, current) = lower.split_at_mut(row(i).start);
+        for j in 0..i {
+            current[j] = (current[j] - dot(&current[..j], &done[row(j)])) / done[row(j).end - 1];
+        }
+        current[i] = (current[i] - dot(&current[..i], current)).sqrt();
+        x[i] = (x[i] - dot(&current[..i], &x)) / current[i];
+    }
+    for i in (0..x.len()).rev() {
+        let current = &lower[row(i)];
+        x[i] /= current[i];
+        (0..i).for_each(|j| x[j] -= current[j] * x[i]);
+    }
+    x
+}

@@ -1,0 +1,98 @@
+//! The bins' densities and neighbours, their OPTICS ordering, and the peaks that they climb to.
+
+use super::layout::Layout;
+use super::optics::{Ordering, visit};
+use super::tree::Tree;
+use crate::context::Context;
+use crate::error::Result;
+
+/// Bins, itself included, within a bin's core distance.
+const MIN_PTS: usize = 6;
+/// A step this many times longer than is usual crosses a gap.
+const GAP: f32 = 1.5;
+
+pub(super) struct Landscape {
+    /// For each bin, the nearest bins that no gap parts from it, nearest first.
+    pub touching: Vec<Vec<usize>>,
+    /// On a log scale, up to a constant.
+    density: Vec<f32>,
+    pub ordering: Ordering,
+}
+
+impl Landscape {
+    pub fn of(layout: &Layout, context: &Context) -> Result<Self> {
+        let centres = layout.centres()?;
+        let count = MIN_PTS.min(centres.len());
+        let tree = Tree::new(centres);
+        let near = tree.nearest(centres, count, context)?;
+        let cores: Vec<f32> =
+            near.chunks_exact(count).map(|near| near[count - 1].squared()).collect();
+        let ordering = visit(centres, &tree, &cores, context)?;
+
+        // A step is judged by the core distance where it ends, and by the size of the two bins.
+        let radius = |bin: usize| layout.bins[bin].spread.sqrt() + 1e-9;
+        let mut strides: Vec<f32> =
+            cores.iter().enumerate().map(|(bin, core)| core.sqrt() / radius(bin)).collect();
+        let usual = *strides.select_nth_unstable_by(cores.len() / 2, f32::total_cmp).1;
+        let stride = (GAP * usual).min(4.0);
+        // Populations are thin in most directions, so volumes grow by a low power of the radius.
+        let dimension = centres.columns().min(4) as f32;
+
+        let (mut touching, mut density) = (Vec::new(), Vec::new());
+        for (bin, near) in near.chunks_exact(count).enumerate() {
+            let close = near.iter().filter(|other| {
+                let by_size = stride * (radius(bin) + radius(other.index())) / 2.0;
+                other.squared().sqrt() <= by_size.min(GAP * ordering.core_distances[other.index()])
+            });
+            touching.push(close.map(|other| other.index()).collect());
+            let (mut mass, mut squares) = (1e-3, 0.0);
+            for other in near.iter().take(MIN_PTS - 1) {
+                let held = layout.bins[other.index()];
+                mass += held.mass;
+                squares += held.mass * (other.squared() + held.spread);
+            }
+            density.push(mass.ln() - dimension / 2.0 * (squares / mass + 1e-12).ln());
+        }
+        Ok(Self { touching, density, ordering })
+    }
+
+    /// The peak that each bin reaches by stepping to its nearest denser neighbour.
+    pub fn peaks(&self) -> Vec<usize> {
+        let uphill = |&bin: &usize| {
+            self.touching[bin].iter().copied().find(|&next| self.density[next] > self.density[bin])
+        };
+        let climb = |bin| std::iter::successors(Some(bin), uphill).last().unwrap_or(bin);
+        (0..self.density.len()).map(climb).collect()
+    }
+
+    /// Each bin and its predecessor in the ordering, by rising reachability; then bins that touch.
+    pub fn links(&self) -> Vec<[usize; 2]> {
+        let Ordering { predecessor, reachability, .. } = &self.ordering;
+        let mut links: Vec<[usize; 2]> =
+            predecessor.iter().enumerate().filter_map(|(bin, &from)| Some([bin, from?])).collect();
+        links.sort_by(|a, b| reachability[a[0]].total_cmp(&reachability[b[0]]));
+        links.extend(self.contacts());
+        links
+    }
+
+    /// How far the log density falls from each of two clusters' peaks to the pass between them.
+    pub fn falls(&self, clusters: &[usize], pair: [usize; 2]) -> [f32; 2] {
+        let across =
+            |link: &[usize; 2]| [pair, [pair[1], pair[0]]].contains(&link.map(|bin| clusters[bin]));
+        let passes =
+            self.contacts().filter(across).map(|[a, b]| self.density[a].min(self.density[b]));
+        let pass = passes.fold(f32::NEG_INFINITY, f32::max);
+        pair.map(|name| {
+            let members =
+                clusters.iter().zip(&self.density).filter(|&(&cluster, _)| cluster == name);
+            members.map(|(_, &density)| density).fold(f32::MIN, f32::max) - pass
+        })
+    }
+
+    fn contacts(&self) -> impl Iterator<Item = [usize; 2]> {
+        self.touching
+            .iter()
+            .enumerate()
+            .flat_map(|(bin, near)| near.iter().map(move |&other| [bin, other]))
+    }
+}

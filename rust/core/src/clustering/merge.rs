@@ -1,0 +1,148 @@
+//! From density peaks to clusters: join those that no valley parts, and put borders in valleys.
+
+use std::collections::BTreeMap;
+
+use super::group::Group;
+use super::landscape::Landscape;
+use super::layout::Layout;
+use super::points::{Points, Space};
+use super::valley::Valley;
+use crate::context::Context;
+use crate::error::Result;
+use crate::simd::Blocks;
+
+/// New borders change what the valley test sees, so it runs again.
+const ROUNDS: usize = 2;
+/// In a plane, falls in log density that part two clusters, or join them, whatever their shape.
+const DEEP: f32 = 1.2;
+const FLAT: f32 = 0.5;
+/// The bins that a cluster needs for its density to be trusted.
+const FEWEST_BINS: usize = 5;
+
+/// Two clusters, each named by a bin, the lower first.
+type Pair = [usize; 2];
+
+enum Border {
+    None,
+    Straight(Valley),
+    Curved,
+}
+
+pub(super) struct Merger<'a> {
+    pub points: &'a Points,
+    pub space: &'a Space,
+    pub layout: &'a Layout,
+    pub landscape: &'a Landscape,
+    pub context: &'a Context,
+}
+
+impl Merger<'_> {
+    /// The cluster of each bin.
+    pub fn clusters(&self) -> Result<Vec<usize>> {
+        let mut clusters = self.landscape.peaks();
+        let links = self.landscape.links();
+        for _ in 0..ROUNDS {
+            let borders = self.join(&mut clusters, &links)?;
+            let before = clusters.clone();
+            for (pair, border) in borders {
+                if let Border::Straight(valley) = border {
+                    self.redraw(&mut clusters, pair, &valley)?;
+                }
+            }
+            if clusters == before {
+                break;
+            }
+        }
+        Ok(clusters)
+    }
+
+    /// Joins linked clusters until a border parts each pair that is left, and returns those.
+    fn join(&self, clusters: &mut [usize], links: &[[usize; 2]]) -> Result<BTreeMap<Pair, Border>> {
+        let mut groups = self.groups(clusters)?;
+        let mut borders = BTreeMap::new();
+        let mut joined = true;
+        while std::mem::take(&mut joined) {
+            for link in links {
+                let [a, b] = link.map(|bin| clusters[bin]);
+                let pair = [a.min(b), a.max(b)];
+                let Ok([Some(kept), Some(other)]) = groups.get_disjoint_mut(pair) else { continue };
+                if borders.contains_key(&pair) {
+                    continue;
+                }
+                self.context.check()?;
+                match self.border(clusters, pair, [kept, other])? {
+                    Border::None => {
+                        kept.absorb(other);
+                        clusters
+                            .iter_mut()
+                            .filter(|name| **name == pair[1])
+                            .for_each(|name| *name = pair[0]);
+                        borders.retain(|parted: &Pair, _| {
+                            !parted.iter().any(|name| pair.contains(name))
+                        });
+                        joined = true;
+                    }
+                    border => drop(borders.insert(pair, border)),
+                }
+            }
+        }
+        Ok(borders)
+    }
+
+    fn groups(&self, clusters: &[usize]) -> Result<Vec<Option<Group>>> {
+        let points = self.points.all()?;
+        let mut members = vec![(Blocks::new(points.columns(), 0.0), Vec::new()); clusters.len()];
+        for ((point, bin), &weight) in
+            points.rows().zip(&self.layout.bin_of_point).zip(&self.points.weights)
+        {
+            let (blocks, weights) = &mut members[clusters[bin.index()]];
+            blocks.push(point);
+            weights.push(weight);
+        }
+        let groups = members.into_iter().enumerate().map(|(name, (blocks, weights))| {
+            clusters
+                .contains(&name)
+                .then(|| Group::new(blocks, weights, points.columns(), self.context))
+        });
+        Ok(groups.collect())
+    }
+
+    fn border(&self, clusters: &[usize], pair: Pair, [a, b]: [&Group; 2]) -> Result<Border> {
+        let valley = || Valley::between(a, b, self.space, self.context);
+        let centres = self.layout.centres()?;
+        let size = |name: usize| clusters.iter().filter(|&&cluster| cluster == name).count();
+        // Only in a plane do the bins map the density well enough to follow curved shapes.
+        if centres.columns() != 2 || size(pair[0]).min(size(pair[1])) < FEWEST_BINS {
+            return Ok(valley().map_or(Border::None, Border::Straight));
+        }
+        let [first, second] = self.landscape.falls(clusters, pair);
+        if (first + second) / 2.0 < FLAT {
+            return Ok(Border::None);
+        }
+        if first.min(second) <= DEEP {
+            return Ok(valley().map_or(Border::None, Border::Straight));
+        }
+        let nearly_agrees = |valley: &Valley| {
+            let sides = centres.rows().zip(clusters);
+            let wrong = sides.filter(|&(centre, &name)| name == pair[1 - valley.side(centre)]);
+            16 * wrong.count() <= size(pair[0]) + size(pair[1])
+        };
+        Ok(valley().filter(nearly_agrees).map_or(Border::Curved, Border::Straight))
+    }
+
+    /// Hands over the bins that touch the other cluster and lie on its side of the valley.
+    fn redraw(&self, clusters: &mut [usize], pair: Pair, valley: &Valley) -> Result<()> {
+        let centres = self.layout.centres()?;
+        let members = centres.rows().enumerate().filter(|&(bin, _)| pair.contains(&clusters[bin]));
+        let mut misplaced: Vec<_> =
+            members.map(|(bin, centre)| (bin, pair[valley.side(centre)])).collect();
+        misplaced.retain(|&(bin, side)| clusters[bin] != side);
+        while let Some(next) = misplaced.iter().position(|&(bin, side)| {
+            self.landscape.touching[bin].iter().any(|&other| clusters[other] == side)
+        }) {
+            let (bin, side) = misplaced.swap_remove(next);
+            clusters[bin] = side;
+        }
+        Ok(())
+    }
+}

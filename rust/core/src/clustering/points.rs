@@ -1,0 +1,70 @@
+//! The scaled, weighted sample that stands for all the events.
+
+use rayon::prelude::*;
+
+use super::draw::{Pick, mix};
+use super::scale::Scale;
+use super::ties::Ties;
+use crate::error::Result;
+use crate::matrix::Matrix;
+
+/// How drawn events become points.
+pub(super) struct Space {
+    pub scale: Scale,
+    pub ties: Vec<Ties>,
+}
+
+impl Space {
+    /// The space that suits a uniform draw.
+    pub fn of(events: Matrix, picks: &[Pick]) -> Self {
+        let picks = &picks[..picks.len().min((picks.len() / 8).clamp(1024, 4096))];
+        let mut sorted: Vec<Vec<f32>> = (0..events.columns())
+            .into_par_iter()
+            .map(|column| {
+                let mut values: Vec<f32> =
+                    picks.iter().map(|p| events.row(p.row)[column]).collect();
+                values.sort_unstable_by(f32::total_cmp);
+                values
+            })
+            .collect();
+        let scale = Scale::of(&sorted);
+        for ((values, &origin), &factor) in sorted.iter_mut().zip(&scale.origin).zip(&scale.factor)
+        {
+            values.iter_mut().for_each(|value| *value = Scale::value(*value, origin, factor));
+        }
+        Self { scale, ties: sorted.iter().map(|values| Ties::of(values)).collect() }
+    }
+
+    pub fn points(&self, events: Matrix, picks: &[Pick]) -> Result<Points> {
+        let columns = events.columns();
+        let tied: Vec<usize> = (0..columns).filter(|&j| !self.ties[j].is_empty()).collect();
+        let mut values = vec![0.0; picks.len() * columns];
+        values.par_chunks_mut(columns).zip(picks).with_min_len(1024).try_for_each(
+            |(out, pick)| {
+                self.scale.apply(Matrix::new(events.row(pick.row), columns)?, out);
+                for &j in &tied {
+                    out[j] = self.ties[j].spread(out[j], mix(pick.hash, j as u64));
+                }
+                Ok(())
+            },
+        )?;
+        Ok(Points { values, columns, weights: picks.iter().map(|pick| pick.weight).collect() })
+    }
+}
+
+/// In random order, so that the first few are a sample too.
+pub(super) struct Points {
+    values: Vec<f32>,
+    columns: usize,
+    pub weights: Vec<f32>,
+}
+
+impl Points {
+    pub fn first(&self, count: usize) -> Result<Matrix<'_>> {
+        Matrix::new(&self.values[..count.min(self.weights.len()) * self.columns], self.columns)
+    }
+
+    pub fn all(&self) -> Result<Matrix<'_>> {
+        self.first(self.weights.len())
+    }
+}

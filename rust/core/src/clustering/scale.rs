@@ -1,0 +1,58 @@
+//! Brings markers to a common scale on which outliers do no harm.
+
+use crate::matrix::Matrix;
+
+/// Scaled values stop this many ranges from the middle.
+const LIMIT: f32 = 4.0;
+/// The share of events beyond each end of a marker's range.
+const TAIL: f32 = 0.002;
+/// Markers whose ranges differ by less than this factor are taken to be in the same unit.
+const SAME_UNIT: f32 = 10.0;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scale {
+    pub origin: Vec<f32>,
+    pub factor: Vec<f32>,
+}
+
+impl Scale {
+    /// The scale for markers whose values, in rising order, are `sorted`.
+    pub(super) fn of(sorted: &[Vec<f32>]) -> Self {
+        let (origin, ranges): (Vec<f32>, Vec<f32>) = sorted
+            .iter()
+            .map(|values| {
+                let last = values.len() - 1;
+                let tail = ((TAIL * last as f32).ceil() as usize).min(last / 8);
+                let (low, high) = (values[tail] / 2.0, values[last - tail] / 2.0);
+                (low + high, (2.0 * (high - low)).min(f32::MAX))
+            })
+            .unzip();
+        let widest =
+            |below: f32| ranges.iter().copied().filter(|&r| r <= below).fold(0.0, f32::max);
+        let factor = ranges.iter().map(|&range| {
+            // A marker that is constant but for a few events has no range of its own.
+            let units = [widest(SAME_UNIT * range), widest(f32::MAX)];
+            units.into_iter().find(|unit| unit.is_normal()).unwrap_or(1.0).recip()
+        });
+        Self { origin, factor: factor.collect() }
+    }
+
+    #[inline(always)]
+    pub(super) fn value(value: f32, origin: f32, factor: f32) -> f32 {
+        ((value - origin) * factor).clamp(-LIMIT, LIMIT)
+    }
+
+    pub(super) fn undo(&self, marker: usize, value: f32) -> f32 {
+        value / self.factor[marker] + self.origin[marker]
+    }
+
+    #[inline(always)]
+    pub(super) fn apply(&self, events: Matrix, out: &mut [f32]) {
+        for (row, out) in events.rows().zip(out.chunks_exact_mut(events.columns())) {
+            let settings = self.origin.iter().zip(&self.factor);
+            for ((out, &value), (&origin, &factor)) in out.iter_mut().zip(row).zip(settings) {
+                *out = Self::value(value, origin, factor);
+            }
+        }
+    }
+}
