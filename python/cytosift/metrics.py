@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from cytosift.errors import DataError
 
-_RESAMPLES = 2_000
+# 2,000 resamples, a few at a time to keep memory small.
+_BATCHES, _BATCH = 20, 100
 
 
 class Agreement(NamedTuple):
@@ -62,7 +63,8 @@ def bootstrap_interval(
     if len(scores) < 2:
         return np.nan, np.nan
     rng = np.random.default_rng(random_state)
-    means = [scores[rng.integers(len(scores), size=len(scores))].mean() for _ in range(_RESAMPLES)]
+    draws = (rng.integers(len(scores), size=(_BATCH, len(scores))) for _ in range(_BATCHES))
+    means = [scores[draw].mean(axis=1) for draw in draws]
     low, high = np.quantile(means, [(1 - level) / 2, (1 + level) / 2])
     return float(low), float(high)
 
