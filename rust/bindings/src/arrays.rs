@@ -9,6 +9,8 @@ use crate::doorway::exception;
 
 /// A C-ordered `float32` argument of shape (rows, columns).
 pub type Table<'py> = PyReadonlyArray2<'py, f32>;
+/// A `float32` result of one dimension.
+pub type Vector<'py> = Bound<'py, PyArray1<f32>>;
 
 pub fn matrix<'a>(table: &'a Table<'_>) -> PyResult<Matrix<'a>> {
     // `as_slice` alone would accept Fortran order and scramble it.

@@ -4,7 +4,9 @@ mod arrays;
 mod clustering;
 mod doorway;
 mod paper;
+mod outline;
 mod prepare;
+mod resemblance;
 
 use pyo3::prelude::*;
 
@@ -13,8 +15,10 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<doorway::Job>()?;
     paper::register(module)?;
+    outline::register(module)?;
     prepare::register(module)?;
     clustering::register(module)?;
+    resemblance::register(module)?;
     // Without this, `_core.pyi` would have to list every name twice.
     module.delattr("__all__")
 }

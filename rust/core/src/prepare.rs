@@ -1,13 +1,13 @@
 //! Instrument values to features in one pass: choose columns, compensate, transform, check.
 
-use fearless_simd::{dispatch, f32x16, i32x16, prelude::*};
+use fearless_simd::{dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
-use crate::simd::{LANES, Lanes};
+use crate::simd::{LANES, Lanes, ln};
 
 /// No measurement is this large, and squared distances between smaller values stay finite.
 pub const LARGEST: f32 = 1e15;
@@ -132,12 +132,5 @@ fn mix<S: Simd>(simd: S, plan: &Plan, event: &[f32], out: &mut [f32]) {
 /// ln(|x| + sqrt(x² + 1)) with the sign of x, to about one part in a million of max(1, result).
 #[inline(always)]
 fn arcsinh<S: Simd>(x: f32x16<S>) -> f32x16<S> {
-    // The argument is 2^exponent * m with m within a factor sqrt(2) of 1, where ln m = 2 atanh s.
-    let bits: i32x16<S> = (x.abs() + x.mul_add(x, 1.0).sqrt()).bitcast();
-    let exponent = (bits - std::f32::consts::FRAC_1_SQRT_2.to_bits().cast_signed()) >> 23;
-    let m: f32x16<S> = (bits - (exponent << 23)).bitcast();
-    let s = (m - 1.0) / (m + 1.0);
-    let square = s * s;
-    let series = square.mul_add(2.0 / 7.0, 0.4).mul_add(square, 2.0 / 3.0).mul_add(square, 2.0);
-    exponent.to_float::<f32x16<S>>().mul_add(std::f32::consts::LN_2, series * s).copysign(x)
+    ln(x.abs() + x.mul_add(x, 1.0).sqrt()).copysign(x)
 }

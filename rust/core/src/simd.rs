@@ -3,7 +3,7 @@
 //! Kernels work on sixteen lanes whatever the CPU, so sums are taken in the same order everywhere.
 //! `fearless_simd` maps the sixteen onto one, two or four registers at run time.
 
-use fearless_simd::{f32x16, prelude::*, u32x16};
+use fearless_simd::{f32x16, i32x16, prelude::*, u32x16};
 
 pub const LANES: usize = 16;
 
@@ -153,6 +153,19 @@ pub fn exp2_each<S: Simd, const N: usize>(x: [f32x16<S>; N]) -> [f32x16<S>; N] {
         powers[k] = (powers[k].bitcast::<u32x16<S>>() + exponent).bitcast();
     }
     powers
+}
+
+/// The natural logarithm of positive, normal x, to about one part in a million of max(1, result).
+#[inline(always)]
+pub fn ln<S: Simd>(x: f32x16<S>) -> f32x16<S> {
+    // x is 2^exponent * m with m within a factor sqrt(2) of 1, where ln m = 2 atanh s.
+    let bits: i32x16<S> = x.bitcast();
+    let exponent = (bits - std::f32::consts::FRAC_1_SQRT_2.to_bits().cast_signed()) >> 23;
+    let m: f32x16<S> = (bits - (exponent << 23)).bitcast();
+    let s = (m - 1.0) / (m + 1.0);
+    let square = s * s;
+    let series = square.mul_add(2.0 / 7.0, 0.4).mul_add(square, 2.0 / 3.0).mul_add(square, 2.0);
+    exponent.to_float::<f32x16<S>>().mul_add(std::f32::consts::LN_2, series * s)
 }
 
 #[cfg(test)]

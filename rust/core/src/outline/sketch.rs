@@ -1,0 +1,80 @@
+//! An outline while it is being learned: its edges, each sample's cuts, and what is expected of both.
+
+use crate::matrix::Matrix;
+
+use super::edge::Edge;
+
+/// The mean and standard deviation expected of ln sharpness.
+pub const LOG_SHARPNESS: (f32, f32) = (2.3, 0.5);
+/// The standard deviation expected of an edge's second weight.
+pub const TILT: f32 = 0.5;
+/// The log-likelihood that an edge must gain to be worth having.
+pub const EDGE_PRICE: f32 = 4.0;
+
+#[derive(Clone, Debug)]
+pub struct Side {
+    pub edge: Edge,
+    pub cuts: Vec<f32>,
+    /// The curvature of the log-likelihood in each cut.
+    pub information: Vec<f32>,
+    /// A sample's cut is expected at `centre` + `follows` * its shift, give or take `spread`.
+    pub centre: f32,
+    pub follows: f32,
+    pub spread: f32,
+}
+
+impl Side {
+    pub fn new(edge: Edge, centre: f32, follows: f32, shifts: Matrix) -> Self {
+        let cuts = shifts.rows().map(|shift| centre + follows * edge.along(shift)).collect();
+        Self { edge, cuts, information: vec![0.0; shifts.len()], centre, follows, spread: 0.1 }
+    }
+
+    pub fn expected_cut(&self, shift: &[f32]) -> f32 {
+        self.centre + self.follows * self.edge.along(shift)
+    }
+
+    fn scatter_penalty(&self, shifts: Matrix) -> f32 {
+        let misses = self.cuts.iter().zip(shifts.rows()).map(|(c, s)| c - self.expected_cut(s));
+        misses.map(|miss| 0.5 * (miss / self.spread).powi(2)).sum()
+    }
+
+    /// The negative log-prior of this side's parameters.
+    pub fn penalty(&self, shifts: Matrix) -> f32 {
+        let sharpness = (self.edge.sharpness.ln() - LOG_SHARPNESS.0) / LOG_SHARPNESS.1;
+        let tilt = self.edge.weights[1] / TILT;
+        self.scatter_penalty(shifts) + 0.5 * (sharpness * sharpness + tilt * tilt)
+    }
+
+    /// What the side must gain to stay: a flat price, and Occam's charge for its free cuts.
+    pub fn price(&self, shifts: Matrix) -> f32 {
+        let freedom = |information: &f32| 0.5 * (self.spread.powi(2) * information).ln_1p();
+        let flat = if self.edge.is_tilted() { 1.6 * EDGE_PRICE } else { EDGE_PRICE };
+        flat + self.scatter_penalty(shifts) + self.information.iter().map(freedom).sum::<f32>()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Sketch {
+    pub sides: Vec<Side>,
+}
+
+impl Sketch {
+    #[inline(always)]
+    pub fn lines(&self, sample: usize) -> impl Iterator<Item = (&Edge, f32)> {
+        self.sides.iter().map(move |side| (&side.edge, side.cuts[sample]))
+    }
+
+    /// Whether side `index` is a clause by itself.
+    pub fn stands_alone(&self, index: usize) -> bool {
+        !self.sides[index..].iter().take(2).any(|side| side.edge.or_previous)
+    }
+
+    pub fn without(&self, index: usize) -> Self {
+        let mut sides = self.sides.clone();
+        sides.remove(index);
+        if let Some(next) = sides.get_mut(index) {
+            next.edge.or_previous = false;
+        }
+        Self { sides }
+    }
+}
