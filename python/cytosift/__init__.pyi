@@ -4,6 +4,8 @@ from .cohort.cohort import Cohort as Cohort
 from .cohort.cohort import read as read
 from .errors import CytosiftError as CytosiftError
 from .errors import CytosiftWarning as CytosiftWarning
+from .gating.ensemble import GateEnsemble as GateEnsemble
+from .gating.result import GatingResult as GatingResult
 from .io.anndata import to_obs as to_obs
 from .io.clr import write_clr as write_clr
 from .io.fcs_writer import write_fcs as write_fcs

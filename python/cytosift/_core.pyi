@@ -58,3 +58,43 @@ def optics_ordering(
 ) -> dict[str, NDArray[Any]]: ...
 def nearest_within(job: Job, points: Floats, queries: Floats, radius: float) -> Indices: ...
 def representatives(job: Job, events: Floats, size: int, seed: int) -> tuple[Indices, Floats]: ...
+
+PROFILE_BINS: int
+PROFILE_STEP: float
+
+_Edge: TypeAlias = tuple[Sequence[int], Sequence[float], float, bool]
+_Mixture: TypeAlias = tuple[Floats, Floats, Floats]
+
+def learn_outline(
+    job: Job,
+    events: Floats,
+    members: Mask,
+    weights: Floats,
+    sizes: Sequence[int],
+    shifts: Floats,
+    seed: int,
+) -> list[tuple[_Edge, list[float], list[float], list[float]]]: ...
+def outline_scores(
+    job: Job,
+    events: Floats,
+    outline: Sequence[_Edge],
+    cuts: Sequence[float],
+    reaches: Sequence[float],
+) -> tuple[Indices, Floats]: ...
+def outline_profiles(
+    job: Job,
+    events: Floats,
+    weights: Floats,
+    outline: Sequence[_Edge],
+    cuts: Sequence[float],
+    middles: Sequence[float],
+) -> Floats: ...
+def nearest_landmarks(job: Job, events: Floats, landmarks: Floats) -> NDArray[np.uint32]: ...
+def refit_mixture(job: Job, start: _Mixture, events: Floats, steps: int) -> _Mixture: ...
+def mixture_drift(
+    job: Job, reference: _Mixture, events: Floats
+) -> tuple[Floats, Floats, Floats]: ...
+def laplacian_gram(job: Job, points: Floats) -> Floats: ...
+def laplacian_decisions(
+    job: Job, events: Floats, support: Floats, coefficients: Floats
+) -> Floats: ...

@@ -1,18 +1,25 @@
 """What `GateEnsemble` gives to a gating method, and what it expects back."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
 
 from cytosift.arrays import Doubles, Floats, Indices, Mask
 from cytosift.cohort.cohort import Entry
 from cytosift.cohort.mapping import map_samples
+from cytosift.gating.intervals import Calibration
 from cytosift.prepare.preparation import Preparation
+from cytosift.sample import Sample
+from cytosift.similarity.landmarks import probe_rows
 
 T = TypeVar("T")
 Memo = dict[Hashable, Any]
 """Per-sample work that the folds of a cross-validation share."""
+
+BLOCK_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,9 @@ class Training:
     ----------
     probes
         A few thousand prepared events of each sample, drawn without regard to its gates.
+    probe_gates, members
+        Per sample and population: which of its probe's events are in the gate, and up to a few
+        hundred of all the gate's events.
     sizes
         Events per sample.
     counts
@@ -35,11 +45,24 @@ class Training:
     preparation: Preparation
     populations: tuple[str, ...]
     probes: Sequence[Floats]
+    probe_gates: Sequence[Sequence[Mask]]
+    members: Sequence[Sequence[Floats]]
     sizes: Indices
     counts: Indices
     groups: Indices | None
     seed: int
     memo: Memo | None = None
+
+    def only(self, populations: Container[str]) -> "Training":
+        """The same, without the other populations."""
+        kept = [p for p, name in enumerate(self.populations) if name in populations]
+        return replace(
+            self,
+            populations=tuple(self.populations[p] for p in kept),
+            probe_gates=[[gates[p] for p in kept] for gates in self.probe_gates],
+            members=[[members[p] for p in kept] for members in self.members],
+            counts=self.counts[:, kept],
+        )
 
     def each(
         self,
@@ -58,6 +81,36 @@ class Training:
         setting = (key, self.preparation, self.populations, self.seed)
         return iter(map_remembered(task, self.entries, stage, self.memo, setting))
 
+    def each_with(
+        self, work: Callable[[Any, Floats, list[Mask | None]], T], extras: Iterable[Any], stage: str
+    ) -> Iterator[T]:
+        """`work(extra, events, gates)` for every sample in order, each with its own `extra`."""
+        task = partial(_on_prepared_with, work, self.preparation, self.populations)
+        return map_samples(task, zip(self.entries, extras, strict=True), stage)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A new sample's features, computed only as they are asked for."""
+
+    sample: Sample
+    preparation: Preparation
+    seed: int
+
+    @cached_property
+    def probe(self) -> Floats:
+        """Up to 10,000 events in random order."""
+        return self.preparation.apply(self.sample, probe_rows(len(self.sample.events), self.seed))
+
+    def whole(self) -> Floats:
+        return self.preparation.apply(self.sample)
+
+    def blocks(self) -> Iterator[tuple[int, Floats]]:
+        """Every event, a few megabytes at a time, with the row at which each block starts."""
+        step = max(1, BLOCK_VALUES // len(self.preparation.markers))
+        for start in range(0, len(self.sample.events), step):
+            yield start, self.preparation.apply(self.sample, slice(start, start + step))
+
 
 @dataclass(frozen=True)
 class Calls:
@@ -67,6 +120,13 @@ class Calls:
     scores: Floats
     disagreement: float = 0.0
     """The share of the called events on which the ensemble's members are split."""
+    calibration: Calibration | None = None
+
+    def within(self, parent: "Calls") -> "Calls":
+        """These calls, with no event scoring higher than it does for the `parent`."""
+        ceiling = np.zeros(max(rows.max(initial=0) for rows in (self.rows, parent.rows)) + 1, "f")
+        ceiling[parent.rows] = parent.scores
+        return replace(self, scores=np.minimum(self.scores, ceiling[self.rows]))
 
 
 @dataclass(frozen=True)
@@ -84,7 +144,7 @@ class Method(Protocol):
     @classmethod
     def fit(cls, training: Training) -> Self: ...
 
-    def judge(self, events: Floats, eligible: Mask | None, memo: Memo) -> Verdict:
+    def judge(self, events: Prepared, eligible: Mask | None, memo: Memo) -> Verdict:
         """Call every population, with neighbours among the `eligible` training samples.
 
         `eligible` is None unless `match` is set. `memo` is this sample's own, and lasts across
@@ -122,3 +182,13 @@ def _on_prepared(
     header = sample.header
     gates = [sample.gate(name) if header.gated(name) else None for name in populations]
     return work(preparation.apply(sample), gates)
+
+
+def _on_prepared_with(
+    work: Callable[[Any, Floats, list[Mask | None]], T],
+    preparation: Preparation,
+    populations: Sequence[str],
+    item: tuple[Entry, Any],
+) -> T:
+    entry, extra = item
+    return _on_prepared(partial(work, extra), preparation, populations, entry)

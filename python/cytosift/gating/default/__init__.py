@@ -1,0 +1,1 @@
+"""The default method: recover the outline that was drawn, and place it in each new sample."""

@@ -1,0 +1,107 @@
+"""The straight edges that bound a population, and the chance that an event lies within them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytosift import _core
+from cytosift.arrays import Doubles, Floats, Indices, Mask
+from cytosift.gating.default.pool import Pool
+from cytosift.jobs import job
+
+# A logistic curve of sharpness 1.7 / s is close to a normal one of standard deviation s.
+LOGISTIC_WIDTH = 1.7
+# The prefilter passes events up to this far outside an edge, or further if the edge is soft.
+LEAST_REACH = 1.0
+REACH_LOGITS = 7.0
+PROFILE_SHARPNESS = 4.0
+FARTHEST = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """Where each training sample has each edge, as (samples, edges).
+
+    `fitted` cuts are drawn towards each other; `measured` ones rest on their own sample alone.
+    """
+
+    fitted: Doubles
+    measured: Doubles
+    precisions: Doubles
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A row per edge. An event passes an edge where `weights` · its two `markers` exceeds the cut.
+
+    Weights take prepared values to standard deviations of the edge's first marker. An event must
+    pass every edge, except that of an `or_previous` edge and the one before it, either will do.
+    """
+
+    markers: Indices
+    weights: Doubles
+    sharpness: Doubles
+    or_previous: Mask
+
+    @classmethod
+    def learn(
+        cls, pools: Sequence[Pool], gain: Floats, shifts: Floats, seed: int
+    ) -> tuple["Outline", Cuts]:
+        """From a pool per sample, the markers' `gain`, and the samples' standardised `shifts`."""
+        pool = Pool.join(pools)
+        origin = np.median(pool.events[pool.members], axis=0)
+        standard = ((pool.events - origin) * gain).clip(-FARTHEST, FARTHEST)
+        sizes = [len(part.events) for part in pools]
+        learned = _core.learn_outline(
+            job(), standard, pool.members, pool.weights, sizes, shifts - shifts.mean(0), seed
+        )
+        edges = [side[0] for side in learned]
+        markers = np.array([edge[0] for edge in edges], np.int64).reshape(-1, 2)
+        outline = cls(
+            markers,
+            np.reshape([edge[1] for edge in edges], (-1, 2)) * gain[markers],
+            np.array([edge[2] for edge in edges], np.float64),
+            np.array([edge[3] for edge in edges], bool),
+        )
+        fitted, measured, precisions = np.reshape(
+            [s[1:] for s in learned], (-1, 3, len(pools))
+        ).T.swapaxes(0, 1)
+        offset = outline.along(origin)
+        return outline, Cuts(fitted + offset, measured + offset, precisions)
+
+    def __len__(self) -> int:
+        return len(self.markers)
+
+    def along(self, values: NDArray[np.floating[Any]]) -> Doubles:
+        """The position along each edge of values whose last axis is the markers."""
+        first, second = self.markers.T
+        return values[..., first] * self.weights[:, 0] + values[..., second] * self.weights[:, 1]
+
+    def scores(
+        self,
+        events: Floats,
+        cuts: Doubles,
+        doubt: Doubles | float = 0.0,
+        reach: float = LEAST_REACH,
+    ) -> tuple[Indices, Floats]:
+        """The rows near enough to matter, and their chances, if cuts have variance `doubt`."""
+        sharpness = 1 / np.sqrt(doubt / LOGISTIC_WIDTH**2 + self.sharpness**-2)
+        reaches = np.maximum(REACH_LOGITS / sharpness, reach)
+        return _core.outline_scores(
+            job(), events, self._edges(sharpness), cuts.tolist(), reaches.tolist()
+        )
+
+    def profiles(self, events: Floats, weights: Floats, cuts: Doubles, middles: Doubles) -> Floats:
+        """Per edge, a histogram around its middle of the events that loosely pass the others."""
+        edges = self._edges(np.full(len(self), PROFILE_SHARPNESS))
+        loose = cuts - 1 / PROFILE_SHARPNESS
+        return _core.outline_profiles(
+            job(), events, weights, edges, loose.tolist(), middles.tolist()
+        )
+
+    def _edges(self, sharpness: Doubles) -> list[tuple[list[int], list[float], float, bool]]:
+        columns = self.markers, self.weights, sharpness, self.or_previous
+        return list(zip(*(column.tolist() for column in columns), strict=True))

@@ -1,0 +1,153 @@
+"""All that is learned of one population, and its scores in a new sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cytosift.arrays import Doubles, Floats, Indices, Mask
+from cytosift.gating.default.clearance import Clearance
+from cytosift.gating.default.frame import Atlas, Position
+from cytosift.gating.default.outline import Cuts, Outline
+from cytosift.gating.default.placement import Placement
+from cytosift.gating.default.pool import Pool
+from cytosift.gating.default.svm import SvmEnsemble
+from cytosift.gating.intervals import Calibration, Rehearsal
+from cytosift.similarity.landmarks import PROBE_EVENTS
+
+# An outline whose squared error is below this share of the gate's events leaves SVMs nothing to do.
+EXPLAINED = 0.04
+# Events with less chance than this are not worth a kernel sum.
+HOPELESS = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """A pool from each of the training `samples`, which held `sizes` events."""
+
+    pools: Sequence[Pool]
+    samples: Indices
+    sizes: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """An outline's cuts in one sample, their variances, and that sample's shift."""
+
+    cuts: Doubles
+    doubt: Doubles
+    shift: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """`purity` is the share of the events within the outline that belong to the population."""
+
+    outline: Outline
+    placement: Placement
+    clearance: Clearance
+    purity: float
+    svms: SvmEnsemble | None = None
+    calibration: Calibration | None = None
+
+    @classmethod
+    def fit(cls, atlas: Atlas, groups: Indices | None, seed: int, lesson: Lesson) -> "Population":
+        shifts = atlas.known.shift[lesson.samples]
+        outline, cuts = Outline.learn(lesson.pools, atlas.frame.landmarks.gain, shifts, seed)
+        placement = Placement.fit(atlas, outline, cuts, lesson.samples, groups)
+        profiles = _training_profiles(outline, cuts, placement.middles, lesson)
+        clearance = Clearance.fit(profiles, cuts.fitted - placement.middles)
+        population = cls(outline, placement, clearance, 1.0)
+
+        exact = [Placed(c, np.zeros_like(c), s) for c, s in zip(cuts.fitted, shifts, strict=True)]
+        population = population._corrected(atlas, lesson.pools, exact, seed)
+
+        means, doubts = placement.rehearse()
+        offsets, doubts = clearance.refine(profiles, means - placement.middles, doubts)
+        unseen = map(Placed, placement.middles + offsets, doubts, shifts)
+        # A lone sample has no others to be predicted from.
+        trials = zip(lesson.pools, lesson.sizes, unseen if len(exact) > 1 else exact, strict=True)
+        rehearsals = [population._rehearse(atlas, *trial) for trial in trials]
+        return replace(population, calibration=Calibration.of(rehearsals))
+
+    def place(
+        self,
+        atlas: Atlas,
+        probe: Floats,
+        position: Position,
+        distances: Doubles,
+        eligible: Mask | None,
+    ) -> Placed:
+        middles = self.placement.middles
+        cuts, doubt = self.placement.predict(atlas, self.outline, position, distances, eligible)
+        profiles = self.outline.profiles(probe, np.ones(len(probe), np.float32), cuts, middles)
+        offsets, doubt = self.clearance.refine(profiles, cuts - middles, doubt)
+        return Placed(middles + offsets, doubt, position.shift)
+
+    def scores(self, atlas: Atlas, events: Floats, placed: Placed) -> tuple[Indices, Floats]:
+        """The rows that pass the prefilter, and their chances of being in the population."""
+        rows, chances = self.outline.scores(events, placed.cuts, placed.doubt)
+        hopeful = chances > HOPELESS
+        chances *= np.float32(self.purity)
+        if self.svms:
+            features = self._features(atlas, events[rows[hopeful]], placed)
+            chances[hopeful] = self.svms.revise(features, chances[hopeful])
+        return rows, chances
+
+    def _corrected(
+        self, atlas: Atlas, pools: Sequence[Pool], exact: Sequence[Placed], seed: int
+    ) -> "Population":
+        """With its purity, and with SVMs if the outline alone does not explain the training gates."""
+        parts, scores = [], []
+        for pool, placed in zip(pools, exact, strict=True):
+            # As in a new sample, SVMs see only what the outline might hold.
+            rows, loose = self.outline.scores(pool.events, placed.cuts, 0.1**2)
+            rows = rows[loose > HOPELESS]
+            features = self._features(atlas, pool.events[rows], placed)
+            parts.append(Pool(features, pool.members[rows], pool.weights[rows]))
+            scores.append(self.outline.scores(pool.events[rows], placed.cuts, reach=np.inf)[1])
+        near, chances = Pool.join(parts), np.concatenate(scores)
+        weighted = near.weights * chances
+        purity = min(
+            1.0, float((weighted[near.members].sum() + 1) / ((weighted * chances).sum() + 1))
+        )
+        chances *= np.float32(purity)
+        error = (near.weights * (chances - near.members) ** 2).sum()
+        if error < EXPLAINED * near.members.sum():
+            return replace(self, purity=purity)
+        svms = SvmEnsemble.fit(near.events, near.members, near.weights, chances, seed)
+        return replace(self, purity=purity, svms=svms)
+
+    def _features(self, atlas: Atlas, events: Floats, placed: Placed) -> Floats:
+        """The distance to each edge where that is small, and every marker less the sample's shift."""
+        margins = (self.outline.along(events) - placed.cuts).clip(-1, 1)
+        standard = atlas.frame.landmarks.standardised(events) - placed.shift
+        return np.ascontiguousarray(np.hstack([2 * margins, standard]), np.float32)
+
+    def _rehearse(self, atlas: Atlas, pool: Pool, size: int, placed: Placed) -> Rehearsal:
+        rows, chances = self.scores(atlas, pool.events, placed)
+        true = pool.members.sum() / pool.share
+        return Rehearsal.of(
+            chances, pool.members[rows], pool.weights[rows] / pool.share, true, size
+        )
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Population":
+        return cls(
+            Outline(**state["outline"]),
+            Placement(**state["placement"]),
+            Clearance(**state["clearance"]),
+            float(state["purity"]),
+            state["svms"] and SvmEnsemble(**state["svms"]),
+            Calibration(**state["calibration"]),
+        )
+
+
+def _training_profiles(outline: Outline, cuts: Cuts, middles: Doubles, lesson: Lesson) -> Floats:
+    """Weighted to as many events as a probe of the same sample would have."""
+    profiles = []
+    for pool, size, fitted in zip(lesson.pools, lesson.sizes, cuts.fitted, strict=True):
+        weights = pool.weights * np.float32(min(1, PROBE_EVENTS / size) / pool.share)
+        profiles.append(outline.profiles(pool.events, weights, fitted, middles))
+    return np.stack(profiles)

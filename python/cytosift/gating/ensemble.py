@@ -1,0 +1,236 @@
+"""The estimator that learns gates from some samples and finds those cells in others."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from cytosift.cohort.cohort import Cohort
+from cytosift.errors import CytosiftWarning, GateError, ModelError, SettingError
+from cytosift.gating import populations as choice
+from cytosift.gating.group import METHODS, Group, matched_value
+from cytosift.gating.method import Calls, Memo, Training
+from cytosift.gating.result import GatingResult
+from cytosift.gating.survey import survey
+from cytosift.header import Header
+from cytosift.io.model_file import write_model
+from cytosift.jobs import using
+from cytosift.names import listing
+from cytosift.prepare.preparation import Preparation
+from cytosift.prepare.scale import Scale
+from cytosift.sample import as_sample
+
+
+@dataclass(eq=False)
+class GateEnsemble:
+    """Learns manual gates from a cohort, and finds the same populations in new samples.
+
+    Parameters
+    ----------
+    populations
+        The gates to learn; by default all.
+    method
+        "default", or "paper" for the recipe of Qiu (2015), exactly.
+    markers
+        Those to use; by default all that a population's files share, but for time.
+    transform
+        "none", or an arcsinh cofactor. By default FCS files get a cofactor that suits their
+        instrument, and arrays and tables are taken as already prepared.
+    match
+        A metadata column, such as "lab". A sample's neighbours then share its value.
+    parent
+        A population that holds all the others; by default each has its workspace's parent.
+    n_jobs
+        Threads; by default every core. The results do not depend on it.
+    random_state
+        The seed of every random draw.
+
+    Attributes
+    ----------
+    populations_ : list of str
+        The populations that are counted. Their parents are learned too.
+    parents_ : dict
+        The parent of each population that has one.
+    markers_ : dict
+        The markers that each population uses.
+    """
+
+    populations: Sequence[str] | None = None
+    _: KW_ONLY
+    method: str = "default"
+    markers: Sequence[str] | None = None
+    transform: str | float | None = None
+    match: str | None = None
+    parent: str | None = None
+    n_jobs: int | None = None
+    random_state: int = 0
+
+    def fit(self, cohort: Any, client: Any = None, memo: Memo | None = None) -> Self:
+        """Learn from gated samples, which are read twice and never held all at once.
+
+        Parameters
+        ----------
+        cohort
+            A `Cohort`, a list of Samples, or the path of a sheet, folder or workspace.
+        client
+            A Dask client, to spread the work over its workers.
+        memo
+            A dict in which fits on overlapping cohorts share their per-sample work.
+        """
+        self._check_settings()
+        cohort = Cohort.of(cohort)
+        with using(self.n_jobs, client):
+            headers = cohort.headers()
+            wanted, parents = self._choose(headers)
+            learned = list(dict.fromkeys([*wanted, *parents.values()]))
+            trainings = [
+                self._survey(cohort, headers, names, memo)
+                for names in choice.by_markers(learned, headers, self.markers)
+            ]
+            held = self._held(trainings)
+            matched = {h.name: matched_value(h, self.match) for h in headers if self.match}
+            groups = [
+                self._learn(t.only(held), matched) for t in trainings if held & {*t.populations}
+            ]
+        self.populations_ = [name for name in wanted if name in held]
+        self.parents_ = {name: parent for name, parent in parents.items() if {name, parent} <= held}
+        self.groups_ = groups
+        return self
+
+    def predict(self, sample: Any, memo: Memo | None = None) -> GatingResult:
+        """Find every population in one Sample, array, DataFrame or AnnData.
+
+        `memo` is a dict in which several models share their work on this one sample.
+        """
+        groups = self._fitted()
+        sample = as_sample(sample)
+        calls: dict[str, Calls] = {}
+        reviews, nearest = {}, {}
+        with using(self.n_jobs):
+            for group in groups:
+                verdict, concerns = group.judge(
+                    sample, self.match, self.random_state, {} if memo is None else memo
+                )
+                calls.update(zip(group.populations, verdict.calls, strict=True))
+                reviews.update(dict.fromkeys(group.populations, concerns))
+                names = (group.samples[i] for i in verdict.neighbors)
+                nearest = nearest or dict(zip(names, verdict.divergences.tolist(), strict=True))
+        for name in sorted(self.parents_, key=lambda n: len(choice.lineage(n, self.parents_))):
+            calls[name] = calls[name].within(calls[self.parents_[name]])
+        ordered = {name: calls[name] for name in [*self.populations_, *calls]}
+        return GatingResult(
+            sample.name,
+            len(sample.events),
+            sample.metadata,
+            self.populations_,
+            self.parents_,
+            ordered,
+            reviews,
+            nearest,
+        )
+
+    @property
+    def markers_(self) -> dict[str, tuple[str, ...]]:
+        return {name: g.preparation.markers for g in self._fitted() for name in g.populations}
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write the fitted model for `cytosift.load`. Only `overwrite` replaces another model."""
+        write_model(path, "gating", self.state(), overwrite)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings, as scikit-learn's `clone` asks for them."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def state(self) -> dict[str, Any]:
+        """What a model file holds."""
+        groups = [group.state() for group in self._fitted()]
+        settings = self.get_params() | {
+            "populations": self.populations and self.populations_,
+            "markers": self.markers if self.markers is None else _names(self.markers),
+            "n_jobs": None,
+        }
+        learned = {"populations": self.populations_, "parents": self.parents_, "groups": groups}
+        return {"settings": settings, **learned}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model = cls(**state["settings"])
+        model.populations_, model.parents_ = list(state["populations"]), dict(state["parents"])
+        model.groups_ = [Group.from_state(group, model.method) for group in state["groups"]]
+        return model
+
+    def _fitted(self) -> list[Group]:
+        if not hasattr(self, "groups_"):
+            raise ModelError("This GateEnsemble has learned nothing yet. Call fit first.")
+        return self.groups_
+
+    def _check_settings(self) -> None:
+        if self.method not in METHODS:
+            raise SettingError(f"method is {self.method!r}; choose among {listing(METHODS)}.")
+        if not isinstance(self.random_state, Integral) or not 0 <= self.random_state < 2**32:
+            raise SettingError(
+                f"random_state is {self.random_state!r}; give a whole number from 0 to 2**32 - 1."
+            )
+
+    def _choose(self, headers: Sequence[Header]) -> tuple[list[str], dict[str, str]]:
+        """The populations to count, and their parents."""
+        known = choice.known_populations(headers)
+        asked = known if self.populations is None else _names(self.populations)
+        wanted = list(dict.fromkeys(choice.resolve(name, known) for name in asked))
+        if not wanted:
+            raise SettingError(f"populations is empty. Choose among: {listing(known, 100)}.")
+        if self.parent is not None:
+            parent = choice.resolve(self.parent, known)
+            return wanted, {name: parent for name in wanted if name != parent}
+        # The published method finds at most 20,000 events a member, too few for most parents.
+        return wanted, {} if self.method == "paper" else choice.usual_parents(wanted, headers)
+
+    def _survey(
+        self, cohort: Cohort, headers: Sequence[Header], names: tuple[str, ...], memo: Memo | None
+    ) -> Training:
+        rows = [i for i, header in enumerate(headers) if any(map(header.gated, names))]
+        gated = [headers[i] for i in rows]
+        required = choice.drawn_on(names, gated)
+        paper = self.method == "paper"
+        preparation = Preparation.plan(gated, self.markers, self.transform, required, paper)
+        groups = None
+        if self.match is not None:
+            groups = np.unique([matched_value(h, self.match) for h in gated], return_inverse=True)[
+                1
+            ]
+        entries = [cohort.entries[i] for i in rows]
+        return survey(entries, preparation, names, groups, int(self.random_state), memo)
+
+    def _held(self, trainings: Sequence[Training]) -> set[str]:
+        """The populations that have events to learn from."""
+        totals = {
+            name: counts.max()
+            for training in trainings
+            for name, counts in zip(training.populations, training.counts.T, strict=True)
+        }
+        empty = [name for name, most in totals.items() if most == 0]
+        if empty:
+            cause = f"No training sample has an event in {listing(map(repr, empty))}."
+            if self.populations is not None or len(empty) == len(totals):
+                raise GateError(f"{cause} Add a sample that has, or choose other populations.")
+            warnings.warn(f"{cause} It is left out.", CytosiftWarning, stacklevel=3)
+        return set(totals) - set(empty)
+
+    def _learn(self, training: Training, matched: dict[str, str]) -> Group:
+        samples = tuple(entry.name for entry in training.entries)
+        return Group(
+            training.populations,
+            samples,
+            tuple(matched[name] for name in samples if matched),
+            training.preparation,
+            Scale.of(training.probes),
+            METHODS[self.method].fit(training),
+        )
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]

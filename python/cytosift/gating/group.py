@@ -1,0 +1,72 @@
+"""Populations that use the same markers, and so share a preparation and a fitted method."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cytosift.arrays import Mask
+from cytosift.errors import SettingError
+from cytosift.gating.default.method import DefaultMethod
+from cytosift.gating.method import Memo, Method, Prepared, Verdict
+from cytosift.gating.paper import PaperMethod
+from cytosift.header import Header
+from cytosift.prepare.preparation import Preparation
+from cytosift.prepare.scale import Scale
+from cytosift.sample import Sample
+
+METHODS: dict[str, type[Method]] = {"default": DefaultMethod, "paper": PaperMethod}
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """`samples` names the training samples, and `matched` has their values of the match column."""
+
+    populations: tuple[str, ...]
+    samples: tuple[str, ...]
+    matched: tuple[str, ...]
+    preparation: Preparation
+    scale: Scale
+    method: Method
+
+    def judge(
+        self, sample: Sample, match: str | None, seed: int, memo: Memo
+    ) -> tuple[Verdict, list[str]]:
+        """The calls of every population, and reasons for a person to look at this sample."""
+        header, events = sample.header, Prepared(sample, self.preparation, seed)
+        concerns = self.scale.check(header, self.preparation.markers, events.probe)
+        concerns += self.preparation.concerns(header)
+        eligible: Mask | None = None
+        if match is not None:
+            eligible = np.array(self.matched) == matched_value(header, match)
+            if not eligible.any():
+                concerns.append(f"no training sample has {match} {header.metadata[match]}")
+                eligible = None
+        own = memo.setdefault((self.preparation, seed), {})
+        return self.method.judge(events, eligible, own), concerns
+
+    def state(self) -> dict[str, Any]:
+        parts = {"preparation": self.preparation, "scale": self.scale, "method": self.method}
+        return vars(self) | {name: part.state() for name, part in parts.items()}  # type: ignore[attr-defined]
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], method: str) -> "Group":
+        return cls(
+            tuple(state["populations"]),
+            tuple(state["samples"]),
+            tuple(state["matched"]),
+            Preparation.from_state(state["preparation"]),
+            Scale.from_state(state["scale"]),
+            METHODS[method].from_state(state["method"]),
+        )
+
+
+def matched_value(header: Header, column: str) -> str:
+    """A sample's value of a metadata column, without regard to letter case and outer spaces."""
+    value = str(header.metadata.get(column, "")).strip().casefold()
+    if not value:
+        raise SettingError(
+            f"{header.source} has no value for {column!r}, by which samples are matched. "
+            f"Give it one, in a sheet's column or in its metadata."
+        )
+    return value

@@ -1,0 +1,78 @@
+"""A sample as its shares of events at fixed landmarks, which makes Hellinger distance a product."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytosift import _core
+from cytosift.arrays import Floats, Indices
+from cytosift.jobs import job
+from cytosift.similarity.downsample import faithful_downsample
+
+PROBE_EVENTS = 10_000
+POOL_EVENTS = 20_000
+LANDMARKS = 1_000
+
+
+def probe_rows(n_events: int, seed: int, size: int = PROBE_EVENTS) -> Indices:
+    """Up to `size` distinct rows in random order, so that any first few are a fair draw too."""
+    return np.random.default_rng(seed).choice(n_events, min(size, n_events), replace=False)
+
+
+def pool_parts(probes: Sequence[Floats]) -> list[Floats]:
+    """Equal shares of the probes, about 20,000 events together."""
+    return [probe[: -(-POOL_EVENTS // len(probes))] for probe in probes]
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Points that cover a cohort's events, in units of each marker's standard deviation.
+
+    Attributes
+    ----------
+    low, high
+        Values beyond these are outliers, and are moved onto them.
+    """
+
+    low: Floats
+    high: Floats
+    mean: Floats
+    gain: Floats
+    points: Floats
+
+    @classmethod
+    def of(cls, probes: Sequence[Floats], seed: int) -> "Landmarks":
+        """From some events of each sample, in random order."""
+        pool = np.concatenate(pool_parts(probes))
+        ordered, outliers = np.sort(pool.T, axis=1), len(pool) // 1000
+        # A marker that is flat but for a few events is told by those very events.
+        flat = ordered[:, outliers] == ordered[:, -1 - outliers]
+        low = np.where(flat, ordered[:, 0], ordered[:, outliers])
+        high = np.where(flat, ordered[:, -1], ordered[:, -1 - outliers])
+        clipped = ordered.clip(low[:, None], high[:, None]).astype(np.float64)
+        mean, deviation = clipped.mean(1), np.where(high > low, clipped.std(1), 1.0)
+        # A sample from another batch may lie wholly beyond the pool, and must not be flattened.
+        margins = [(low - deviation), (high + deviation), mean, 1 / deviation.clip(1e-12)]
+        scaling = [values.astype(np.float32) for values in margins]
+        standard = cls(*scaling, pool[:0]).standardised(pool)  # type: ignore[call-arg]
+        chosen = faithful_downsample(standard, n=LANDMARKS, random_state=seed).indices
+        return cls(*scaling, standard[chosen])  # type: ignore[call-arg]
+
+    def standardised(self, events: Floats) -> Floats:
+        return (np.minimum(np.maximum(events, self.low), self.high) - self.mean) * self.gain
+
+    def nearest(self, standard: Floats) -> Indices:
+        """The landmark of each standardised event."""
+        return _core.nearest_landmarks(job(), standard, self.points).astype(np.int64)
+
+    def signature(self, standard: Floats) -> Floats:
+        """The root of the share of these standardised events at each landmark."""
+        counts = np.bincount(self.nearest(standard), minlength=len(self.points))
+        return np.sqrt(counts / len(standard)).astype(np.float32)
+
+
+def squared_hellinger(signatures: Floats, others: Floats) -> Floats:
+    """From 0 to 1, for each row of `signatures` against each row of `others`."""
+    overlap = signatures.astype(np.float64) @ others.T.astype(np.float64)
+    return np.clip(1 - overlap, 0, 1).astype(np.float32)
