@@ -1,10 +1,11 @@
 from collections.abc import Sequence
 from typing import Any, final
+from typing import TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cytosift.arrays import Doubles, Floats
+from cytosift.arrays import Doubles, Floats, Indices, Mask
 from cytosift.gating.paper import Member
 from cytosift.similarity.paper_divergence import Density, Summary
 from cytosift.arrays import Floats, Indices, Labels

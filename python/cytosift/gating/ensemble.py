@@ -187,7 +187,7 @@ class GateEnsemble:
             parent = choice.resolve(self.parent, known)
             return wanted, {name: parent for name in wanted if name != parent}
         # The published method finds at most 20,000 events a member, too few for most parents.
-        return wanted, {} if self.method == "paper" else choice.usual_parents(wanted, headers)
+        return wanted, {} if self.method == "paper" else choice.common_parents(wanted, headers)
 
     def _survey(
         self, cohort: Cohort, headers: Sequence[Header], names: tuple[str, ...], memo: Memo | None

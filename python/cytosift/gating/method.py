@@ -144,7 +144,7 @@ class Method(Protocol):
     @classmethod
     def fit(cls, training: Training) -> Self: ...
 
-    def judge(self, events: Prepared, eligible: Mask | None, memo: Memo) -> Verdict:
+    def judge(self, prepared: Prepared, eligible: Mask | None, memo: Memo) -> Verdict:
         """Call every population, with neighbours among the `eligible` training samples.
 
         `eligible` is None unless `match` is set. `memo` is this sample's own, and lasts across

@@ -1,12 +1,11 @@
 """Which populations to learn, within which parents, and on which markers."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from cytosift.errors import GateError
 from cytosift.header import Header
 from cytosift.names import listing
-from cytosift.prepare.markers import shared_markers
+from cytosift.prepare.markers import required_markers, shared_markers
 
 
 def known_populations(headers: Sequence[Header]) -> list[str]:
@@ -28,16 +27,14 @@ def resolve(name: str, known: Sequence[str]) -> str:
     raise GateError(f"No sample has a gate named {name!r}. Choose among: {listing(known, 100)}.")
 
 
-def usual_parents(populations: Iterable[str], headers: Sequence[Header]) -> dict[str, str]:
-    """The parent that each population has in most samples, where it has one."""
+def common_parents(populations: Iterable[str], headers: Sequence[Header]) -> dict[str, str]:
+    """Each population's nearest ancestor in every sample, where it has one."""
     parents: dict[str, str] = {}
     for name in populations:
-        votes = Counter(
-            header.parents.get(name) for header in headers if name in header.populations
-        )
-        parent = votes.most_common(1)[0][0]
-        if parent is not None and name not in lineage(parent, parents):
-            parents[name] = parent
+        lines = [lineage(name, h.parents)[1:] for h in headers if name in h.parents]
+        common = [older for line in lines[:1] for older in line if all(older in x for x in lines)]
+        if common and name not in lineage(common[0], parents):
+            parents[name] = common[0]
     return parents
 
 
@@ -48,7 +45,7 @@ def lineage(name: str, parents: Mapping[str, str]) -> list[str]:
 
 def drawn_on(populations: Iterable[str], headers: Sequence[Header]) -> list[str]:
     """The markers that these gates are known to be drawn on."""
-    drawn = (m for name in populations for h in headers for m in h.gate_markers.get(name, ()))
+    drawn = (marker for name in populations for marker in required_markers(headers, name))
     return list(dict.fromkeys(drawn))
 
 

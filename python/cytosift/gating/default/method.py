@@ -55,16 +55,16 @@ class DefaultMethod:
         learn = partial(Population.fit, atlas, training.groups, seed)
         return cls(atlas, list(map_samples(learn, lessons, "Learning gates")))
 
-    def judge(self, events: Prepared, eligible: Mask | None, memo: Memo) -> Verdict:
+    def judge(self, prepared: Prepared, eligible: Mask | None, memo: Memo) -> Verdict:
         atlas = self.atlas
-        position = atlas.frame.locate(events.probe)
+        position = atlas.frame.locate(prepared.probe)
         distances = atlas.distances(position)
         placed = [
-            (population, population.place(atlas, events.probe, position, distances, eligible))
+            (population, population.place(atlas, prepared.probe, position, distances, eligible))
             for population in self.populations
         ]
         found: list[list[tuple[Indices, Floats]]] = [[] for _ in placed]
-        for start, block in events.blocks():
+        for start, block in prepared.blocks():
             for (population, cuts), parts in zip(placed, found, strict=True):
                 rows, scores = population.scores(atlas, block, cuts)
                 parts.append((rows + start, scores))
