@@ -1,5 +1,6 @@
 """The clustering estimator."""
 
+import inspect
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -108,7 +109,7 @@ class Floptics(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments."""
-        return {name: vars(self)[name] for name in self._get_param_names()}
+        return {name: vars(self)[name] for name in _PARAMETERS}
 
     def fit(
         self, X: Any, y: Any = None, *, client: Any = None, keep_going: bool = False
@@ -246,3 +247,6 @@ class Floptics(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _require_fit(self) -> None:
         if not hasattr(self, "preparation_"):
             raise inputs.NotFitted("This Floptics is not fitted yet. Call fit first.")
+
+
+_PARAMETERS = sorted(inspect.signature(Floptics).parameters)

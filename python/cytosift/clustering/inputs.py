@@ -65,6 +65,8 @@ def has_names(x: Any) -> bool:
 def one_sample(x: Any) -> Sample:
     if has_names(x) or isinstance(x, str | os.PathLike):
         return as_sample(x)
+    if type(x) is np.ndarray and x.dtype.kind == "f" and x.ndim == 2 and x.size:
+        return Sample(x)
     if is_cohort(x):
         raise DataError("One sample is needed here, not several. Pass each in turn.")
     try:

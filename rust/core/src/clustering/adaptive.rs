@@ -35,7 +35,7 @@ pub struct Fit {
 pub fn fit(events: Events, wanted: Option<usize>, seed: u64, context: &Context) -> Result<Fit> {
     require(wanted != Some(0), "at least one cluster is needed")?;
     let (space, picks) = sample(events, SAMPLE, seed, context)?;
-    let points = space.points(events.values, &picks)?;
+    let points = space.points(events.values, &picks, context);
     let layout = lay_out(&points, wanted.unwrap_or(0), context)?;
     let landscape = Landscape::of(&layout, context)?;
     let merger =
@@ -65,7 +65,7 @@ fn lay_out(points: &Points, wanted: usize, context: &Context) -> Result<Layout> 
     let (smallest, fewest) = if size / 32 < wanted { (1, 1) } else { (8, 3) };
     let mut layout = Layout::new(points, boxes, smallest, context)?;
     layout.seed(points, boxes / 4, context)?;
-    layout.settle(points, fewest, context)?.settle(points, fewest, context)
+    layout.settle(points, fewest, context)
 }
 
 /// The events in each bin.

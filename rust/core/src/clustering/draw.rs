@@ -1,7 +1,6 @@
 //! Random samples that depend on the events' values alone, and so not on the order of the rows.
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
 use super::CHUNK;
 use super::sampling::Events;
@@ -63,48 +62,60 @@ pub(super) fn draw(
                     let hash = hash(values, seed ^ u64::from(weight.to_bits()));
                     let chance = chance * boost * weight;
                     if uniform(hash) < chance {
-                        found.add(Pick { row, hash, weight: weight / chance.min(1.0) }, 1);
+                        // A low hash got it drawn, so a fresh one gives its place in the order.
+                        let (hash, weight) = (mix(hash, 0), weight / chance.min(1.0));
+                        found.events.push((Pick { row, hash, weight }, 1));
                     }
                 }
-                context.check().map(|()| found)
+                context.check().map(|()| found.tidy(2 * size))
             })
-            .try_reduce(Found::default, |a, b| Ok(a.union(b)))?;
-        let distinct = found.0.len();
-        if 2 * distinct >= size || found.events() == events.values.len() || boost.is_infinite() {
+            .try_reduce(Found::default, |mut found, more| {
+                found.events.extend(more.events);
+                Ok(found.tidy(2 * size))
+            })?
+            .tidy(1);
+        let distinct = found.events.len();
+        if 2 * distinct >= size || found.copies() == events.values.len() || boost.is_infinite() {
             return Ok(found.picks(size));
         }
         boost *= size as f32 / (distinct as f32).max(0.5);
     }
 }
 
-/// The distinct events drawn, by hash, and how often each occurs.
+/// Drawn events and how often each occurs. The first `sorted` are distinct, and in order of hash.
 #[derive(Default)]
-struct Found(FxHashMap<u64, (Pick, usize)>);
+struct Found {
+    events: Vec<(Pick, usize)>,
+    sorted: usize,
+}
 
 impl Found {
-    fn add(&mut self, pick: Pick, copies: usize) {
-        self.0.entry(pick.hash).or_insert((pick, 0)).1 += copies;
+    /// Counts repeated events as one, once `pending` or more have come since the last time.
+    fn tidy(mut self, pending: usize) -> Self {
+        if self.events.len() >= self.sorted + pending {
+            self.events.sort_unstable_by_key(|(pick, _)| pick.hash);
+            self.events.dedup_by(|(pick, copies), (kept, total)| {
+                *total += if pick.hash == kept.hash { *copies } else { 0 };
+                pick.hash == kept.hash
+            });
+            self.sorted = self.events.len();
+        }
+        self
     }
 
-    fn union(self, other: Self) -> Self {
-        let (mut larger, smaller) =
-            if self.0.len() > other.0.len() { (self, other) } else { (other, self) };
-        smaller.0.into_values().for_each(|(pick, copies)| larger.add(pick, copies));
-        larger
-    }
-
-    fn events(&self) -> usize {
-        self.0.values().map(|(_, copies)| copies).sum()
+    fn copies(&self) -> usize {
+        self.events.iter().map(|(_, copies)| copies).sum()
     }
 
     /// Repeated events are thinned to fit `size`, keeping their weight and at least one copy.
     fn picks(self, size: usize) -> Vec<Pick> {
-        let share = (size as f64 / self.events() as f64).min(1.0);
-        let mut picks = Vec::with_capacity(self.0.len());
-        for (pick, copies) in self.0.into_values() {
-            let kept = (copies as f64 * share).ceil() as u64;
-            let weight = pick.weight * copies as f32 / kept as f32;
-            picks.extend((0..kept).map(|copy| Pick { hash: mix(pick.hash, copy), weight, ..pick }));
+        let share = (size as f64 / self.copies() as f64).min(1.0);
+        let mut picks = Vec::with_capacity(self.events.len());
+        for (pick, copies) in self.events {
+            let kept = 1 + ((copies - 1) as f64 * share) as usize;
+            let first = Pick { weight: pick.weight * copies as f32 / kept as f32, ..pick };
+            let next = |last: &Pick| Some(Pick { hash: mix(last.hash, 1), ..first });
+            picks.extend(std::iter::successors(Some(first), next).take(kept));
         }
         picks.sort_unstable_by_key(|pick| pick.hash);
         picks

@@ -124,11 +124,17 @@ impl Grid {
         events: Matrix,
         scale: &Scale,
         context: &Context,
-        found: impl FnMut(usize, Neighbor),
+        mut found: impl FnMut(usize, Neighbor),
     ) {
-        let mut points = vec![0.0; events.values().len()];
-        scale.apply(events, &mut points);
-        dispatch!(context.level, simd => locate(simd, self, &points, found));
+        // So few rows at a time stay in the fastest cache.
+        const ROWS: usize = 256;
+        let mut points = Vec::new();
+        for (piece, values) in events.values().chunks(ROWS * events.columns()).enumerate() {
+            values.clone_into(&mut points);
+            scale.apply(&mut points, context);
+            let found = |i, bin| found(piece * ROWS + i, bin);
+            dispatch!(context.level, simd => locate(simd, self, &points, found));
+        }
     }
 
     /// The bin of each point, and how far its centre is.

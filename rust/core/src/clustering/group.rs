@@ -4,6 +4,7 @@ use fearless_simd::{dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
 use crate::context::Context;
+use crate::matrix::Matrix;
 use crate::simd::{Blocks, Lanes};
 
 /// Weighted points, with the sums that give their mean and covariance.
@@ -17,9 +18,11 @@ pub(super) struct Group {
 }
 
 impl Group {
-    /// `points` must be padded with zeros.
-    pub fn new(points: Blocks, weights: Vec<f32>, columns: usize, context: &Context) -> Self {
-        let weights = Lanes::pack(weights, 0.0);
+    /// The given `rows` of weighted points.
+    pub fn new(points: Matrix, weights: &[f32], rows: &[usize], context: &Context) -> Self {
+        let columns = points.columns();
+        let points = Blocks::from_rows(rows.iter().map(|&row| points.row(row)), columns, 0.0);
+        let weights = Lanes::pack(rows.iter().map(|&row| weights[row]), 0.0);
         let (mass, sums, products) =
             dispatch!(context.level, simd => moments(simd, &points, &weights, columns));
         Self { points: points.len(), mass, sums, products, parts: vec![(points, weights)] }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
+
 use super::group::Group;
 use super::landscape::Landscape;
 use super::layout::Layout;
@@ -9,7 +11,6 @@ use super::points::{Points, Space};
 use super::valley::Valley;
 use crate::context::Context;
 use crate::error::Result;
-use crate::simd::Blocks;
 
 /// New borders change what the valley test sees, so it runs again.
 const ROUNDS: usize = 2;
@@ -90,21 +91,15 @@ impl Merger<'_> {
     }
 
     fn groups(&self, clusters: &[usize]) -> Result<Vec<Option<Group>>> {
-        let points = self.points.all()?;
-        let mut members = vec![(Blocks::new(points.columns(), 0.0), Vec::new()); clusters.len()];
-        for ((point, bin), &weight) in
-            points.rows().zip(&self.layout.bin_of_point).zip(&self.points.weights)
-        {
-            let (blocks, weights) = &mut members[clusters[bin.index()]];
-            blocks.push(point);
-            weights.push(weight);
+        let mut members = vec![None; clusters.len()];
+        clusters.iter().for_each(|&name| members[name] = Some(Vec::new()));
+        for (point, bin) in self.layout.bin_of_point.iter().enumerate() {
+            members[clusters[bin.index()]].get_or_insert_default().push(point);
         }
-        let groups = members.into_iter().enumerate().map(|(name, (blocks, weights))| {
-            clusters
-                .contains(&name)
-                .then(|| Group::new(blocks, weights, points.columns(), self.context))
-        });
-        Ok(groups.collect())
+        let (points, weights) = (self.points.all()?, &self.points.weights);
+        let group =
+            |rows: Option<Vec<usize>>| Some(Group::new(points, weights, &rows?, self.context));
+        Ok(members.into_par_iter().map(group).collect())
     }
 
     fn border(&self, clusters: &[usize], pair: Pair, [a, b]: [&Group; 2]) -> Result<Border> {

@@ -21,4 +21,4 @@ mod valley;
 mod ward;
 
 /// Events in one piece of parallel work.
-const CHUNK: usize = 4096;
+const CHUNK: usize = 2048;

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::draw::{Pick, mix};
 use super::scale::Scale;
 use super::ties::Ties;
+use crate::context::Context;
 use crate::error::Result;
 use crate::matrix::Matrix;
 
@@ -21,10 +22,10 @@ impl Space {
         let mut sorted: Vec<Vec<f32>> = (0..events.columns())
             .into_par_iter()
             .map(|column| {
-                let mut values: Vec<f32> =
-                    picks.iter().map(|p| events.row(p.row)[column]).collect();
-                values.sort_unstable_by(f32::total_cmp);
-                values
+                let bits = |pick: &Pick| in_order(events.row(pick.row)[column].to_bits() as i32);
+                let mut keys: Vec<i32> = picks.iter().map(bits).collect();
+                keys.sort_unstable();
+                keys.into_iter().map(|key| f32::from_bits(in_order(key) as u32)).collect()
             })
             .collect();
         let scale = Scale::of(&sorted);
@@ -35,21 +36,31 @@ impl Space {
         Self { scale, ties: sorted.iter().map(|values| Ties::of(values)).collect() }
     }
 
-    pub fn points(&self, events: Matrix, picks: &[Pick]) -> Result<Points> {
+    pub fn points(&self, events: Matrix, picks: &[Pick], context: &Context) -> Points {
+        const POINTS: usize = 1024;
         let columns = events.columns();
         let tied: Vec<usize> = (0..columns).filter(|&j| !self.ties[j].is_empty()).collect();
         let mut values = vec![0.0; picks.len() * columns];
-        values.par_chunks_mut(columns).zip(picks).with_min_len(1024).try_for_each(
-            |(out, pick)| {
-                self.scale.apply(Matrix::new(events.row(pick.row), columns)?, out);
-                for &j in &tied {
-                    out[j] = self.ties[j].spread(out[j], mix(pick.hash, j as u64));
+        values.par_chunks_mut(POINTS * columns).zip(picks.par_chunks(POINTS)).for_each(
+            |(out, picks)| {
+                for (out, pick) in out.chunks_exact_mut(columns).zip(picks) {
+                    out.copy_from_slice(events.row(pick.row));
                 }
-                Ok(())
+                self.scale.apply(out, context);
+                for (out, pick) in out.chunks_exact_mut(columns).zip(picks) {
+                    tied.iter().for_each(|&j| {
+                        out[j] = self.ties[j].spread(out[j], mix(pick.hash, j as u64))
+                    });
+                }
             },
-        )?;
-        Ok(Points { values, columns, weights: picks.iter().map(|pick| pick.weight).collect() })
+        );
+        Points { values, columns, weights: picks.iter().map(|pick| pick.weight).collect() }
     }
+}
+
+/// Makes a float's bits sort as the float does, which is quicker; a second call undoes it.
+fn in_order(bits: i32) -> i32 {
+    bits ^ (bits >> 31 & i32::MAX)
 }
 
 /// In random order, so that the first few are a sample too.

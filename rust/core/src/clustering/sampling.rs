@@ -68,7 +68,7 @@ pub(super) fn sample(
     if few {
         return Ok((space, picks));
     }
-    let pilot = space.points(events.values, &picks)?;
+    let pilot = space.points(events.values, &picks, context);
     let mut coarse = Layout::new(&pilot, PILOT_BINS, 8, context)?.settle(&pilot, 8, context)?;
     // Here a stray's distance is all that matters, and not its bin.
     coarse.grid.limits.fill(f32::INFINITY);

@@ -1,6 +1,9 @@
 //! Brings markers to a common scale on which outliers do no harm.
 
-use crate::matrix::Matrix;
+use fearless_simd::{Simd, dispatch};
+use fearless_simd_macros::simd;
+
+use crate::context::Context;
 
 /// Scaled values stop this many ranges from the middle.
 const LIMIT: f32 = 4.0;
@@ -46,13 +49,20 @@ impl Scale {
         value / self.factor[marker] + self.origin[marker]
     }
 
-    #[inline(always)]
-    pub(super) fn apply(&self, events: Matrix, out: &mut [f32]) {
-        for (row, out) in events.rows().zip(out.chunks_exact_mut(events.columns())) {
-            let settings = self.origin.iter().zip(&self.factor);
-            for ((out, &value), (&origin, &factor)) in out.iter_mut().zip(row).zip(settings) {
-                *out = Self::value(value, origin, factor);
-            }
+    /// Scales whole rows in place.
+    pub(super) fn apply(&self, values: &mut [f32], context: &Context) {
+        // Several rows at a time fill the vectors, however few the markers.
+        let rows = 128_usize.div_ceil(self.origin.len());
+        let (origins, factors) = (self.origin.repeat(rows), self.factor.repeat(rows));
+        dispatch!(context.level, simd => apply(simd, values, &origins, &factors));
+    }
+}
+
+#[simd]
+fn apply<S: Simd>(_: S, values: &mut [f32], origins: &[f32], factors: &[f32]) {
+    for values in values.chunks_mut(origins.len()) {
+        for ((value, &origin), &factor) in values.iter_mut().zip(origins).zip(factors) {
+            *value = Scale::value(*value, origin, factor);
         }
     }
 }

@@ -126,9 +126,10 @@ fn search<S: Simd>(
     let mut left = (1 << entries.min(LANES)) - 1;
     if tier == 0 {
         for lane in lanes_of(gaps.simd_le(found[last].squared()).to_bitmask() & left) {
-            let mut carried = Neighbor::new(gaps[lane], tree.order[block * LANES + lane]);
+            let new = Neighbor::new(gaps[lane], tree.order[block * LANES + lane]);
+            let mut before = Neighbor(0);
             for held in found.iter_mut() {
-                (*held, carried) = (carried.min(*held), carried.max(*held));
+                (*held, before) = (new.max(before).min(*held), *held);
             }
         }
         return;
