@@ -9,6 +9,7 @@ import numpy as np
 
 from cytosift.arrays import Mask
 from cytosift.errors import GateError
+from cytosift.names import plain
 
 MAX_POPULATIONS = 1_000
 UNGATED = {"", "ungated", "unlabeled", "unlabelled"}
@@ -26,7 +27,7 @@ class Coded:
 def gate_name(column: str) -> str | None:
     """The population of a `gate:<name>` column."""
     kind, colon, name = column.partition(":")
-    return name.strip() if colon and kind.strip().casefold() == "gate" else None
+    return plain(name) if colon and kind.strip().casefold() == "gate" else None
 
 
 def holds_gates(column: str) -> bool:
@@ -77,7 +78,7 @@ def label_masks(column: Coded, source: object) -> dict[str, Mask]:
     codes: dict[str, list[int]] = {}
     for code, value in enumerate(column.values):
         whole = isinstance(value, float) and value.is_integer()
-        name = str(int(value) if whole else value).strip()
+        name = plain(str(int(value) if whole else value))
         if name.casefold() not in UNGATED:
             codes.setdefault(name, []).append(code)
     if len(codes) > MAX_POPULATIONS:

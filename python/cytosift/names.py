@@ -1,6 +1,7 @@
 """How names are compared: people and programs spell the same channel or column in several ways."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,9 +19,14 @@ def without_prefix(channel: str) -> str:
     return channel[prefix.end() :] if prefix else channel
 
 
+def plain(name: str) -> str:
+    """Without the differences that cannot be seen: kinds of space, and how accents are stored."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
 def name_key(name: str) -> str:
     """Equal for two spellings of one marker or detector. FlowJo writes a slash as `_`."""
-    return " ".join(without_prefix(name).split()).casefold().replace("/", "_")
+    return plain(without_prefix(name)).casefold().replace("/", "_")
 
 
 def listing(names: Iterable[object], most: int = 40) -> str:

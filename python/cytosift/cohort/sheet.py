@@ -3,15 +3,17 @@
 import csv
 import os
 import re
+import warnings
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.columns import gate_name, repeated
-from cytosift.errors import FileError
+from cytosift.errors import CytosiftWarning, FileError
 from cytosift.io.delimited import SEPARATORS, Row, first_lines, from_text, split_rows
 from cytosift.io.formats import BINARY, TEXT
 from cytosift.io.small_table import WORKBOOKS, readings
-from cytosift.names import Metadata, listing
+from cytosift.names import Metadata, listing, plain
 
 _KIND = "a sample sheet"
 _FILE_HEADINGS = ("file", "filename", "file name", "file_name")
@@ -55,7 +57,25 @@ def read_sheet(path: Path) -> list[Entry]:
     entries = [entry for row in body if (entry := _entry(path, names, row))]
     if not entries:
         raise FileError(f"{path} lists no files. Add a row per sample.")
-    return entries
+    return _with_one_spelling(entries, path)
+
+
+def _with_one_spelling(entries: list[Entry], path: Path) -> list[Entry]:
+    """`Yale` and `yale` are one lab; kept apart, they would leak across a held-out group."""
+    first: dict[tuple[str, str], str] = {}
+    changed = {}
+    unified = []
+    for entry in entries:
+        metadata = Metadata(entry.metadata)
+        for column, value in entry.metadata.items():
+            metadata[column] = first.setdefault((column, plain(value).casefold()), value)
+            if metadata[column] != value:
+                changed[value] = f"{value!r} as {metadata[column]!r}"
+        unified.append(replace(entry, metadata=metadata))
+    if changed:
+        message = f"{path}: values that differ only in case are read alike: "
+        warnings.warn(f"{message}{listing(changed.values(), 5)}.", CytosiftWarning, stacklevel=1)
+    return unified
 
 
 def _heading(rows: list[Row]) -> int | None:

@@ -14,7 +14,6 @@ from cytosift.columns import (
     MAX_POPULATIONS,
     UNGATED,
     Coded,
-    gate_name,
     holds_gates,
     label_masks,
     membership,
@@ -36,7 +35,7 @@ from cytosift.io.delimited import (
     usual_width,
 )
 from cytosift.io.opening import reading
-from cytosift.names import listing
+from cytosift.names import listing, plain
 
 _KIND = "a gate file"
 _LABEL_HEADINGS = {"label", "labels", "population", "cluster", "class", "gate", "cell type", "x"}
@@ -72,7 +71,7 @@ def read_gates(path: Path, sample: Header) -> tuple[dict[str, Mask], bool]:
     with reading(path, _KIND):
         table = read_body(path, separator, heading.line, width, {}, range(width))
         columns = [coded_column(column) for column in table.columns]
-    names = [from_text(heading.cell(j)) for j in range(width)]
+    names = [plain(from_text(heading.cell(j))) for j in range(width)]
     if not heading.line and width == 1 and _starts_with_heading(columns[0]):
         columns = [coded_column(table.column(0)[1:].cast("string"))]
     columns = _one_row_per_event(columns, path, sample)
@@ -86,7 +85,7 @@ def read_gates(path: Path, sample: Header) -> tuple[dict[str, Mask], bool]:
     kept = [j for j in range(width) if names[j] or not heading.line]
     if len(kept) == 1 and _holds_labels(names[kept[0]], columns[kept[0]]):
         return label_masks(columns[kept[0]], path), True
-    classes = {gate_name(names[j]) or names[j] or f"class {j + 1}": columns[j] for j in kept}
+    classes = {names[j] or f"class {j + 1}": columns[j] for j in kept}
     masks = {name: membership(column, name, path) for name, column in classes.items()}
     return {n: m for n, m in masks.items() if m is not None and n.casefold() not in UNGATED}, False
 
@@ -109,7 +108,9 @@ def _heading(rows: list[Row], width: int) -> Row:
         # Populations may be called 1, 2 and 3, which no row of probabilities can be.
         numbered = width > 1 and any(share(cell) > 1 for cell in rows[first].cells)
         above = rows[: first + (numbered and not first)]
-        return heading_row(above) if above else none
+        # A row of events with a word in it must be refused, not taken for the heading.
+        worded = [row for row in above if not any(cell and _is_share(cell) for cell in row.cells)]
+        return heading_row(worded or above) if above else none
     return none if width == 1 else heading_row(rows[:20][::-1])
 
 

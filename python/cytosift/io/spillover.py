@@ -2,6 +2,7 @@
 
 import math
 import os
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from cytosift.columns import channel_and_marker, repeated
 from cytosift.errors import FileError, SettingError
-from cytosift.header import Spillover
-from cytosift.io.delimited import Row, is_number
+from cytosift.header import Spillover, check_limits
+from cytosift.io.delimited import Row, heading_row, is_number
 from cytosift.io.small_table import readings
 from cytosift.keywords import number
 from cytosift.names import listing, name_key
@@ -27,9 +28,10 @@ def as_spillover(given: Any) -> Spillover | None:
     if isinstance(given, str | os.PathLike):
         return read_spillover(Path(given))
     if hasattr(given, "iloc") and given.ndim == 2:
-        named = given.index.dtype.kind not in "iu"
-        rows = [[*map(str, row)] for row in given.itertuples(index=named)]
-        return _matrix([*map(str, given.columns)], rows, "The compensation table")
+        rows = [[*map(str, row)] for row in given.itertuples()]
+        # An index of numbers names no rows.
+        rows = [["", *row[1:]] for row in rows] if given.index.dtype.kind in "iu" else rows
+        return _matrix(["", *map(str, given.columns)], rows, "The compensation table")
     raise SettingError(
         "compensation must be a CSV file or DataFrame with channel names, or 'none'; "
         f"it is a {type(given).__name__}."
@@ -41,39 +43,45 @@ def read_spillover(path: Path) -> Spillover:
     for rows in readings(path, "a spillover matrix"):
         first = next((i for i, row in enumerate(rows) if _has_numbers(row)), 0)
         if first:
-            body = [_trimmed(row.cells) for row in rows[first:] if _has_numbers(row)]
-            return _matrix(_trimmed(rows[first - 1].cells), body, path)
+            body = [row.cells for row in rows[first:] if _has_numbers(row)]
+            return _matrix(heading_row(rows[:first]).cells, body, path)
     raise FileError(f"{path} holds no spillover matrix. Give channel names above a square table.")
 
 
+def _is_entry(cell: str) -> bool:
+    return is_number(cell.rstrip("% "))
+
+
 def _has_numbers(row: Row) -> bool:
-    return sum(is_number(cell.rstrip("% ")) for cell in row.cells) >= max(2, row.filled - 2)
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    filled = [j for j, cell in enumerate(cells) if cell]
-    return cells[filled[0] : filled[-1] + 1]
+    return sum(map(_is_entry, row.cells)) >= max(2, row.filled - 3)
 
 
 def _matrix(heading: list[str], rows: list[list[str]], source: object) -> Spillover:
-    labelled = not any(is_number(row[0].rstrip("% ")) for row in rows)
     n = len(rows)
-    if {len(row) - labelled for row in rows} != {n} or not 0 <= len(heading) - n <= labelled:
+    check_limits(source, 0, max(map(len, rows), default=0) - 2)
+    columns = list(zip_longest(*rows, fillvalue=""))
+    # R leaves out the heading of its row names.
+    heading = ["", *heading] if len(heading) == len(columns) - 1 and any(columns[-1]) else heading
+    numeric = [j for j, cells in enumerate(columns) if 2 * sum(map(_is_entry, cells)) >= n]
+    names = [heading[j] for j in numeric if j < len(heading) and heading[j]]
+    if not 0 < n == len(numeric) == len(names):
         raise FileError(
-            f"{source} has {len(heading)} names above {n} rows, not all of {n} numbers. "
-            "A spillover matrix is square, with a row and a column per detector."
+            f"{source} has {n} rows and {len(numeric)} columns of numbers, {len(names)} of them "
+            "named. A spillover matrix is square, with a row and a named column per detector."
         )
-    channels = [channel_and_marker(name.lstrip("# "))[0] for name in heading[-n:]]
+    channels = [channel_and_marker(name.lstrip("# "))[0] for name in names]
     keys = [name_key(channel) for channel in channels]
     if twice := repeated(keys):
         raise FileError(f"{source} names {listing(twice)} twice. Name each detector once.")
-    values = np.array([[number(c.rstrip("% "), math.nan) for c in row[labelled:]] for row in rows])
+    values = np.array([[number(c.rstrip("% "), math.nan) for c in columns[j]] for j in numeric]).T
     if np.isnan(values).any():
         i, j = np.argwhere(np.isnan(values))[0]
-        raise FileError(f"{source}: {rows[i][j + labelled]!r} under {channels[j]} is no number.")
-    row_keys = [name_key(channel_and_marker(row[0])[0]) for row in rows]
-    if sorted(row_keys) == sorted(keys):
-        values = values[[row_keys.index(key) for key in keys]]
+        raise FileError(f"{source}: {columns[numeric[j]][i]!r} under {channels[j]} is no number.")
+    for column in (cells for j, cells in enumerate(columns) if j not in numeric):
+        row_keys = [name_key(channel_and_marker(cell)[0]) for cell in column]
+        if sorted(row_keys) == sorted(keys):
+            values = values[[row_keys.index(key) for key in keys]]
+            break
     for whole in 1, 100:
         if np.allclose(values.diagonal(), whole, 1e-3):
             return Spillover(tuple(channels), values / whole)

@@ -54,6 +54,8 @@ def precedents(headers: Iterable[Header]) -> tuple[Precedent, ...]:
 
 def matrix_for(header: Header, known: Sequence[Precedent]) -> tuple[Spillover | None, list[str]]:
     """The matrix to compensate this file with, and any reason to doubt it."""
+    if not header.compensation and header.spillover and _unrelated(header.spillover, header):
+        return None, ["not compensated: its spillover matrix names none of its channels"]
     if header.compensation or not known or not header.raw:
         return header.compensation or header.spillover, []
     own = _fingerprint(header.spillover)
@@ -65,8 +67,10 @@ def matrix_for(header: Header, known: Sequence[Precedent]) -> tuple[Spillover | 
 
 
 def _unrelated(matrix: Spillover, header: Header) -> bool:
+    if not matrix.fingerprint or matrix.channels[0] in header.channels:
+        return False
     names = {name_key(name) for name in (*header.channels, *header.markers)}
-    return bool(matrix.channels) and names.isdisjoint(map(name_key, matrix.channels))
+    return names.isdisjoint(map(name_key, matrix.channels))
 
 
 def unmixing(

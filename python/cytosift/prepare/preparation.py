@@ -72,9 +72,11 @@ class Preparation:
         ]
         for header in {(h.channels, h.markers): h for h in headers}.values():
             notes += match_notes(features, locate(features, header))
+        known = precedents(headers)
+        notes += [f"{h.source}: {doubt}." for h in headers for doubt in matrix_for(h, known)[1]]
         _say(dict.fromkeys(notes))
         divisors, curved = zip(*curves, strict=True)
-        return cls(features, divisors, curved, precedents(headers))
+        return cls(features, divisors, curved, known)
 
     @property
     def markers(self) -> tuple[str, ...]:
