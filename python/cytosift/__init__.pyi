@@ -14,3 +14,10 @@ from .io.tables import medians as medians
 from .runs.load import load as load
 from .sample import Sample as Sample
 from .similarity.downsample import faithful_downsample as faithful_downsample
+from .runs.cluster import run_cluster as run_cluster
+from .runs.demo import run_demo as run_demo
+from .runs.inspect import run_inspect as run_inspect
+from .runs.labelling import RunResult as RunResult
+from .runs.predict import run_predict as run_predict
+from .runs.train import run_train as run_train
+from .runs.validate import run_validate as run_validate

@@ -33,6 +33,10 @@ class OutputError(CytosiftError):
     """Results cannot be written, or would replace something that they must not."""
 
 
+class SchedulerError(CytosiftError):
+    """A Dask scheduler cannot be reached, or has gone away."""
+
+
 class MissingExtraError(CytosiftError, ImportError):
     """An optional dependency is needed and is not installed."""
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar, overload
 
 from cytosift._core import Job
-from cytosift.errors import CytosiftError, OutputError
+from cytosift.errors import CytosiftError, OutputError, SchedulerError
 from cytosift.jobs import Resources, holding, resources
 
 Item = TypeVar("Item")
@@ -56,8 +56,8 @@ def map_samples(
     stage
         The name under which progress is reported.
     keep_going
-        Yield a `Failure` for an item that raises a `CytosiftError`. An `OutputError` is no fault
-        of the item's, and always ends the work.
+        Yield a `Failure` for an item that raises a `CytosiftError`. A full disk or a lost
+        scheduler is no fault of the item's, and always ends the work.
     """
     given, listed = resources(), list(items)
     if given.client is not None:
@@ -85,7 +85,7 @@ Outcomes = Generator[Callable[[], Result], None, None]
 def _settle(outcome: Callable[[], Result], item: Any) -> Result | Failure:
     try:
         return outcome()
-    except OutputError:
+    except (OutputError, SchedulerError):
         raise
     except CytosiftError as error:
         return Failure(item, str(error))

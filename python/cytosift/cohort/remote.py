@@ -2,14 +2,39 @@
 
 import pickle
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
-from cytosift.errors import CytosiftError, CytosiftWarning, FileError
+from cytosift.errors import CytosiftError, CytosiftWarning, FileError, MissingExtraError, SchedulerError
 
+_LOST = "The Dask scheduler has gone away. Start it again, and then repeat the command."
 _heard: ContextVar[list[str] | None] = ContextVar("cytosift_warnings", default=None)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A client of the Dask scheduler at `address`."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise MissingExtraError(
+            'A scheduler needs Dask: install the extra with pip install ".[dask]".'
+        ) from None
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise SchedulerError(
+            f"No Dask scheduler answers at {address}: {error}. Give the address that "
+            "`dask scheduler` prints."
+        ) from None
+    with client:
+        if not client.nthreads():
+            warnings.warn(f"Waiting for a worker to join {address}.", CytosiftWarning, stacklevel=1)
+        yield client
 
 
 class Remote:
@@ -25,7 +50,8 @@ class Remote:
 
     def workers(self) -> int:
         """The tasks that the cluster can run at once; it may grow and shrink."""
-        return max(1, sum(self._client.nthreads().values()))
+        with self._connected():
+            return max(1, sum(self._client.nthreads().values()))
 
     def start(self, item: Any) -> Callable[[], Any]:
         """Begin on `item`, and return a function that waits for the result."""
@@ -33,14 +59,22 @@ class Remote:
         return partial(_wait, self._submit(_run, self._function, pickle.dumps(item)), item)
 
     def _submit(self, *call: Any) -> Any:
-        with warnings.catch_warnings():
+        with self._connected(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return self._client.submit(*call, pure=False)
 
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # What a client raises without its scheduler depends on when it notices.
+            if isinstance(error, OSError | CancelledError) or self._client.status != "running":
+                raise SchedulerError(_LOST) from error
+            raise
+
 
 def _wait(future: Any, item: Any) -> Any:
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
 
     try:
@@ -51,7 +85,7 @@ def _wait(future: Any, item: Any) -> Any:
             "means too little memory. Give each worker more."
         ) from None
     except CancelledError:
-        raise ConnectionError("The Dask scheduler dropped the work, or went away.") from None
+        raise SchedulerError(_LOST) from None
     for message in heard:
         warnings.warn(message, CytosiftWarning, stacklevel=2)
     if isinstance(result, CytosiftError):

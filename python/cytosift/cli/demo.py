@@ -1,0 +1,23 @@
+"""`demo`."""
+
+from pathlib import Path
+
+import cytosift as cs
+from cytosift.cli import options as o
+from cytosift.cli.gating import say_counts
+from cytosift.cli.terminal import exit_on, say, working
+
+
+def demo(
+    out: o.Out = Path("cytosift-demo"), overwrite: o.Overwrite = False, jobs: o.Jobs = None
+) -> None:
+    """Simulate a small study, then train, predict and cluster on its files."""
+    with working():
+        study, model, predicted, clustered = cs.run_demo(out, overwrite=overwrite, n_jobs=jobs)
+    say(f"Simulated four labs' FCS files in {study.new.parent}, and did what these commands do:")
+    say("", f"$ cytosift train {study.training} --out {model}")
+    say("", f"$ cytosift predict {model} {study.new} --out {out / 'predict'}")
+    say_counts(predicted, out / "predict")
+    say("", f"$ cytosift cluster {study.new} --out {out / 'cluster'}")
+    say_counts(clustered, out / "cluster")
+    exit_on({**predicted.failures, **clustered.failures})

@@ -1,0 +1,78 @@
+"""`inspect`."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+import cytosift as cs
+from cytosift.cli import options as o
+from cytosift.cli.terminal import INPUT_FAILED, complain, counted, say, table, working
+
+if TYPE_CHECKING:
+    from cytosift.header import Header
+    from cytosift.runs.inspect import Contents
+
+
+def inspect(
+    inputs: o.Inputs,
+    compensation: o.Compensation = None,
+    rename: o.Rename = None,
+    dataset: o.Dataset = None,
+    group: o.Group = None,
+) -> None:
+    """Show files' events, channels, markers, spillover and gates."""
+    from cytosift.cohort.mapping import Failure
+
+    failed, above = False, None
+    with working(progress=False):
+        for found in cs.run_inspect(inputs, **o.reading(compensation, rename, dataset, group)):
+            if isinstance(found, Failure):
+                complain("error", found.message)
+                failed = True
+                continue
+            channels = _channels(found.header)
+            say(found.header.source, *_facts(found))
+            say(*(["  channels as above"] if channels == above else channels), *_gates(found), "")
+            above = channels
+    if failed:
+        raise typer.Exit(INPUT_FAILED)
+
+
+def _facts(found: "Contents") -> list[str]:
+    header = found.header
+    facts = [counted(header.n_events, "event"), counted(len(header.channels), "channel")]
+    facts += filter(None, map(header.keywords.get, ("$CYT", "$DATE")))
+    if found.datasets > 1:
+        facts.append(f"one of {found.datasets} data sets (choose with --dataset)")
+    matrix = header.compensation or header.spillover
+    whose = "given in place of the file's" if header.compensation else "from the file"
+    size = counted(len(matrix.channels), "channel") if matrix else ""
+    spillover = f"{size}, {whose}" if matrix and matrix.fingerprint else "none"
+    lines = [", ".join(facts), f"spillover: {spillover}"]
+    if header.metadata:
+        lines.append(", ".join(f"{key}: {value}" for key, value in header.metadata.items()))
+    return [f"  {line}" for line in lines]
+
+
+def _channels(header: "Header") -> list[str]:
+    spills = {}
+    if matrix := header.compensation or header.spillover:
+        for i, row in enumerate(matrix.matrix):
+            others = [(row[j], name) for j, name in enumerate(matrix.channels) if j != i and row[j]]
+            if others:
+                spills[matrix.channels[i]] = "{:.1%} into {}".format(*max(others))
+    rows = [
+        (channel, marker if marker != channel else "", spills.get(channel, ""))
+        for channel, marker in zip(header.channels, header.markers, strict=True)
+    ]
+    return table(["channel", "marker", "largest spill" if spills else ""], rows)
+
+
+def _gates(found: "Contents") -> list[str]:
+    parents, stored = found.header.parents, found.flowjo_counts
+    rows = [
+        (name, found.counts.get(name, "-"), stored.get(name, ""), parents.get(name, ""))
+        for name in {**stored, **found.counts}
+    ]
+    heading = ["population", "events", "FlowJo" if stored else "", "parent" if parents else ""]
+    return table(heading, rows) if rows else []

@@ -1,0 +1,122 @@
+"""What surrounds each command's API call: progress, notes, errors and the exit status."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import typer
+
+from cytosift.errors import CytosiftError, CytosiftWarning, SettingError
+
+INPUT_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+
+
+@contextmanager
+def working(scheduler: str | None = None, progress: bool = True) -> Iterator[None]:
+    """Run a block on the scheduler's workers, if there is one, and tell the user how it goes."""
+    from cytosift.jobs import using
+
+    try:
+        with ExitStack() as stack:
+            stack.enter_context(_notes())
+            if scheduler:
+                from cytosift.cohort.remote import connect
+
+                stack.enter_context(using(client=stack.enter_context(connect(scheduler))))
+            if progress and sys.stderr.isatty():
+                stack.enter_context(_progress_bar())
+            yield
+    except CytosiftError as error:
+        complain("error", str(error))
+        raise typer.Exit(WRONG_CALL if isinstance(error, SettingError) else INPUT_FAILED) from None
+    except MemoryError:
+        complain("error", "There is not enough memory. Try fewer --jobs, or a larger machine.")
+        raise typer.Exit(INPUT_FAILED) from None
+    except KeyboardInterrupt:
+        complain("stopped", "Run the same command to finish the job.")
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(_printable(line).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+
+
+def complain(kind: str, message: str) -> None:
+    print(f"{kind}:", "\n".join(map(_printable, message.split("\n"))), file=sys.stderr)
+
+
+def exit_on(failures: Mapping[str, str]) -> None:
+    """Name the samples that were skipped, and fail if there are any."""
+    for name, cause in failures.items():
+        complain(f"skipped {_printable(name)}", cause)
+    if failures:
+        raise typer.Exit(INPUT_FAILED)
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
+    """Indented lines, with the columns of whole numbers aligned to the right."""
+    columns = []
+    for name, *values in zip(heading, *rows, strict=True):
+        cells = [name, *(f"{v:,}" if isinstance(v, int) else str(v) for v in values)]
+        pad = str.rjust if any(isinstance(value, int) for value in values) else str.ljust
+        width = max(map(len, cells))
+        columns.append([pad(cell, width) for cell in cells])
+    return [f"  {'  '.join(cells)}".rstrip() for cells in zip(*columns, strict=True)]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _printable(text: str) -> str:
+    """Names come from files, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+@contextmanager
+def _notes() -> Iterator[None]:
+    """Show each distinct CytosiftWarning once, as a plain line."""
+    seen: set[str] = set()
+    show = warnings.showwarning
+
+    def note(message: Warning | str, category: type[Warning], *where: Any) -> None:
+        if not issubclass(category, CytosiftWarning):
+            show(message, category, *where)
+        elif str(message) not in seen:
+            seen.add(str(message))
+            complain("note", str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", CytosiftWarning)
+        warnings.showwarning = note  # type: ignore[assignment]
+        yield
+
+
+@contextmanager
+def _progress_bar() -> Iterator[None]:
+    from rich import progress as rich
+    from rich.console import Console
+
+    from cytosift.jobs import using
+
+    columns = rich.BarColumn(), rich.MofNCompleteColumn(), rich.TimeRemainingColumn()
+    console = Console(stderr=True, soft_wrap=True)
+    bar = rich.Progress(
+        rich.SpinnerColumn(finished_text="…"),
+        "{task.description}",
+        *columns,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+    )
+    task = bar.add_task("Starting", total=None)
+
+    def report(stage: str, done: int, total: int) -> None:
+        update = bar.update if done else bar.reset
+        update(task, description=stage, completed=done, total=total)
+
+    with bar, using(progress=report):
+        yield

@@ -1,0 +1,78 @@
+"""What a run reads."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict
+
+from cytosift.cohort.cohort import Cohort, PathLike
+from cytosift.cohort.entry import Entry
+from cytosift.errors import SettingError
+
+Sources = Cohort | PathLike | Iterable[PathLike]
+
+
+class Reading(TypedDict, total=False):
+    """The options of `Cohort.open`."""
+
+    dataset: int | None
+    compensation: Any
+    rename: Mapping[str, str] | None
+    group: str | None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A cohort, and the paths that it was opened from."""
+
+    cohort: Cohort
+    paths: tuple[Path, ...]
+
+    @classmethod
+    def open(cls, sources: Sources, reading: Reading) -> "Inputs":
+        given = [sources] if isinstance(sources, Cohort | str | os.PathLike) else list(sources)
+        cohort = Cohort.open(given, **reading)  # type: ignore[arg-type]
+        if not len(cohort):
+            raise SettingError("There are no inputs. Give a file, a folder or a sheet.")
+        paths = (Path(path).expanduser() for path in given if isinstance(path, str | os.PathLike))
+        return cls(cohort, tuple(paths))
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that is read, sheets too."""
+        return [*self.paths, *(file for entry in self.cohort.entries for file in entry.files)]
+
+
+def origin(entry: Entry) -> str:
+    """Where a sample comes from and how it is read: results of another origin are another's.
+
+    It is empty for a file that has gone, so that its results do not vanish with it.
+    """
+    if entry.path is None:
+        return f"sample {entry.name}"
+    if not all(map(os.path.exists, entry.files)):
+        return ""
+    options = {
+        "data set": entry.dataset,
+        "compensation": entry.compensation and (entry.compensation.fingerprint[:8] or "none"),
+        "renaming": dict(entry.rename) or None,
+    }
+    told = (f"{key} {value}" for key, value in options.items() if value is not None)
+    return ", ".join([os.path.realpath(entry.path), *told])
+
+
+def version(entry: Entry) -> list[Any]:
+    """Differs whenever anything that a sample's results depend on may have changed."""
+    if entry.path is None:
+        return [os.urandom(16).hex()]
+    return [entry.name, origin(entry), dict(entry.metadata), *map(_stamp, entry.files)]
+
+
+def _stamp(path: Path) -> list[Any]:
+    try:
+        status = path.stat()
+    except OSError:
+        return []
+    # A copy may keep a file's size and time of modification, but not its time of change.
+    return [str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]

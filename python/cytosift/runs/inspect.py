@@ -1,0 +1,49 @@
+"""Looking into files without analysing them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Unpack
+
+from cytosift.cohort.entry import Entry
+from cytosift.cohort.mapping import Failure, map_samples
+from cytosift.header import Header
+from cytosift.io.fcs import count_datasets
+from cytosift.io.formats import FCS, kind_of
+from cytosift.runs.inputs import Inputs, Reading, Sources
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What one sample holds.
+
+    Attributes
+    ----------
+    datasets
+        How many data sets its file has.
+    counts, flowjo_counts
+        The events in each population: as gated here, and as a workspace has it stored.
+    """
+
+    header: Header
+    datasets: int
+    counts: Mapping[str, int]
+    flowjo_counts: Mapping[str, int | None]
+
+
+def run_inspect(inputs: Sources, **reading: Unpack[Reading]) -> Iterator[Contents | Failure]:
+    """Each sample's channels, markers, spillover and gates, or else why it cannot be read.
+
+    Events are read only where there are gates to count. The arguments are as for `run_predict`.
+    """
+    entries = Inputs.open(inputs, reading).cohort.entries
+    return map_samples(_contents, entries, "Reading", keep_going=True)
+
+
+def _contents(entry: Entry) -> Contents:
+    header = entry.header()
+    gates = entry.load().gates if header.populations else {}
+    stored: dict[str, int | None] = {}
+    for source in entry.gates:
+        stored |= getattr(source, "stored_counts", dict)()
+    datasets = count_datasets(entry.path) if entry.path and kind_of(entry.path) in FCS else 1
+    return Contents(header, datasets, {name: int(m.sum()) for name, m in gates.items()}, stored)

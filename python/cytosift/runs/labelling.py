@@ -1,0 +1,121 @@
+"""Applying a fitted model to every file of a run: what `predict` and `cluster` have in common."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cytosift.arrays import Mask
+from cytosift.cohort.entry import Entry
+from cytosift.errors import CytosiftError
+from cytosift.gating.ensemble import GateEnsemble
+from cytosift.io.clr import write_clr
+from cytosift.io.fcs_writer import write_fcs, write_populations
+from cytosift.io.model_file import State, encode
+from cytosift.io.tables import medians
+from cytosift.prepare.panel import locate
+from cytosift.prepare.preparation import Preparation
+from cytosift.runs.resume import Run, digest
+from cytosift.sample import Sample
+
+if TYPE_CHECKING:
+    from cytosift.clustering.floptics import Floptics
+    from cytosift.clustering.result import ClusterResult
+    from cytosift.gating.result import GatingResult
+
+LABELS, FCS_COPY, FCS_POPULATIONS = "labels/{}.csv", "fcs/{}.fcs", "populations/{}"
+COUNTS, MEDIANS = "counts.csv", "medians.csv"
+SUMMARIES = (COUNTS, MEDIANS)
+
+
+@dataclass(frozen=True, eq=False)
+class RunResult:
+    """What a run left in its folder.
+
+    Attributes
+    ----------
+    counts, medians
+        As in `counts.csv` and `medians.csv`.
+    failures
+        Why each sample that was skipped was skipped, by its name.
+    reused
+        How many samples an earlier run had already finished.
+    """
+
+    folder: Path
+    counts: pd.DataFrame
+    medians: pd.DataFrame
+    failures: Mapping[str, str]
+    reused: int
+
+
+def outputs(fcs: bool, split: bool) -> list[str]:
+    """What is written per sample."""
+    return [LABELS, *[FCS_COPY] * fcs, *[FCS_POPULATIONS] * split]
+
+
+def model_digest(model: "GateEnsemble | Floptics") -> str:
+    return digest(encode("model", model.state()))
+
+
+def label_files(run: Run, model: "GateEnsemble | Floptics", stage: str) -> RunResult:
+    """Write each sample's labels, and then the tables of them all."""
+    run.each(partial(_label, model), stage, depends_on=model_digest(model))
+    count_rows, median_rows = [], []
+    for result in map(run.result, run.finished):
+        count_rows += result["counts"]
+        median_rows += result["medians"]
+    counts = _table(count_rows, ["sample", "population", "count", "events", "percent"])
+    middles = _table(median_rows, ["sample", "population"])
+    run.write_table(MEDIANS, middles)
+    run.write_table(COUNTS, counts)
+    return RunResult(run.folder.path, counts, middles, run.failures, run.reused)
+
+
+def _label(model: "GateEnsemble | Floptics", entry: Entry, paths: dict[str, Path]) -> State:
+    sample = entry.load(gates=False)
+    result: GatingResult | ClusterResult
+    if isinstance(model, GateEnsemble):
+        result, preparation = model.predict(sample), model.groups_[0].preparation
+    else:
+        result, preparation = model.assign(sample), model.preparation_
+    write_clr(paths[LABELS], result.masks)
+    if FCS_COPY in paths:
+        write_fcs(paths[FCS_COPY], sample, result.masks)
+    if FCS_POPULATIONS in paths:
+        write_populations(paths[FCS_POPULATIONS], sample, result.masks)
+    return {
+        "counts": _rows(result.counts),
+        "medians": _rows(_medians(sample, result.masks, preparation)),
+    }
+
+
+def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> pd.DataFrame:
+    """Of the model's markers under its names, and of the sample's others where they are sound."""
+    header = sample.header
+    used = {channel.column for channel in locate(model.features, header)}
+    try:
+        own = Preparation.plan([header], transform="none").features
+        found = zip(own, locate(own, header), strict=True)
+        others = [marker for marker, channel in found if channel.column not in used]
+        return medians(sample, masks, replace(model, features=(*model.features, *others)))
+    except CytosiftError:
+        return medians(sample, masks, model)
+
+
+def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    names = [str(name) for name in table.columns]
+    return [dict(zip(names, map(_plain, row), strict=True)) for row in table.to_numpy(object)]
+
+
+def _plain(value: Any) -> Any:
+    """Metadata from Python may be of any type, and a record holds only JSON."""
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _table(rows: Sequence[Mapping[str, Any]], first: Iterable[str]) -> pd.DataFrame:
+    columns = dict.fromkeys([*first, *(name for row in rows for name in row)])
+    return pd.DataFrame(rows, columns=list(columns))

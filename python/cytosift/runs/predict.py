@@ -1,0 +1,61 @@
+"""Applying a saved model to many files."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from cytosift.cohort.cohort import PathLike
+from cytosift.jobs import using
+from cytosift.runs.inputs import Inputs, Reading, Sources
+from cytosift.runs.labelling import SUMMARIES, RunResult, label_files, model_digest, outputs
+from cytosift.runs.load import load
+from cytosift.runs.resume import open_run
+
+if TYPE_CHECKING:
+    from cytosift import Floptics, GateEnsemble
+
+
+def run_predict(
+    model: "PathLike | GateEnsemble | Floptics",
+    inputs: Sources,
+    out: PathLike,
+    *,
+    fcs: bool = False,
+    split: bool = False,
+    overwrite: bool = False,
+    n_jobs: int | None = None,
+    client: Any = None,
+    **reading: Unpack[Reading],
+) -> RunResult:
+    """Find a model's populations in every input, and write the results to the folder `out`.
+
+    A bad file is listed in `failures.csv` and skipped. The same call finishes a run that was
+    broken off, and redoes only the files that have changed.
+
+    Parameters
+    ----------
+    model
+        A fitted model of either kind, or the path of one.
+    inputs
+        Files, folders, sheets or workspaces, or a `Cohort`.
+    fcs
+        Also write a copy of each sample as FCS, with a channel per population.
+    split
+        Also write each population of each sample as an FCS file.
+    overwrite
+        Replace the results of a run with another model, other settings or other inputs.
+    n_jobs, client
+        The threads to use, by default one per core; or a Dask client whose workers see the same
+        files and the same `out`.
+    **reading
+        `dataset`, `compensation`, `rename` and `group`, as for `Cohort.open`.
+    """
+    with using(n_jobs, client):
+        fitted = load(model) if isinstance(model, str | os.PathLike) else model
+        given = Inputs.open(inputs, reading)
+        if isinstance(model, str | os.PathLike):
+            given = replace(given, paths=(*given.paths, Path(model)))
+        settings = {"command": "predict", "model": model_digest(fitted)}
+        with open_run(out, given, settings, SUMMARIES, outputs(fcs, split), overwrite) as run:
+            return label_files(run, fitted, "Predicting")

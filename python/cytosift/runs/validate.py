@@ -1,0 +1,43 @@
+"""Cross-validating on gated files and writing the scores."""
+
+from typing import Any, Unpack
+
+from cytosift.cohort.cohort import PathLike
+from cytosift.evaluation.cross_validation import CrossValidation, cross_validate
+from cytosift.gating.ensemble import GateEnsemble
+from cytosift.jobs import using
+from cytosift.runs.inputs import Inputs, Reading, Sources, origin
+from cytosift.runs.resume import digest, estimator_settings, open_run
+
+SCORES, SUMMARY = "scores.csv", "summary.csv"
+
+
+def run_validate(
+    estimator: GateEnsemble,
+    inputs: Sources,
+    out: PathLike,
+    *,
+    by: str | None = None,
+    overwrite: bool = False,
+    client: Any = None,
+    **reading: Unpack[Reading],
+) -> CrossValidation:
+    """`cross_validate`, with its table in `out/scores.csv` and its summary in `out/summary.csv`.
+
+    Parameters
+    ----------
+    estimator, by
+        As for `cross_validate`.
+    inputs, overwrite, client, **reading
+        As for `run_predict`.
+    """
+    with using(estimator.n_jobs, client):
+        given = Inputs.open(inputs, reading)
+        settings = estimator_settings("validate", estimator)
+        settings |= {"by": by, "inputs": digest(sorted(map(origin, given.cohort.entries)))}
+        with open_run(out, given, settings, [SCORES, SUMMARY], overwrite=overwrite) as run:
+            check = cross_validate(estimator, given.cohort, by)
+            run.clear_summaries()
+            run.write_table(SUMMARY, check.summary)
+            run.write_table(SCORES, check.table)
+            return check
