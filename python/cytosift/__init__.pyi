@@ -4,6 +4,7 @@ from .cohort.cohort import Cohort as Cohort
 from .cohort.cohort import read as read
 from .errors import CytosiftError as CytosiftError
 from .errors import CytosiftWarning as CytosiftWarning
+from .evaluation.cross_validation import cross_validate as cross_validate
 from .gating.ensemble import GateEnsemble as GateEnsemble
 from .gating.result import GatingResult as GatingResult
 from .io.anndata import to_obs as to_obs
@@ -21,3 +22,4 @@ from .runs.labelling import RunResult as RunResult
 from .runs.predict import run_predict as run_predict
 from .runs.train import run_train as run_train
 from .runs.validate import run_validate as run_validate
+from .similarity.hellinger import hellinger_matrix as hellinger_matrix

@@ -1,14 +1,12 @@
 from collections.abc import Sequence
-from typing import Any, final
-from typing import TypeAlias, final
+from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cytosift.arrays import Doubles, Floats, Indices, Mask
+from cytosift.arrays import Doubles, Floats, Indices, Labels, Mask
 from cytosift.gating.paper import Member
 from cytosift.similarity.paper_divergence import Density, Summary
-from cytosift.arrays import Floats, Indices, Labels
 
 __version__: str
 

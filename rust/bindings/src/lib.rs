@@ -3,8 +3,8 @@
 mod arrays;
 mod clustering;
 mod doorway;
-mod paper;
 mod outline;
+mod paper;
 mod prepare;
 mod resemblance;
 

@@ -120,7 +120,9 @@ fn cell<S: Simd>(simd: S, events: Matrix, rows: Vec<u32>) -> Cell {
             let values = block[column].load(simd);
             (sum, least, most) = (sum + values, least.min(values), most.max(values));
         }
-        centre.push(sum.reduce_sum() / (blocks * LANES) as f32);
+        // The median of sixteen means: a wild value must not cost the other offsets their digits.
+        let mut sums = sum.to_array();
+        centre.push(*sums.select_nth_unstable_by(LANES / 2, f32::total_cmp).1 / blocks as f32);
         low.push(least.reduce_min());
         high.push(most.reduce_max());
     }

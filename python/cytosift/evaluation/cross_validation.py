@@ -1,0 +1,229 @@
+"""Scores of a gating model on each sample, from a fit that did not see it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cytosift.arrays import Floats, Indices
+from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.entry import Entry
+from cytosift.cohort.mapping import map_samples
+from cytosift.errors import GateError, SettingError
+from cytosift.gating.ensemble import GateEnsemble
+from cytosift.gating.group import matched_value
+from cytosift.gating.method import Calls, Memo
+from cytosift.gating.populations import known_populations, resolve
+from cytosift.header import Header
+from cytosift.jobs import job, resources, using
+from cytosift.metrics import Agreement, bootstrap_interval
+from cytosift.names import listing
+
+_SCORES = ("precision", "recall", "f1")
+_MOST_MISTAKES = 1_000
+
+
+class Mistakes(NamedTuple):
+    """Up to 1,000 events on which gate and model differ. The model called those above 0.5."""
+
+    rows: Indices
+    scores: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation:
+    """The result of `cross_validate`.
+
+    Attributes
+    ----------
+    table
+        A row per sample and population gated in it: `sample`, `population`, `true`, `predicted`,
+        `precision`, `recall` and `f1`, then the other columns of a prediction's counts.
+    summary
+        A row per population: the mean of each score over the samples, with a 95% bootstrap
+        interval in `f1_low`, `f1_high` and so on.
+    mistakes
+        By (sample, population), the events behind the scores.
+    neighbors
+        Per sample, the training samples of its fold that are nearest, with their divergences.
+    """
+
+    estimator: GateEnsemble
+    cohort: Cohort
+    by: str | None
+    table: pd.DataFrame
+    mistakes: Mapping[tuple[str, str], Mistakes]
+    neighbors: Mapping[str, Mapping[str, float]]
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        rows = []
+        for population, scores in self.table.groupby("population", sort=False):
+            row: dict[str, Any] = {"population": population, "samples": len(scores)}
+            for name in _SCORES:
+                low, high = bootstrap_interval(scores[name])
+                row |= {name: scores[name].mean(), f"{name}_low": low, f"{name}_high": high}
+            rows.append(row)
+        return pd.DataFrame(rows)
+
+    def __repr__(self) -> str:
+        return f"CrossValidation by {self.by or 'sample'}\n{self.summary.round(3)}"
+
+
+def cross_validate(
+    estimator: GateEnsemble, cohort: Any, by: str | None = None, client: Any = None
+) -> CrossValidation:
+    """Score each gated sample with a model that was fitted without it.
+
+    Each fold gives what a fresh fit on its training samples would. Work that depends on one
+    sample alone is done once.
+
+    Parameters
+    ----------
+    estimator
+        Only its settings are used, and it is left as it is.
+    cohort
+        A `Cohort`, a list of Samples, or the path of a sheet, folder or workspace.
+    by
+        A metadata column, such as "lab": samples that share a value are left out together.
+        By default each sample is left out alone.
+    client
+        A Dask client, to spread each fold's work over its workers.
+    """
+    if not isinstance(estimator, GateEnsemble):
+        raise SettingError(f"Give cross_validate a GateEnsemble, not {estimator!r:.60}.")
+    cohort = Cohort.of(cohort)
+    with using(estimator.n_jobs, client):
+        headers = cohort.headers()
+        known, asked = known_populations(headers), estimator.populations
+        asked = [asked] if isinstance(asked, str) else asked
+        wanted = list(dict.fromkeys(resolve(name, known) for name in asked or known))
+        gated = [i for i, header in enumerate(headers) if any(map(header.gated, wanted))]
+        folds = _folds(headers, gated, by)
+        found = map_samples(partial(_present, wanted), cohort.entries, "Checking gates")
+        run = _Run(estimator, cohort, headers, wanted, list(found), {})
+        outcomes = sorted(run.all(folds), key=lambda outcome: outcome.position)
+    rows = [row for outcome in outcomes for row in outcome.rows]
+    columns = dict.fromkeys(key for row in [max(rows, key=len), *rows] for key in row)
+    return CrossValidation(
+        estimator,
+        cohort,
+        by,
+        pd.DataFrame(rows, columns=list(columns)),
+        {key: events for outcome in outcomes for key, events in outcome.mistakes.items()},
+        {headers[outcome.position].name: outcome.nearest for outcome in outcomes},
+    )
+
+
+def _folds(headers: Sequence[Header], gated: Sequence[int], by: str | None) -> list[list[int]]:
+    """The samples that each fold leaves out. One with no gate to score is in none."""
+    columns = dict.fromkeys(key for header in headers for key in header.metadata)
+    if by is not None and not any(by in header.metadata for header in headers):
+        choices = f"Choose among: {listing(columns)}." if columns else "Add it to the sheet."
+        raise SettingError(f"No sample has a metadata column {by!r}. {choices}")
+    folds: dict[object, list[int]] = {}
+    for i in gated:
+        folds.setdefault(i if by is None else matched_value(headers[i], by), []).append(i)
+    if len(folds) < 2:
+        cause = "Only one sample is gated" if by is None else f"All gated samples have one {by}"
+        raise SettingError(f"{cause}, so leaving it out leaves nothing to learn from. Add another.")
+    return list(folds.values())
+
+
+def _present(populations: Sequence[str], entry: Entry) -> set[str]:
+    sample = entry.load()
+    return {name for name in populations if sample.gate(name).any()}
+
+
+class _Outcome(NamedTuple):
+    position: int
+    rows: list[dict[str, Any]]
+    mistakes: dict[tuple[str, str], Mistakes]
+    nearest: Mapping[str, float]
+
+
+class _ReadCohort(Cohort):
+    """A cohort whose headers are known, so that no fold reads the gate files for them again."""
+
+    def __init__(self, entries: Sequence[Entry], headers: Sequence[Header]) -> None:
+        self.entries, self._headers = list(entries), list(headers)
+
+    def headers(self, gates: bool = True) -> list[Header]:
+        return self._headers
+
+
+@dataclass(frozen=True)
+class _Run:
+    """`present` has, per sample, the wanted populations that hold any of its events."""
+
+    estimator: GateEnsemble
+    cohort: Cohort
+    headers: Sequence[Header]
+    wanted: Sequence[str]
+    present: Sequence[set[str]]
+    memo: Memo
+
+    def all(self, folds: Sequence[Sequence[int]]) -> list[_Outcome]:
+        # The first fold fills the memo. Many small folds after it are best run side by side.
+        outcomes, rest = self.fold(folds[0]), folds[1:]
+        side_by_side = resources().client is None and len(rest) >= 2 * job().threads
+        done = map_samples(self.fold, rest, "Validating") if side_by_side else map(self.fold, rest)
+        return outcomes + [outcome for fold in done for outcome in fold]
+
+    def fold(self, held_out: Sequence[int]) -> list[_Outcome]:
+        left_out = set(held_out)
+        training = [i for i in range(len(self.headers)) if i not in left_out]
+        anywhere, learnable = (
+            set().union(*self.present),
+            set().union(*(self.present[i] for i in training)),
+        )
+        if anywhere and not learnable:
+            names = listing((self.headers[i].name for i in held_out), 5)
+            raise GateError(
+                f"No sample but {names} has an event in {listing(map(repr, self.wanted))}, so that "
+                "fold has nothing to learn from. Add another sample that has."
+            )
+        asked = self.estimator.populations
+        # A population that no sample holds is left in, for the estimator to refuse.
+        kept = asked and [name for name in self.wanted if name in learnable or name not in anywhere]
+        cohort = _ReadCohort(
+            [self.cohort.entries[i] for i in training], [self.headers[i] for i in training]
+        )
+        model = replace(self.estimator, populations=kept, n_jobs=None).fit(cohort, memo=self.memo)
+        score = partial(_score, model, [name for name in self.wanted if name in anywhere])
+        items = [(i, self.cohort.entries[i]) for i in held_out]
+        return list(map_samples(score, items, "Scoring"))
+
+
+def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Entry]) -> _Outcome:
+    index, entry = item
+    sample = entry.load()
+    result = model.predict(sample)
+    scored = [name for name in populations if sample.gated(name)]
+    # What only the left-out samples hold counts as missed.
+    unlearned = [name for name in scored if name not in model.populations_]
+    nothing = Calls(np.zeros(0, np.int64), np.zeros(0, np.float32))
+    result = replace(
+        result,
+        populations=scored,
+        calls={**result.calls, **dict.fromkeys(unlearned, nothing)},
+        reviews={**result.reviews, **{n: ["no training sample has any"] for n in unlearned}},
+    )
+    rows, mistakes = [], {}
+    for name, counts in zip(scored, result.counts.to_dict("records"), strict=True):
+        truth, called = sample.gate(name), result.masks[name]
+        agreement = Agreement.of(truth, called)
+        row: dict[str, Any] = {
+            "sample": counts.pop("sample"),
+            "population": counts.pop("population"),
+        }
+        row |= {"true": agreement.true, "predicted": counts.pop("count")}
+        row |= {score: getattr(agreement, score) for score in _SCORES}
+        rows.append(row | {f"metadata_{k}" if k in row else str(k): v for k, v in counts.items()})
+        wrong = np.flatnonzero(truth != called)
+        wrong = wrong[:: len(wrong) // _MOST_MISTAKES + 1].copy()
+        mistakes[sample.name, name] = Mistakes(wrong, result.scores[name][wrong])
+    return _Outcome(index, rows, mistakes, result.nearest)

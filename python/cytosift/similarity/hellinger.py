@@ -1,0 +1,104 @@
+"""How much the samples of a cohort differ from each other, as distributions of events."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cytosift import _core
+from cytosift.arrays import Doubles, Floats
+from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.entry import Entry
+from cytosift.cohort.mapping import map_samples
+from cytosift.errors import DataError, SettingError
+from cytosift.jobs import job, using
+from cytosift.prepare.preparation import Preparation
+from cytosift.similarity.downsample import kernel_seed
+from cytosift.similarity.landmarks import (
+    POOL_EVENTS,
+    PROBE_EVENTS,
+    Landmarks,
+    probe_rows,
+    squared_hellinger,
+)
+from cytosift.similarity.paper_divergence import Summary
+
+
+def hellinger_matrix(
+    samples: Any,
+    others: Any = None,
+    *,
+    method: str = "default",
+    markers: Sequence[str] | None = None,
+    transform: str | float | None = None,
+    n_jobs: int | None = None,
+    random_state: int = 0,
+    client: Any = None,
+) -> Doubles:
+    """The squared Hellinger distance between every two samples.
+
+    Parameters
+    ----------
+    samples, others
+        Each a `Cohort`, a list of Samples or arrays, or the path of a sheet or folder. Without
+        `others`, the samples are compared with each other.
+    method
+        "default" compares the samples' shares of events at about 1,000 common landmarks, from 0
+        (alike) to 1 (no overlap). "paper" is equation 5 of Qiu (2015), which has no upper limit,
+        depends on the units of the markers, and is meant for ranking.
+    markers, transform, n_jobs, random_state
+        As for `GateEnsemble`.
+    client
+        A Dask client, to spread the reading of the samples over its workers.
+
+    Returns
+    -------
+    ndarray
+        A row per sample, and a column per sample or per other.
+    """
+    if method not in ("default", "paper"):
+        raise SettingError(f"method is {method!r}; choose among default, paper.")
+    cohorts = [Cohort.of(x) for x in ([samples] if others is None else [samples, others])]
+    if not all(map(len, cohorts)):
+        raise DataError("There are no samples to compare. Give at least one.")
+    entries, count = [entry for cohort in cohorts for entry in cohort.entries], len(cohorts[0])
+    seed = kernel_seed(random_state)
+    with using(n_jobs, client):
+        headers = [header for cohort in cohorts for header in cohort.headers(gates=False)]
+        preparation = Preparation.plan(headers, markers, transform, paper=method == "paper")
+        if method == "paper":
+            work = partial(_summary, preparation, seed)
+            summaries = list(map_samples(work, entries, "Downsampling"))
+            return _core.divergence_matrix(job(), summaries[:count], summaries[count:] or None)
+        _, roots = landmark_signatures(entries, preparation, seed)
+    if others is not None:
+        return squared_hellinger(roots[:count], roots[count:]).astype(np.float64)
+    # Rounding must leave neither the diagonal above zero nor the two triangles apart.
+    lower = np.tril(squared_hellinger(roots, roots), -1).astype(np.float64)
+    return lower + lower.T
+
+
+def landmark_signatures(
+    entries: Sequence[Entry], preparation: Preparation, seed: int
+) -> tuple[Landmarks, Floats]:
+    """Landmarks that cover these samples, and a row per sample with its signature on them."""
+    share = -(-POOL_EVENTS // len(entries))
+    probes = list(map_samples(partial(_probe, preparation, seed, share), entries, "Reading"))
+    landmarks = Landmarks.of(probes, seed)
+    work = partial(_signature, landmarks, preparation, seed)
+    return landmarks, np.stack(list(map_samples(work, entries, "Comparing")))
+
+
+def _probe(preparation: Preparation, seed: int, size: int, entry: Entry) -> Floats:
+    sample = entry.load(gates=False)
+    return preparation.apply(sample, probe_rows(len(sample.events), seed, size))
+
+
+def _signature(landmarks: Landmarks, preparation: Preparation, seed: int, entry: Entry) -> Floats:
+    probe = _probe(preparation, seed, PROBE_EVENTS, entry)
+    return landmarks.signature(landmarks.standardised(probe))
+
+
+def _summary(preparation: Preparation, seed: int, entry: Entry) -> Summary:
+    return Summary.of(preparation.apply(entry.load(gates=False)), seed)
