@@ -12,14 +12,14 @@ from .io.clr import write_clr as write_clr
 from .io.fcs_writer import write_fcs as write_fcs
 from .io.fcs_writer import write_populations as write_populations
 from .io.tables import medians as medians
-from .runs.load import load as load
-from .sample import Sample as Sample
-from .similarity.downsample import faithful_downsample as faithful_downsample
 from .runs.cluster import run_cluster as run_cluster
 from .runs.demo import run_demo as run_demo
 from .runs.inspect import run_inspect as run_inspect
 from .runs.labelling import RunResult as RunResult
+from .runs.load import load as load
 from .runs.predict import run_predict as run_predict
 from .runs.train import run_train as run_train
 from .runs.validate import run_validate as run_validate
 from .similarity.hellinger import hellinger_matrix as hellinger_matrix
+from .sample import Sample as Sample
+from .similarity.downsample import faithful_downsample as faithful_downsample

@@ -1,5 +1,5 @@
 """`python -m cytosift` is the `cytosift` command."""
 
-from cytosift.cli.app import main
+from cytosift.cli import main
 
 main()

@@ -38,7 +38,7 @@ def cluster(
     jobs: o.Jobs = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Find the populations that files share, with no gates to learn from."""
+    """Find the populations that files share, without gates."""
     with working(scheduler):
         estimator = cs.Floptics(
             n_clusters,

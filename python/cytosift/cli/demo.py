@@ -11,7 +11,7 @@ from cytosift.cli.terminal import exit_on, say, working
 def demo(
     out: o.Out = Path("cytosift-demo"), overwrite: o.Overwrite = False, jobs: o.Jobs = None
 ) -> None:
-    """Simulate a small study, then train, predict and cluster on its files."""
+    """Simulate a small study; train, predict and cluster."""
     with working():
         study, model, predicted, clustered = cs.run_demo(out, overwrite=overwrite, n_jobs=jobs)
     say(f"Simulated four labs' FCS files in {study.new.parent}, and did what these commands do:")

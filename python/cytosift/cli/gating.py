@@ -11,19 +11,27 @@ from cytosift.cli.terminal import counted, exit_on, say, table, working
 
 Gated = Annotated[
     list[Path],
-    Argument(metavar="COHORT...", readable=False, help="Gated files: a workspace, sheet or folder."),
+    Argument(
+        metavar="COHORT...", readable=False, help="Gated files: a workspace, sheet or folder."
+    ),
 ]
 Populations = Annotated[
     list[str] | None,
-    Option("--population", "-p", metavar="NAME", help="A gate to learn; by default all. Repeatable."),
+    Option(
+        "--population", "-p", metavar="NAME", help="A gate to learn; by default all. Repeatable."
+    ),
 ]
 Parent = Annotated[
     str | None,
-    Option(metavar="NAME", help="The population that holds the others. By default, the workspace's."),
+    Option(
+        metavar="NAME", help="The population that holds the others. By default, the workspace's."
+    ),
 ]
 Match = Annotated[
     str | None,
-    Option(metavar="COLUMN", help="Take a sample's neighbours from those that share its value here."),
+    Option(
+        metavar="COLUMN", help="Take a sample's neighbours from those that share its value here."
+    ),
 ]
 
 

@@ -9,7 +9,13 @@ from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
-from cytosift.errors import CytosiftError, CytosiftWarning, FileError, MissingExtraError, SchedulerError
+from cytosift.errors import (
+    CytosiftError,
+    CytosiftWarning,
+    FileError,
+    MissingExtraError,
+    SchedulerError,
+)
 
 _LOST = "The Dask scheduler has gone away. Start it again, and then repeat the command."
 _heard: ContextVar[list[str] | None] = ContextVar("cytosift_warnings", default=None)

@@ -77,7 +77,9 @@ class Run:
                 for pattern in (*self.outputs, _RECORD):
                     self.folder.publish(pattern.format(task.stem))
         if failed := [entry for entry in self.entries if entry.name in self.failures]:
-            rows = [(entry.name, str(entry.path or ""), self.failures[entry.name]) for entry in failed]
+            rows = [
+                (entry.name, str(entry.path or ""), self.failures[entry.name]) for entry in failed
+            ]
             self.write_table(FAILURES, pd.DataFrame(rows, columns=["sample", "file", "cause"]))
 
     @property
