@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
+use super::draw::Pick;
 use super::grid::Grid;
 use super::landscape::Landscape;
 use super::layout::Layout;
@@ -42,8 +43,23 @@ pub fn fit(events: Events, wanted: Option<usize>, seed: u64, context: &Context) 
         Merger { points: &points, space: &space, layout: &layout, landscape: &landscape, context };
     let mut clusters = merger.clusters()?;
 
+    // Where the points are the events themselves, each once, their bins are known already.
+    let mut drawn = vec![false; picks.len()];
+    let once =
+        |pick: &Pick| drawn.get_mut(pick.row).is_some_and(|drawn| !std::mem::replace(drawn, true));
+    let all_placed =
+        picks.len() == events.values.len() && space.is_plain() && picks.iter().all(once);
     let (grid, scale) = (layout.grid, space.scale);
-    let mut labels = grid.assign(events.values, &scale, context)?;
+    let mut labels = if all_placed {
+        let mut bins = vec![0; picks.len()];
+        picks
+            .iter()
+            .zip(layout.bin_of_point)
+            .for_each(|(pick, bin)| bins[pick.row] = bin.index() as i32);
+        bins
+    } else {
+        grid.assign(events.values, &scale, context)?
+    };
     let bin_counts = count(events, &labels, grid.bins());
     let centres = Matrix::new(&grid.centres, grid.columns())?;
     ward::adopt_empty(centres, &bin_counts, &mut clusters);

@@ -93,7 +93,7 @@ impl Found {
     /// Counts repeated events as one, once `pending` or more have come since the last time.
     fn tidy(mut self, pending: usize) -> Self {
         if self.events.len() >= self.sorted + pending {
-            self.events.sort_unstable_by_key(|(pick, _)| pick.hash);
+            self.events = by_hash(&self.events);
             self.events.dedup_by(|(pick, copies), (kept, total)| {
                 *total += if pick.hash == kept.hash { *copies } else { 0 };
                 pick.hash == kept.hash
@@ -120,4 +120,25 @@ impl Found {
         picks.sort_unstable_by_key(|pick| pick.hash);
         picks
     }
+}
+
+/// Hashes are uniform, so their top bits all but sort them.
+fn by_hash(events: &[(Pick, usize)]) -> Vec<(Pick, usize)> {
+    let buckets = events.len() / 2 + 1;
+    let bucket = |pick: &Pick| (((pick.hash >> 32) * buckets as u64) >> 32) as usize;
+    let mut ends = vec![0; buckets + 1];
+    events.iter().for_each(|(pick, _)| ends[bucket(pick) + 1] += 1);
+    (1..buckets).for_each(|next| ends[next] += ends[next - 1]);
+    let mut sorted = events.to_vec();
+    for event in events {
+        let end = &mut ends[bucket(&event.0)];
+        sorted[*end] = *event;
+        *end += 1;
+    }
+    let mut start = 0;
+    for &end in &ends[..buckets] {
+        sorted[start..end].sort_unstable_by_key(|(pick, _)| pick.hash);
+        start = end;
+    }
+    sorted
 }

@@ -88,13 +88,27 @@ fn moments<S: Simd>(
     let zero = f32x16::splat(simd, 0.0);
     let (mut mass, mut sums) = (zero, vec![zero; columns]);
     let mut products = vec![zero; row(columns).start];
-    for (block, weights) in points.iter().zip(weights) {
-        mass += weights.load(simd);
-        for (i, values) in block.iter().enumerate() {
-            let weighted = values.load(simd) * weights.load(simd);
-            sums[i] += weighted;
-            for (product, other) in products[row(i)].iter_mut().zip(block) {
-                *product = weighted.mul_add(other.load(simd), *product);
+    // Four blocks at a time spare most of the loads and stores of the sums.
+    for first in (0..weights.len()).step_by(4) {
+        let block = |k: usize| &points.block((first + k).min(weights.len() - 1))[..columns];
+        let blocks = [block(0), block(1), block(2), block(3)];
+        let mut shares = [zero; 4];
+        for (share, weights) in shares.iter_mut().zip(&weights[first..]) {
+            *share = weights.load(simd);
+            mass += *share;
+        }
+        for i in 0..columns {
+            let mut weighted = shares;
+            for k in 0..4 {
+                weighted[k] *= blocks[k][i].load(simd);
+                sums[i] += weighted[k];
+            }
+            for (j, product) in products[row(i)].iter_mut().enumerate() {
+                let mut sum = *product;
+                for k in 0..4 {
+                    sum = weighted[k].mul_add(blocks[k][j].load(simd), sum);
+                }
+                *product = sum;
             }
         }
     }

@@ -84,7 +84,10 @@ impl Layout {
             }
         }
         let centres = Matrix::new(&centres, columns)?;
-        Self::of(points, self.grid.nodes, self.box_means, centres, limits, context)
+        let nodes = self.grid.nodes.clone();
+        // The new grid can then have the memory of the old.
+        drop(self.grid);
+        Self::of(points, nodes, self.box_means, centres, limits, context)
     }
 
     fn of(

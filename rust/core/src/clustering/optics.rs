@@ -69,7 +69,9 @@ pub(super) fn visit(
     let mut order = Vec::with_capacity(points.len());
     let mut reachability = vec![f32::INFINITY; points.len()];
     let mut horizons = BinaryHeap::<Reverse<Neighbor>>::new();
-    let first_horizon = cores.iter().copied().filter(|&core| core > 0.0).reduce(f32::min);
+    // Among few points it is quicker to offer each to all at once.
+    let least_core = cores.iter().copied().filter(|&core| core > 0.0).reduce(f32::min);
+    let first_horizon = if points.len() > 1024 { least_core.unwrap_or(1.0) } else { f32::INFINITY };
 
     while order.len() < points.len() {
         context.check()?;
@@ -84,7 +86,7 @@ pub(super) fn visit(
                 order.push(point);
                 reachability[point] = next.squared().sqrt();
                 seeds.remove(slots[point]);
-                (point, cores[point].max(first_horizon.unwrap_or(1.0)))
+                (point, cores[point].max(first_horizon))
             }
         };
         let offer = Offer { source, point: points.row(source), core: cores[source], horizon };

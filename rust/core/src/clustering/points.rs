@@ -36,6 +36,11 @@ impl Space {
         Self { scale, ties: sorted.iter().map(|values| Ties::of(values)).collect() }
     }
 
+    /// Whether points are just scaled events.
+    pub fn is_plain(&self) -> bool {
+        self.ties.iter().all(Ties::is_empty)
+    }
+
     pub fn points(&self, events: Matrix, picks: &[Pick], context: &Context) -> Points {
         const POINTS: usize = 1024;
         let columns = events.columns();
