@@ -116,7 +116,7 @@ fn densest_events<'py>(
     let events = matrix(&events)?;
     let kdes = densities.iter().map(Density::view).collect::<PyResult<Vec<_>>>()?;
     let kept: Vec<_> = job.run(py, |context| {
-        let cells = Cells::new(context, events)?;
+        let cells = Cells::new(context, events, &kdes)?;
         kdes.iter().map(|kde| prefilter::densest(context, &cells, kde, keep)).collect()
     })?;
     Ok(kept.into_iter().map(|rows| rows.into_pyarray(py)).collect())
@@ -134,7 +134,8 @@ fn majority_votes<'py>(
     let ensembles = ensembles.iter().map(|members| members.iter().map(Member::view).collect());
     let ensembles = ensembles.collect::<PyResult<Vec<Vec<_>>>>()?;
     let outcomes: Vec<_> = job.run(py, |context| {
-        let cells = Cells::new(context, events)?;
+        let kdes: Vec<_> = ensembles.iter().flatten().map(|member| member.rare).collect();
+        let cells = Cells::new(context, events, &kdes)?;
         ensembles.iter().map(|members| vote::vote(context, &cells, members, keep)).collect()
     })?;
     let columns = |calls: Vec<vote::Call>| {

@@ -28,6 +28,13 @@ fn clouds(seed: u64, rows: usize, columns: usize) -> Vec<f32> {
     values
 }
 
+/// Cells as for a large population. Their bounds are tight, so a wrong one shows.
+fn small_cells<'a>(context: &Context, events: Matrix<'a>) -> Cells<'a> {
+    let ones = vec![1.0; 20_000];
+    let large = Kde::new(Matrix::new(&ones, 1).unwrap(), &ones, 1.0).unwrap();
+    Cells::new(context, events, &[large]).unwrap()
+}
+
 fn squared(a: &[f32], b: &[f32]) -> f64 {
     a.iter().zip(b).map(|(&a, &b)| (f64::from(a) - f64::from(b)).powi(2)).sum()
 }
@@ -88,8 +95,8 @@ proptest! {
         let (points, weights) = (Matrix::new(&points, columns).unwrap(), vec![1.0; rare]);
         let expected = kept(events, points, sigma, keep);
         for context in Context::every_level() {
-            let cells = Cells::new(&context, events).unwrap();
             let kde = Kde::new(points, &weights, sigma).unwrap();
+            let cells = small_cells(&context, events);
             let rows = densest(&context, &cells, &kde, keep).unwrap();
             prop_assert!(rows.len() >= keep);
             for (row, expected) in (0..).zip(&expected) {
@@ -120,7 +127,7 @@ proptest! {
             }
         }
         for context in Context::every_level() {
-            let cells = Cells::new(&context, events).unwrap();
+            let cells = small_cells(&context, events);
             let calls = vote(&context, &cells, &members, keep).unwrap();
             for row in 0..2000 {
                 let called = calls.binary_search_by_key(&(row as u32), |call| call.row).is_ok();
@@ -176,7 +183,7 @@ fn few_distinct_values_give_a_representative_each() {
 fn events_that_tie_at_the_threshold_are_all_kept() {
     let context = Context::default();
     let values: Vec<f32> = (0..3000).map(|k| (k % 3) as f32).collect();
-    let cells = Cells::new(&context, Matrix::new(&values, 1).unwrap()).unwrap();
+    let cells = small_cells(&context, Matrix::new(&values, 1).unwrap());
     let kde = Kde::new(Matrix::new(&[0.0], 1).unwrap(), &[1.0], 1.0).unwrap();
     let expected: Vec<u32> = (0..3000).filter(|row| row % 3 < 2).collect();
     assert_eq!(densest(&context, &cells, &kde, 1001).unwrap(), expected);

@@ -6,12 +6,12 @@ use fearless_simd::{dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
+use super::kde::Kde;
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
 use crate::simd::{Blocks, LANES, Lanes};
 
-const EVENTS_PER_CELL: usize = 700;
 /// The tree is drawn on this many events per cell.
 const PILOTS_PER_CELL: usize = 16;
 const CHUNK: usize = 1024;
@@ -52,9 +52,12 @@ pub struct Cells<'a> {
 }
 
 impl<'a> Cells<'a> {
-    pub fn new(context: &Context, events: Matrix<'a>) -> Result<Self> {
+    /// Cells that suit these densities: the dearer one is to evaluate, the more tight bounds save.
+    pub fn new(context: &Context, events: Matrix<'a>, densities: &[Kde]) -> Result<Self> {
         require(u32::try_from(events.len()).is_ok(), "there are more than 4 billion events")?;
-        let tree = Tree::new(events);
+        let points = densities.iter().map(|kde| kde.points.len()).sum::<usize>();
+        let typical = points / densities.len().max(1);
+        let tree = Tree::new(events, (8_000 / (typical + 1).isqrt()).clamp(64, 1024));
         let mut leaves = vec![0; events.len()];
         let chunks = events.par_chunks(CHUNK).zip(leaves.par_chunks_mut(CHUNK));
         chunks.try_for_each(|(chunk, leaves)| {
@@ -145,8 +148,8 @@ struct Tree {
 }
 
 impl Tree {
-    fn new(events: Matrix) -> Self {
-        let leaves = (events.len() / EVENTS_PER_CELL).next_power_of_two();
+    fn new(events: Matrix, events_per_cell: usize) -> Self {
+        let leaves = (events.len() / events_per_cell).next_power_of_two();
         let step = (events.len() / (leaves * PILOTS_PER_CELL)).max(1);
         let mut pilots: Vec<&[f32]> = events.rows().step_by(step).collect();
         let mut tree = Self { splits: vec![(0, 0.0); leaves] };
