@@ -5,13 +5,14 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from cytosift.cohort.cohort import Cohort
 from cytosift.errors import CytosiftWarning, GateError, ModelError, SettingError
 from cytosift.gating import populations as choice
+from cytosift.gating.default.method import DefaultMethod
 from cytosift.gating.group import METHODS, Group, matched_value
 from cytosift.gating.method import Calls, Memo, Training
 from cytosift.gating.result import GatingResult
@@ -23,6 +24,9 @@ from cytosift.names import listing
 from cytosift.prepare.preparation import Preparation
 from cytosift.prepare.scale import Scale
 from cytosift.sample import as_sample
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(eq=False)
@@ -136,6 +140,21 @@ class GateEnsemble:
     @property
     def markers_(self) -> dict[str, tuple[str, ...]]:
         return {name: g.preparation.markers for g in self._fitted() for name in g.populations}
+
+    def describe(self) -> "pd.DataFrame":
+        """The `rule` that was recovered for each `population`, to check against the real gates.
+
+        The published method recovers none, and gives no rows.
+        """
+        import pandas as pd
+
+        rows = [
+            row
+            for group in self._fitted()
+            if isinstance(group.method, DefaultMethod)
+            for row in zip(group.populations, group.method.rules(group.preparation), strict=True)
+        ]
+        return pd.DataFrame(rows, columns=["population", "rule"])
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the fitted model for `cytosift.load`. Only `overwrite` replaces another model."""

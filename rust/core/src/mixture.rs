@@ -18,8 +18,15 @@ const CHUNK: usize = 1024;
 const VARIANCE_FLOOR: f32 = 0.01;
 const STRANGER_VARIANCE: f32 = 4.0;
 const STRANGER_SHARE: f32 = 1e-3;
-/// The shift settles on the first few thousand events; the last steps use all.
-const STEPS: [(usize, usize); 2] = [(2 * CHUNK, 12), (usize::MAX, 2)];
+/// The components first move as one, blurred at the start so that they find a distant batch.
+const SHIFT_STEPS: usize = 8;
+const BLUR: f32 = 0.5;
+const BLUR_STEPS: f32 = 6.0;
+/// Then each moves this share of the way to its own cells.
+const ROAM_STEPS: usize = 4;
+const ROAM: f32 = 0.8;
+/// The weight of the usual shares. Without it, neighbours would trade shares in place of moving.
+const SHARE_MEMORY: f32 = 0.3;
 /// A component that holds more than this many times its usual share may have been taken over.
 const SWOLLEN: f32 = 2.5;
 
@@ -81,16 +88,24 @@ impl Mixture {
             means: self.means.clone(),
             trust: vec![0.0; self.shares.len()],
         };
-        for (limit, steps) in STEPS {
-            for _ in 0..steps {
-                let some = &chunks[..chunks.len().min(limit / CHUNK)];
-                let moments = local.moments(context, some, &drift.shift)?;
-                let total: f32 = moments.counts.iter().sum();
-                for (k, share) in local.shares.iter_mut().enumerate() {
-                    *share = 0.95 * moments.counts[k] / total + 0.05 * usual[k];
+        for step in 0..SHIFT_STEPS + ROAM_STEPS {
+            let blur = BLUR * (1.0 - step as f32 / BLUR_STEPS).max(0.0).powi(2);
+            for (at, variance) in self.variances.iter().enumerate() {
+                local.variances[at] = variance + blur;
+                if step >= SHIFT_STEPS {
+                    let apart = drift.means[at] - drift.shift[at % width] - self.means[at];
+                    local.means[at] = self.means[at] + ROAM * drift.trust[at / width] * apart;
                 }
-                self.update(&mut drift, &moments, total);
             }
+            // Only the last step needs more than the first two thousand events.
+            let last = step + 1 == SHIFT_STEPS + ROAM_STEPS;
+            let some = &chunks[..if last { chunks.len() } else { chunks.len().min(2) }];
+            let moments = local.moments(context, some, &drift.shift)?;
+            let total: f32 = moments.counts.iter().sum();
+            for (k, share) in local.shares.iter_mut().enumerate() {
+                *share = (1.0 - SHARE_MEMORY) * moments.counts[k] / total + SHARE_MEMORY * usual[k];
+            }
+            self.update(&mut drift, &moments, total);
         }
         Ok(drift)
     }

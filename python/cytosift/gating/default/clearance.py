@@ -14,7 +14,7 @@ _TRIALS = np.linspace(-4, 4, 41)
 # Events that an empty bin is credited with, and events at which a profile is half believed.
 PSEUDOCOUNT, ENOUGH_EVENTS = 0.3, 100
 # The penalty has the tails of Student's t, so that a real rise in the population prevails.
-FREEDOM = 4
+FREEDOM = 15
 
 
 @dataclass(frozen=True, eq=False)

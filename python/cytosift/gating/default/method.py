@@ -14,6 +14,7 @@ from cytosift.gating.default.outline import Outline
 from cytosift.gating.default.pool import Budget, Pool
 from cytosift.gating.default.population import Lesson, Population
 from cytosift.gating.method import Calls, Memo, Prepared, Training, Verdict
+from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import Landmarks, probe_rows
 
 # The process over samples costs the cube of their number, and gains little from more.
@@ -75,6 +76,13 @@ class DefaultMethod:
         order = np.argsort(distances[0], kind="stable")
         nearest = (order if eligible is None else order[eligible[order]])[:NEIGHBORS]
         return Verdict(calls, nearest, distances[0, nearest])
+
+    def rules(self, preparation: Preparation) -> list[str]:
+        """Each population's outline in words, with its cuts in the average training sample."""
+        return [
+            p.outline.rule(p.placement.middles, preparation) + "; refined by SVMs" * bool(p.svms)
+            for p in self.populations
+        ]
 
     def state(self) -> dict[str, Any]:
         return asdict(self)

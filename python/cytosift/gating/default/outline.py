@@ -11,6 +11,7 @@ from cytosift import _core
 from cytosift.arrays import Doubles, Floats, Indices, Mask
 from cytosift.gating.default.pool import Pool
 from cytosift.jobs import job
+from cytosift.prepare.preparation import Preparation
 
 # A logistic curve of sharpness 1.7 / s is close to a normal one of standard deviation s.
 LOGISTIC_WIDTH = 1.7
@@ -19,6 +20,7 @@ LEAST_REACH = 1.0
 REACH_LOGITS = 7.0
 PROFILE_SHARPNESS = 4.0
 FARTHEST = 30.0
+SLIGHT_TILT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +41,14 @@ class Outline:
 
     Weights take prepared values to standard deviations of the edge's first marker. An event must
     pass every edge, except that of an `or_previous` edge and the one before it, either will do.
+    `centre` is the population's median.
     """
 
     markers: Indices
     weights: Doubles
     sharpness: Doubles
     or_previous: Mask
+    centre: Floats
 
     @classmethod
     def learn(
@@ -65,6 +69,7 @@ class Outline:
             np.reshape([edge[1] for edge in edges], (-1, 2)) * gain[markers],
             np.array([edge[2] for edge in edges], np.float64),
             np.array([edge[3] for edge in edges], bool),
+            origin,
         )
         fitted, measured, precisions = np.reshape(
             [s[1:] for s in learned], (-1, 3, len(pools))
@@ -101,6 +106,23 @@ class Outline:
         return _core.outline_profiles(
             job(), events, weights, edges, loose.tolist(), middles.tolist()
         )
+
+    def rule(self, cuts: Doubles, preparation: Preparation) -> str:
+        """In words and instrument units. A tilted edge is given where it passes the centre."""
+        text = ""
+        for (first, second), (own, other), cut, either in zip(
+            self.markers, self.weights, cuts, self.or_previous, strict=True
+        ):
+            value = float(
+                preparation.to_instrument(first, (cut - other * self.centre[second]) / own)
+            )
+            digits = np.format_float_positional(value, 3, fractional=False, trim="-")
+            text += " or " if either else "; " * bool(text)
+            text += f"{preparation.markers[first]} {'>' if own > 0 else '<'} {digits}"
+            if abs(other) > SLIGHT_TILT * abs(own):
+                trend = "falling" if own * other > 0 else "rising"
+                text += f" ({trend} with {preparation.markers[second]})"
+        return text
 
     def _edges(self, sharpness: Doubles) -> list[tuple[list[int], list[float], float, bool]]:
         columns = self.markers, self.weights, sharpness, self.or_previous

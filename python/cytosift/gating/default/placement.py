@@ -13,10 +13,10 @@ from cytosift.arrays import Doubles, Indices, Mask
 from cytosift.gating.default.frame import Atlas, Position
 from cytosift.gating.default.outline import Cuts, Outline
 
-# The share of the drift of the cells inside and outside an edge that its cut is expected to follow.
-FOLLOWS, FOLLOWS_DOUBT = np.array([0.3, 0.25]), np.array([0.3, 0.35])
+# The share of the drift of the cells above and below a cut that it is expected to follow.
+FOLLOWS, FOLLOWS_DOUBT = np.array([0.3, 0.25]), 0.4
 MIDDLE_VARIANCE = 4.0
-SCATTERS = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.6])
+SCATTERS = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.6, 1.1])
 USUAL_SCATTER, SCATTER_DOUBT = 0.08, 1.2
 # How the scatter may divide: a sample's own, shared by Hellinger distance, shared by staining.
 DIVISIONS = np.array([[1, 0, 0], [0.4, 0.6, 0], [0.1, 0.9, 0], [0.4, 0, 0.6], [0.1, 0, 0.9]])
@@ -90,11 +90,14 @@ class Placement:
         same = None if eligible is None else eligible[self.samples]
         likeness = _likeness(distances[:, self.samples] / self.ranges[:, None], same)
         drift = _drifts(atlas, outline, self.witnesses, position)
-        spread = drift * FOLLOWS_DOUBT**2
+        # Cuts that stay put within a batch say nothing of how they move to a farther one.
+        familiar = drift.clip(self.drifts.min(1), self.drifts.max(1))
+        beyond = ((drift - familiar) * FOLLOWS_DOUBT) ** 2
+        spread = familiar * FOLLOWS_DOUBT**2
         links = np.einsum("esk,ek->es", self.drifts, spread) + self.variances[:, 1:] @ likeness
         links += MIDDLE_VARIANCE
         inverse, pulls = self._solved
-        prior = MIDDLE_VARIANCE + (drift * spread).sum(1) + self.variances.sum(1)
+        prior = MIDDLE_VARIANCE + (familiar * spread + beyond).sum(1) + self.variances.sum(1)
         explained = ((inverse @ links[..., None])[..., 0] * links).sum(1)
         return self.middles + drift @ FOLLOWS + (links * pulls).sum(1), prior - explained
 

@@ -58,16 +58,18 @@ class Population:
         placement = Placement.fit(atlas, outline, cuts, lesson.samples, groups)
         profiles = _training_profiles(outline, cuts, placement.middles, lesson)
         clearance = Clearance.fit(profiles, cuts.fitted - placement.middles)
-        population = cls(outline, placement, clearance, 1.0)
+        purity, error = _fit_to_gates(outline, cuts, lesson.pools)
+        population = cls(outline, placement, clearance, purity)
 
-        exact = [Placed(c, np.zeros_like(c), s) for c, s in zip(cuts.fitted, shifts, strict=True)]
-        population = population._corrected(atlas, lesson.pools, exact, seed)
-
+        # Each training sample is now treated as a new one, with cuts from the others alone.
         means, doubts = placement.rehearse()
         offsets, doubts = clearance.refine(profiles, means - placement.middles, doubts)
-        unseen = map(Placed, placement.middles + offsets, doubts, shifts)
-        # A lone sample has no others to be predicted from.
-        trials = zip(lesson.pools, lesson.sizes, unseen if len(exact) > 1 else exact, strict=True)
+        unseen = list(map(Placed, placement.middles + offsets, doubts, shifts))
+        if len(unseen) == 1:
+            unseen = [Placed(cuts.fitted[0], placement.variances.sum(1), shifts[0])]
+        if error > EXPLAINED:
+            population = replace(population, svms=population._svms(atlas, lesson, unseen, seed))
+        trials = zip(lesson.pools, lesson.sizes, unseen, strict=True)
         rehearsals = [population._rehearse(atlas, *trial) for trial in trials]
         return replace(population, calibration=Calibration.of(rehearsals))
 
@@ -95,29 +97,19 @@ class Population:
             chances[hopeful] = self.svms.revise(features, chances[hopeful])
         return rows, chances
 
-    def _corrected(
-        self, atlas: Atlas, pools: Sequence[Pool], exact: Sequence[Placed], seed: int
-    ) -> "Population":
-        """With its purity, and with SVMs if the outline alone does not explain the training gates."""
-        parts, scores = [], []
-        for pool, placed in zip(pools, exact, strict=True):
-            # As in a new sample, SVMs see only what the outline might hold.
-            rows, loose = self.outline.scores(pool.events, placed.cuts, 0.1**2)
-            rows = rows[loose > HOPELESS]
+    def _svms(
+        self, atlas: Atlas, lesson: Lesson, unseen: Sequence[Placed], seed: int
+    ) -> SvmEnsemble | None:
+        parts, chances = [], []
+        for pool, placed in zip(lesson.pools, unseen, strict=True):
+            rows, scores = self.scores(atlas, pool.events, placed)
+            hopeful = scores > HOPELESS * self.purity
+            rows = rows[hopeful]
             features = self._features(atlas, pool.events[rows], placed)
             parts.append(Pool(features, pool.members[rows], pool.weights[rows]))
-            scores.append(self.outline.scores(pool.events[rows], placed.cuts, reach=np.inf)[1])
-        near, chances = Pool.join(parts), np.concatenate(scores)
-        weighted = near.weights * chances
-        purity = min(
-            1.0, float((weighted[near.members].sum() + 1) / ((weighted * chances).sum() + 1))
-        )
-        chances *= np.float32(purity)
-        error = (near.weights * (chances - near.members) ** 2).sum()
-        if error < EXPLAINED * near.members.sum():
-            return replace(self, purity=purity)
-        svms = SvmEnsemble.fit(near.events, near.members, near.weights, chances, seed)
-        return replace(self, purity=purity, svms=svms)
+            chances.append(scores[hopeful])
+        owners = np.repeat(np.arange(len(parts)), [len(part) for part in chances])
+        return SvmEnsemble.fit(Pool.join(parts), np.concatenate(chances), owners, seed)
 
     def _features(self, atlas: Atlas, events: Floats, placed: Placed) -> Floats:
         """The distance to each edge where that is small, and every marker less the sample's shift."""
@@ -151,3 +143,14 @@ def _training_profiles(outline: Outline, cuts: Cuts, middles: Doubles, lesson: L
         weights = pool.weights * np.float32(min(1, PROBE_EVENTS / size) / pool.share)
         profiles.append(outline.profiles(pool.events, weights, fitted, middles))
     return np.stack(profiles)
+
+
+def _fit_to_gates(outline: Outline, cuts: Cuts, pools: Sequence[Pool]) -> tuple[float, float]:
+    """With each sample's own cuts: the outline's purity, and its squared error per member."""
+    agreed, claimed = 1.0, 1.0
+    for pool, fitted in zip(pools, cuts.fitted, strict=True):
+        rows, chances = outline.scores(pool.events, fitted)
+        agreed += float(chances[pool.members[rows]].sum())
+        claimed += float((pool.weights[rows] * chances**2).sum())
+    purity, members = min(1.0, agreed / claimed), 1 + sum(pool.members.sum() for pool in pools)
+    return purity, 1 + (purity**2 * claimed - 2 * purity * agreed) / members

@@ -7,13 +7,14 @@ import numpy as np
 
 from cytosift import _core
 from cytosift.arrays import Doubles, Floats, Indices, Mask
+from cytosift.gating.default.pool import Pool
 from cytosift.jobs import job
 
 MEMBERS = 3
 C = 3.0
 # A member starts on this many events of each class, then adds as many that it got wrong, twice.
 BATCH, MINING_ROUNDS = 400, 2
-MOST_EVENTS = 20_000
+MOST_EVENTS, LEAST_PER_FOLD = 20_000, 3
 VOTES = (0.25, 0.5, 0.75, 0.9)
 # The SVMs get a vote only if they cut the squared error of held-out events to this share.
 WORTHWHILE = 0.9
@@ -30,19 +31,19 @@ class SvmEnsemble:
     vote: float
 
     @classmethod
-    def fit(
-        cls, features: Floats, members: Mask, counts: Floats, chances: Floats, seed: int
-    ) -> "SvmEnsemble | None":
-        """None unless SVMs improve on the outline's `chances`, for events that they did not see."""
+    def fit(cls, pool: Pool, chances: Floats, owners: Indices, seed: int) -> "SvmEnsemble | None":
+        """From a pool of features, and each event's chance by the outline and its sample.
+
+        None unless SVMs improve on those chances, in samples that they did not see.
+        """
         from sklearn.linear_model import LogisticRegression
 
         random = np.random.default_rng(seed)
-        rows = random.permutation(len(members))[:MOST_EVENTS]
-        rows = rows[np.argsort(members[rows], kind="stable")]
-        features, members, counts, chances = (v[rows] for v in (features, members, counts, chances))
-        if min(members.sum(), (~members).sum()) < 3 * MEMBERS:
+        rows = random.permutation(len(chances))[:MOST_EVENTS]
+        features, members, counts = pool.events[rows], pool.members[rows], pool.weights[rows]
+        chances, folds = chances[rows], _folds(members, owners[rows])
+        if folds is None:
             return None
-        folds = np.arange(len(rows)) % MEMBERS
         weights = np.full(features.shape[1], 1 / features.shape[1], np.float32)
         first = _mined(features * weights, members, chances, folds >= 0, random, 1)
         weights = first.relevance(features * weights)
@@ -123,6 +124,15 @@ class _Machine:
             changes.append(np.abs(self.decide(points, mixed) - before).mean() + 1e-9)
         weights: Floats = (np.array(changes) / np.sum(changes)).astype(np.float32)
         return weights
+
+
+def _folds(members: Mask, owners: Indices) -> Indices | None:
+    """A fold per event: by sample, or by event if too few samples hold both kinds of events."""
+    richness = np.argsort(np.argsort(np.bincount(owners, members), kind="stable"))
+    for folds in richness[owners] % MEMBERS, np.arange(len(owners)) % MEMBERS:
+        if np.bincount(2 * folds + members, minlength=2 * MEMBERS).min() >= LEAST_PER_FOLD:
+            return folds
+    return None
 
 
 def _mined(

@@ -15,8 +15,9 @@ use super::sketch::Sketch;
 pub fn telling_events<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool, size: f32) -> Pool {
     let (mut verdict, mut interest) = (Verdict::new(simd), Vec::new());
     for block in pool.blocks() {
-        verdict.judge(sketch.lines(block.sample), block.values);
-        let near = block.by_label((-verdict.inside + 1.0).sqrt() + 0.15, verdict.inside.sqrt());
+        sketch.judge(&block, &mut verdict);
+        let inside = (verdict.inside / sketch.purity).min(1.0);
+        let near = block.by_label((-inside + 1.0).sqrt() + 0.15, inside.sqrt());
         interest.push(Lanes((near * block.weights.load(simd)).to_array()));
     }
     let (zero, mut rates) = (f32x16::splat(simd, 0.0), [30.0; 2]);
@@ -39,11 +40,24 @@ pub fn telling_events<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool, size: f32)
     pool.thinned(&chances)
 }
 
+/// The sketch's purity, taken as 1 once it is near that, so that the last edges are still sought.
+#[simd]
+pub fn purity<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> f32 {
+    let (zero, mut verdict) = (f32x16::splat(simd, 0.0), Verdict::new(simd));
+    let (mut members, mut inside) = (zero, zero);
+    for block in pool.blocks() {
+        sketch.judge(&block, &mut verdict);
+        members += block.members.load(simd) * block.weights.load(simd);
+        inside += verdict.inside * block.weights.load(simd);
+    }
+    (1.25 * sketch.purity * members.reduce_sum() / inside.reduce_sum()).clamp(1e-6, 1.0)
+}
+
 #[simd]
 pub fn loss<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> f32 {
     let (mut verdict, mut total) = (Verdict::new(simd), f32x16::splat(simd, 0.0));
     for block in pool.blocks() {
-        verdict.judge(sketch.lines(block.sample), block.values);
+        sketch.judge(&block, &mut verdict);
         total += block.loss(verdict.inside);
     }
     total.reduce_sum()
@@ -54,7 +68,7 @@ pub fn loss<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> f32 {
 pub fn worth<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Vec<f32> {
     let (mut verdict, mut rises) = (Verdict::new(simd), vec![0.0; sketch.sides.len()]);
     for block in pool.blocks() {
-        verdict.judge(sketch.lines(block.sample), block.values);
+        sketch.judge(&block, &mut verdict);
         let now = block.loss(verdict.inside);
         for (index, rise) in rises.iter_mut().enumerate() {
             let mut inside = verdict.others(index);
@@ -83,7 +97,7 @@ pub fn quadratics<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Vec<Vec<Qua
     let mut sums = vec![([zero; 3], [[zero; 3]; 3]); sketch.sides.len()];
     let (mut verdict, mut blocks) = (Verdict::new(simd), pool.blocks().peekable());
     while let Some(block) = blocks.next() {
-        verdict.judge(sketch.lines(block.sample), block.values);
+        sketch.judge(&block, &mut verdict);
         let (pull, stiffness) = block.pull(verdict.inside);
         for (index, (side, (slope, curvature))) in sketch.sides.iter().zip(&mut sums).enumerate() {
             let (edge, standing) = (side.edge, verdict.edges[index]);
@@ -126,7 +140,7 @@ pub fn tilt_scores<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Vec<Vec<f3
     let mut sums = vec![vec![[zero; 3]; pool.markers + 1]; sketch.sides.len()];
     let ones = Lanes([1.0; _]);
     for block in pool.blocks() {
-        verdict.judge(sketch.lines(block.sample), block.values);
+        sketch.judge(&block, &mut verdict);
         let pull = block.pull(verdict.inside).0;
         for (index, sums) in sums.iter_mut().enumerate() {
             let push = pull * verdict.leverage(index);
@@ -161,7 +175,7 @@ pub fn losses_by_cut<S: Simd>(
     let (side, mut verdict) = (&sketch.sides[index], Verdict::new(simd));
     let mut losses = vec![vec![0.0; moves.len()]; side.cuts.len()];
     for block in pool.blocks() {
-        verdict.judge(sketch.lines(block.sample), block.values);
+        sketch.judge(&block, &mut verdict);
         let (others, partner) = (verdict.others(index), verdict.edges[index].partner);
         let position = side.edge.along_lanes(simd, block.values);
         for (loss, step) in losses[block.sample].iter_mut().zip(moves) {

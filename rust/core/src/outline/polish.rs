@@ -4,12 +4,12 @@ use fearless_simd::{Level, dispatch};
 
 use crate::matrix::Matrix;
 
-use super::likelihood::{Quadratic, loss, quadratics};
+use super::likelihood::{Quadratic, loss, purity, quadratics};
 use super::pool::Pool;
 use super::sketch::{LOG_SHARPNESS, Side, Sketch, TILT};
 
-const SPREADS: [f32; 8] = [0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.35, 0.6];
-const BLUNTEST: f32 = 3.7;
+const SPREADS: [f32; 9] = [0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.35, 0.6, 1.0];
+const BLUNTEST: f32 = 7.0;
 const LONGEST_STEP: f32 = 0.3;
 
 pub struct Polisher<'a> {
@@ -29,8 +29,12 @@ struct Step {
 impl Polisher<'_> {
     /// Takes at most `rounds` steps, and returns the loss.
     pub fn polish(&self, sketch: &mut Sketch, rounds: usize) -> f32 {
-        let (mut current, mut length) = (self.loss(sketch), 0.75_f32);
+        let (mut current, mut length) = (0.0, 0.75_f32);
         for round in 0..rounds {
+            if sketch.purity < 1.0 || round == 0 {
+                self.update_purity(sketch);
+                current = self.loss(sketch);
+            }
             let local = dispatch!(self.level, simd => quadratics(simd, sketch, self.pool));
             for (side, local) in sketch.sides.iter_mut().zip(&local) {
                 side.information = local.iter().map(|q| q.curvature[2][2]).collect();
@@ -44,7 +48,7 @@ impl Polisher<'_> {
             length = (2.0 * length).min(1.5);
             for _ in 0..5 {
                 let moved = sketch.sides.iter().zip(&steps).map(|(s, d)| self.moved(s, d, length));
-                let trial = Sketch { sides: moved.collect() };
+                let trial = Sketch { sides: moved.collect(), ..*sketch };
                 let loss = self.loss(&trial);
                 gain = before - loss - self.penalty(&trial);
                 if gain > 0.0 {
@@ -58,6 +62,10 @@ impl Polisher<'_> {
             }
         }
         current
+    }
+
+    pub fn update_purity(&self, sketch: &mut Sketch) {
+        sketch.purity = dispatch!(self.level, simd => purity(simd, sketch, self.pool));
     }
 
     fn loss(&self, sketch: &Sketch) -> f32 {

@@ -41,12 +41,11 @@ struct Gains {
     /// Per side: if its clause let the event through.
     if_admitted: Vec<Vec<Lanes>>,
     loss: f32,
-    purity: f32,
 }
 
 impl Proposer<'_> {
-    /// The best new clause or alternative on one marker; failing that, the best diagonal.
-    pub fn propose(&self, sketch: &Sketch, pool: &Pool) -> Option<Proposal> {
+    /// The best new clause or alternative on one marker, or the best `diagonal` clause.
+    pub fn propose(&self, sketch: &Sketch, pool: &Pool, diagonal: bool) -> Option<Proposal> {
         let gains = dispatch!(self.level, simd => gains(simd, sketch, pool));
         let end = sketch.sides.len();
         let mut best: Option<Proposal> = None;
@@ -61,12 +60,12 @@ impl Proposer<'_> {
                 let leads = gain - price > best.as_ref().map_or(0.0, |best| best.gain);
                 if leads && self.is_new(&edge, sketch) {
                     let side = Side::new(edge, cut, follows, self.shifts);
-                    let obvious = gain > 0.15 * gains.loss && gains.purity < 0.5;
+                    let obvious = gain > 0.15 * gains.loss && sketch.purity < 0.5;
                     *best = Some(Proposal { side, index, obvious, gain: gain - price });
                 }
             }
         };
-        for j in 0..pool.markers {
+        for j in (0..pool.markers).filter(|_| !diagonal) {
             consider(&mut best, line([j, j], 0.0, false), 0.0, end);
             consider(&mut best, line([j, j], 0.0, false), 1.0, end);
             for (index, side) in sketch.sides.iter().enumerate() {
@@ -75,7 +74,7 @@ impl Proposer<'_> {
                 }
             }
         }
-        if best.is_none() {
+        if diagonal {
             for (a, b) in (0..pool.markers).flat_map(|a| (0..a).map(move |b| (a, b))) {
                 let (a, b) = if self.spread[a] < self.spread[b] { (a, b) } else { (b, a) };
                 let slope = (self.spread[a] + 0.05) / (self.spread[b] + 0.05);
@@ -169,25 +168,17 @@ fn histogram<S: Simd>(
 #[simd]
 fn gains<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Gains {
     let (zero, mut verdict) = (f32x16::splat(simd, 0.0), Verdict::new(simd));
-    let (mut members, mut inside) = (zero, zero);
-    for block in pool.blocks() {
-        verdict.judge(sketch.lines(block.sample), block.values);
-        members += block.members.load(simd) * block.weights.load(simd);
-        inside += verdict.inside * block.weights.load(simd);
-    }
-    // An unfinished sketch is judged as if it knew that only this share of what it holds belongs.
-    let purity = (members.reduce_sum() / inside.reduce_sum()).min(1.0);
     let sides = sketch.sides.len();
     let (mut if_excluded, mut if_admitted) = (Vec::new(), vec![Vec::new(); sides]);
     let (mut loss, mut at_stake) = (zero, vec![zero; sides]);
     for block in pool.blocks() {
-        verdict.judge(sketch.lines(block.sample), block.values);
-        let now = block.loss(verdict.inside * purity);
+        sketch.judge(&block, &mut verdict);
+        let now = block.loss(verdict.inside);
         loss += now;
         let gain = (now - block.loss(zero)).max(block.weights.load(simd) * -MEMBER_COST);
         if_excluded.push(Lanes(gain.to_array()));
         for index in (0..sides).filter(|&index| sketch.stands_alone(index)) {
-            let gain = now - block.loss(verdict.others(index) * purity);
+            let gain = now - block.loss(verdict.others(index));
             at_stake[index] += gain.max(0.0);
             if_admitted[index].push(Lanes(gain.to_array()));
         }
@@ -197,5 +188,5 @@ fn gains<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Gains {
             gains.clear();
         }
     }
-    Gains { if_excluded, if_admitted, loss: loss.reduce_sum(), purity }
+    Gains { if_excluded, if_admitted, loss: loss.reduce_sum() }
 }

@@ -10,9 +10,9 @@ use super::likelihood::{losses_by_cut, telling_events, tilt_scores, worth};
 use super::polish::Polisher;
 use super::pool::{Labelled, Pool};
 use super::propose::Proposer;
-use super::sketch::Sketch;
+use super::sketch::{Side, Sketch};
 
-const MOST_PROPOSALS: usize = 40;
+const MOST_STEPS: usize = 50;
 const SEARCH_EVENTS: f32 = 2500.0;
 const FINAL_EVENTS: f32 = 6000.0;
 const SEARCH_SHARPNESS: f32 = 40.0;
@@ -39,22 +39,31 @@ pub fn learn(context: &Context, data: Labelled, seed: u64) -> Result<Vec<Learned
         Ok(dispatch!(level, simd => telling_events(simd, sketch, &all, size)))
     };
     let mut proposer = Proposer { level, shifts, spread: all.member_spread(), failed: Vec::new() };
-    let mut sketch = Sketch::default();
-    for _ in 0..MOST_PROPOSALS {
-        let Some(proposal) = proposer.propose(&sketch, &telling(&sketch, SEARCH_EVENTS)?) else {
-            break;
-        };
-        let edge = proposal.side.edge;
-        sketch.sides.insert(proposal.index, proposal.side);
-        if !proposal.obvious {
-            let pool = &telling(&sketch, SEARCH_EVENTS)?;
-            let polisher = Polisher { level, pool, shifts, sharpest: SEARCH_SHARPNESS };
+    let mut sketch = Sketch { sides: Vec::new(), purity: 1.0 };
+    let (mut newest, mut untested) = (None, false);
+    for _ in 0..MOST_STEPS {
+        let pool = &telling(&sketch, SEARCH_EVENTS)?;
+        let polisher = Polisher { level, pool, shifts, sharpest: SEARCH_SHARPNESS };
+        if untested {
             polisher.polish(&mut sketch, 10);
-            tilt(&mut sketch, &polisher);
             if prune(&mut sketch, &polisher) {
-                proposer.failed.push(edge);
+                proposer.failed.extend(newest);
             }
         }
+        polisher.update_purity(&mut sketch);
+        // Edges tilt last, or one edge would lean over to do the work of two.
+        let mut proposal = proposer.propose(&sketch, pool, false);
+        if proposal.is_none() {
+            let unpolished = !untested && !sketch.sides.is_empty();
+            (newest, untested) = (None, true);
+            if unpolished || tilt(&mut sketch, &polisher) {
+                continue;
+            }
+            proposal = proposer.propose(&sketch, pool, true);
+        }
+        let Some(proposal) = proposal else { break };
+        (newest, untested) = (Some(proposal.side.edge), !proposal.obvious);
+        sketch.sides.insert(proposal.index, proposal.side);
     }
     let pool = &telling(&sketch, FINAL_EVENTS)?;
     let polisher = Polisher { level, pool, shifts, sharpest: SEARCH_SHARPNESS };
@@ -64,23 +73,18 @@ pub fn learn(context: &Context, data: Labelled, seed: u64) -> Result<Vec<Learned
     Ok((0..sketch.sides.len()).map(|index| measure(&sketch, index, &polisher)).collect())
 }
 
-/// Straightens edges that barely tilt, and tilts those whose errors line up with another marker.
-fn tilt(sketch: &mut Sketch, polisher: &Polisher) {
+/// Frees edges to tilt towards a marker that their errors line up with; says whether any did.
+fn tilt(sketch: &mut Sketch, polisher: &Polisher) -> bool {
     let scores = dispatch!(polisher.level, simd => tilt_scores(simd, sketch, polisher.pool));
     let mut changed = false;
-    for (side, scores) in sketch.sides.iter_mut().zip(scores) {
-        let edge = &mut side.edge;
-        if edge.weights[1].abs() < 0.03 {
-            let others = (0..scores.len()).filter(|&j| j != edge.markers[0]);
-            let best = others.max_by(|&a, &b| scores[a].total_cmp(&scores[b]));
-            let partner = best.filter(|&j| scores[j] > TILT_SCORE);
-            changed |= partner.is_some();
-            (edge.markers[1], edge.weights[1]) = (partner.unwrap_or(edge.markers[0]), 0.0);
+    for (Side { edge, .. }, scores) in sketch.sides.iter_mut().zip(scores) {
+        let others = (0..scores.len()).filter(|&j| j != edge.markers[0] && scores[j] > TILT_SCORE);
+        let partner = others.max_by(|&a, &b| scores[a].total_cmp(&scores[b]));
+        if let Some(partner) = partner.filter(|_| !edge.is_tilted()) {
+            (edge.markers[1], changed) = (partner, true);
         }
     }
-    if changed {
-        polisher.polish(sketch, 5);
-    }
+    changed
 }
 
 /// Per side, its worth over its price.

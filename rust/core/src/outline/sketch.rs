@@ -1,8 +1,11 @@
 //! An outline while it is being learned: its edges, each sample's cuts, and what is expected of both.
 
+use fearless_simd::Simd;
+
 use crate::matrix::Matrix;
 
-use super::edge::Edge;
+use super::edge::{Edge, Verdict};
+use super::pool::Block;
 
 /// The mean and standard deviation expected of ln sharpness.
 pub const LOG_SHARPNESS: (f32, f32) = (2.3, 0.5);
@@ -53,15 +56,20 @@ impl Side {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Sketch {
     pub sides: Vec<Side>,
+    /// The share of the events inside that are members. Without it, the edges of an unfinished
+    /// sketch would close in on the members to make up for the edges that are missing.
+    pub purity: f32,
 }
 
 impl Sketch {
     #[inline(always)]
-    pub fn lines(&self, sample: usize) -> impl Iterator<Item = (&Edge, f32)> {
-        self.sides.iter().map(move |side| (&side.edge, side.cuts[sample]))
+    pub fn judge<S: Simd>(&self, block: &Block, verdict: &mut Verdict<S>) {
+        let lines = self.sides.iter().map(|side| (&side.edge, side.cuts[block.sample]));
+        verdict.judge(lines, block.values);
+        verdict.inside *= self.purity;
     }
 
     /// Whether side `index` is a clause by itself.
@@ -75,6 +83,6 @@ impl Sketch {
         if let Some(next) = sides.get_mut(index) {
             next.edge.or_previous = false;
         }
-        Self { sides }
+        Self { sides, ..*self }
     }
 }
