@@ -2,4 +2,4 @@
 
 from cytosift.cli import main
 
-main()
+main(prog_name="cytosift")

@@ -1,60 +1,35 @@
 """`cluster`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Any
 
-from typer import Option
+import click
+from click import option
 
 import cytosift as cs
 from cytosift.cli import options as o
 from cytosift.cli.gating import say_counts
 from cytosift.cli.terminal import exit_on, working
 
+_FLOPTICS = ("n_clusters", "bins", "min_pts", "eps", "weighted", *o.ESTIMATOR)
 
-def cluster(
-    inputs: o.Inputs,
-    out: o.Out,
-    n_clusters: Annotated[
-        int | None, Option(metavar="N", help="Find exactly this many. By default the data decide.")
-    ] = None,
-    method: o.Method = "default",
-    bins: Annotated[int, Option(metavar="N", help="Paper method: steps per marker.")] = 100,
-    min_pts: Annotated[int, Option(metavar="N", help="Paper method: bins near a core bin.")] = 10,
-    eps: Annotated[
-        float | None, Option(metavar="X", help="Paper method: where to cut the reachability plot.")
-    ] = None,
-    weighted: Annotated[
-        bool, Option("--weighted", help="Paper method: let --min-pts count events.")
-    ] = False,
-    markers: o.Markers = None,
-    transform: o.Transform = None,
-    seed: o.Seed = 0,
-    fcs: o.Fcs = False,
-    split: o.Split = False,
-    compensation: o.Compensation = None,
-    rename: o.Rename = None,
-    dataset: o.Dataset = None,
-    group: o.Group = None,
-    overwrite: o.Overwrite = False,
-    jobs: o.Jobs = None,
-    scheduler: o.Scheduler = None,
-) -> None:
-    """Find the populations that files share, without gates."""
+
+@click.command
+@o.together(o.inputs, o.out)
+@option("--n-clusters", type=int, metavar="N", help="Find exactly this many.")
+@o.method
+@option("--bins", type=int, metavar="N", help="Paper method: the steps per marker.")
+@option("--min-pts", type=int, metavar="N", help="Paper method: the bins near a core bin.")
+@option("--eps", type=float, metavar="X", help="Paper method: where to cut the reachability plot.")
+@option("--weighted", is_flag=True, help="Paper method: let --min-pts count events.")
+@o.together(o.preparing, o.exports, o.reading, o.running)
+def cluster(out: Path, scheduler: str | None, **given: Any) -> None:
+    """Find the populations that files share, without gates.
+
+    INPUT is a file, a folder, a sample sheet or a workspace.
+    """
     with working(scheduler):
-        estimator = cs.Floptics(
-            n_clusters,
-            method=method,
-            bins=bins,
-            min_pts=min_pts,
-            eps=eps,
-            weighted=weighted,
-            markers=o.marker_names(markers),
-            transform=transform,
-            n_jobs=jobs,
-            random_state=seed,
-        )
-        reading = o.reading(compensation, rename, dataset, group)
-        result = cs.run_cluster(
-            estimator, inputs, out, fcs=fcs, split=split, overwrite=overwrite, **reading
-        )
+        estimator = cs.Floptics(**o.take(given, *_FLOPTICS))
+        result = cs.run_cluster(estimator, out=out, **given)
     say_counts(result, out)
     exit_on(result.failures)

@@ -1,6 +1,9 @@
 """`demo`."""
 
 from pathlib import Path
+from typing import Any
+
+import click
 
 import cytosift as cs
 from cytosift.cli import options as o
@@ -8,12 +11,13 @@ from cytosift.cli.gating import say_counts
 from cytosift.cli.terminal import exit_on, say, working
 
 
-def demo(
-    out: o.Out = Path("cytosift-demo"), overwrite: o.Overwrite = False, jobs: o.Jobs = None
-) -> None:
+@click.command
+@click.option("--out", "-o", default="cytosift-demo", show_default=True, type=o.PATH, metavar="DIR")
+@o.together(o.overwrite, o.jobs)
+def demo(out: Path, **given: Any) -> None:
     """Simulate a small study; train, predict and cluster."""
     with working():
-        study, model, predicted, clustered = cs.run_demo(out, overwrite=overwrite, n_jobs=jobs)
+        study, model, predicted, clustered = cs.run_demo(out, **given)
     say(f"Simulated four labs' FCS files in {study.new.parent}, and did what these commands do:")
     say("", f"$ cytosift train {study.training} --out {model}")
     say("", f"$ cytosift predict {model} {study.new} --out {out / 'predict'}")

@@ -1,63 +1,45 @@
 """`train`, `predict` and `validate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+import click
+from click import option
 
 import cytosift as cs
 from cytosift.cli import options as o
 from cytosift.cli.terminal import counted, exit_on, say, table, working
 
-Gated = Annotated[
-    list[Path],
-    Argument(
-        metavar="COHORT...", readable=False, help="Gated files: a workspace, sheet or folder."
+_cohort = click.argument("inputs", nargs=-1, required=True, type=o.PATH, metavar="COHORT...")
+_ensemble = o.together(
+    option(
+        "--population",
+        "-p",
+        "populations",
+        multiple=True,
+        metavar="NAME",
+        help="A gate to learn; by default all. May be repeated.",
     ),
-]
-Populations = Annotated[
-    list[str] | None,
-    Option(
-        "--population", "-p", metavar="NAME", help="A gate to learn; by default all. Repeatable."
-    ),
-]
-Parent = Annotated[
-    str | None,
-    Option(
-        metavar="NAME", help="The population that holds the others. By default, the workspace's."
-    ),
-]
-Match = Annotated[
-    str | None,
-    Option(
-        metavar="COLUMN", help="Take a sample's neighbours from those that share its value here."
-    ),
-]
+    option("--parent", metavar="NAME", help="The population that holds the others."),
+    option("--match", metavar="COLUMN", help="Learn each sample from those with its value here."),
+    o.method,
+    o.preparing,
+)
+_ENSEMBLE = ("populations", "parent", "match", *o.ESTIMATOR)
 
 
-def train(
-    cohort: Gated,
-    out: Annotated[Path, Option("--out", "-o", metavar="MODEL", help="The model file to write.")],
-    population: Populations = None,
-    parent: Parent = None,
-    method: o.Method = "default",
-    markers: o.Markers = None,
-    transform: o.Transform = None,
-    match: Match = None,
-    seed: o.Seed = 0,
-    compensation: o.Compensation = None,
-    rename: o.Rename = None,
-    dataset: o.Dataset = None,
-    group: o.Group = None,
-    overwrite: o.Overwrite = False,
-    jobs: o.Jobs = None,
-    scheduler: o.Scheduler = None,
-) -> None:
-    """Learn gates from gated files, and save the model."""
+@click.command
+@_cohort
+@option("--out", "-o", required=True, type=o.PATH, metavar="MODEL", help="The file to write.")
+@o.together(_ensemble, o.reading, o.running)
+def train(out: Path, scheduler: str | None, **given: Any) -> None:
+    """Learn gates from gated files, and save the model.
+
+    COHORT is a FlowJo workspace, a sample sheet, a folder or a file.
+    """
     with working(scheduler):
-        estimator = _estimator(population, parent, method, markers, transform, match, seed, jobs)
-        reading = o.reading(compensation, rename, dataset, group)
-        model = cs.run_train(estimator, cohort, out, overwrite=overwrite, **reading)
+        estimator = cs.GateEnsemble(**o.take(given, *_ENSEMBLE))
+        model = cs.run_train(estimator, out=out, **given)
     rows = [
         (name, model.parents_.get(name, "-"), ", ".join(model.markers_[name]))
         for name in model.populations_
@@ -65,61 +47,40 @@ def train(
     say(f"Saved the model as {out}.", *table(["population", "parent", "markers"], rows))
 
 
-def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model from train or cluster.")],
-    inputs: o.Inputs,
-    out: o.Out,
-    fcs: o.Fcs = False,
-    split: o.Split = False,
-    compensation: o.Compensation = None,
-    rename: o.Rename = None,
-    dataset: o.Dataset = None,
-    group: o.Group = None,
-    overwrite: o.Overwrite = False,
-    jobs: o.Jobs = None,
-    scheduler: o.Scheduler = None,
-) -> None:
-    """Find a model's populations in new files."""
+@click.command
+@click.argument("model", type=o.PATH)
+@o.together(o.inputs, o.out, o.exports, o.reading, o.running)
+def predict(out: Path, scheduler: str | None, **given: Any) -> None:
+    """Find a model's populations in new files.
+
+    MODEL comes from train or cluster. INPUT is a file, a folder, a sample sheet or a workspace.
+    """
     with working(scheduler):
-        reading = o.reading(compensation, rename, dataset, group)
-        result = cs.run_predict(
-            model, inputs, out, fcs=fcs, split=split, overwrite=overwrite, n_jobs=jobs, **reading
-        )
+        result = cs.run_predict(out=out, **given)
     say_counts(result, out)
     exit_on(result.failures)
 
 
-def validate(
-    cohort: Gated,
-    out: o.Out,
-    by: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="Leave out together the samples that share a value here."),
-    ] = None,
-    population: Populations = None,
-    parent: Parent = None,
-    method: o.Method = "default",
-    markers: o.Markers = None,
-    transform: o.Transform = None,
-    match: Match = None,
-    seed: o.Seed = 0,
-    compensation: o.Compensation = None,
-    rename: o.Rename = None,
-    dataset: o.Dataset = None,
-    group: o.Group = None,
-    overwrite: o.Overwrite = False,
-    jobs: o.Jobs = None,
-    scheduler: o.Scheduler = None,
-) -> None:
-    """Score each gated file with a model that has not seen it."""
+@click.command
+@o.together(_cohort, o.out)
+@option("--by", metavar="COLUMN", help="Leave out together the samples that share a value here.")
+@o.together(_ensemble, o.reading, o.running)
+def validate(out: Path, scheduler: str | None, **given: Any) -> None:
+    """Score each gated file with a model that has not seen it.
+
+    COHORT is a FlowJo workspace, a sample sheet or a folder.
+    """
     with working(scheduler):
-        estimator = _estimator(population, parent, method, markers, transform, match, seed, jobs)
-        reading = o.reading(compensation, rename, dataset, group)
-        check = cs.run_validate(estimator, cohort, out, by=by, overwrite=overwrite, **reading)
-    scores = "{precision:.3f}|{recall:.3f}|{f1:.3f}|{f1_low:.3f} to {f1_high:.3f}"
+        estimator = cs.GateEnsemble(**o.take(given, *_ENSEMBLE))
+        check = cs.run_validate(estimator, out=out, **given)
     rows = [
-        (row["population"], row["samples"], *scores.format_map(row).split("|"))
-        for _, row in check.summary.iterrows()
+        (
+            row["population"],
+            row["samples"],
+            *(f"{row[score]:.3f}" for score in ("precision", "recall", "f1")),
+            f"{row['f1_low']:.3f} to {row['f1_high']:.3f}",
+        )
+        for row in check.summary.to_dict("records")
     ]
     say(*table(["population", "samples", "precision", "recall", "F1", "95% interval"], rows))
     say(f"Each sample's scores are in {out / 'scores.csv'}.")
@@ -135,25 +96,3 @@ def say_counts(result: "cs.RunResult", out: Path) -> None:
         say(f"Flagged {counted(flagged, 'sample')} for a look; the review column says why.")
     if result.failures:
         say(f"Skipped {counted(len(result.failures), 'sample')}: {out / 'failures.csv'}")
-
-
-def _estimator(
-    populations: list[str] | None,
-    parent: str | None,
-    method: str,
-    markers: list[str] | None,
-    transform: str | None,
-    match: str | None,
-    seed: int,
-    jobs: int | None,
-) -> "cs.GateEnsemble":
-    return cs.GateEnsemble(
-        populations or None,
-        method=method,
-        markers=o.marker_names(markers),
-        transform=transform,
-        match=match,
-        parent=parent,
-        n_jobs=jobs,
-        random_state=seed,
-    )

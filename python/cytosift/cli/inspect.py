@@ -1,8 +1,8 @@
 """`inspect`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 import cytosift as cs
 from cytosift.cli import options as o
@@ -13,19 +13,15 @@ if TYPE_CHECKING:
     from cytosift.runs.inspect import Contents
 
 
-def inspect(
-    inputs: o.Inputs,
-    compensation: o.Compensation = None,
-    rename: o.Rename = None,
-    dataset: o.Dataset = None,
-    group: o.Group = None,
-) -> None:
+@click.command
+@o.together(o.inputs, o.reading)
+def inspect(**given: Any) -> None:
     """Show files' events, channels, markers, spillover and gates."""
     from cytosift.cohort.mapping import Failure
 
     failed, above = False, None
     with working(progress=False):
-        for found in cs.run_inspect(inputs, **o.reading(compensation, rename, dataset, group)):
+        for found in cs.run_inspect(**given):
             if isinstance(found, Failure):
                 complain("error", found.message)
                 failed = True
@@ -35,7 +31,7 @@ def inspect(
             say(*(["  channels as above"] if channels == above else channels), *_gates(found), "")
             above = channels
     if failed:
-        raise typer.Exit(INPUT_FAILED)
+        raise SystemExit(INPUT_FAILED)
 
 
 def _facts(found: "Contents") -> list[str]:

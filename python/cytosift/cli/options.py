@@ -1,72 +1,90 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share, each under the name that the API gives it."""
 
+from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Any
 
-from typer import Argument, BadParameter, Option
+import click
+from click import option
 
-if TYPE_CHECKING:
-    from cytosift.runs.inputs import Reading
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
-Inputs = Annotated[
-    list[Path],
-    Argument(metavar="INPUT...", readable=False, help="Files, folders, sheets or workspaces."),
-]
-Out = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for the results.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace another run's results.")]
-Fcs = Annotated[
-    bool, Option("--fcs", help="Also write each sample as FCS, with a channel per population.")
-]
-Split = Annotated[bool, Option("--split", help="Also write each population as an FCS file.")]
+# Click checks nothing here: a missing file is a failed input, and the others go on.
+PATH = click.Path(readable=False, path_type=Path)
 
-Method = Annotated[str, Option(metavar="NAME", help="default, or paper for the published method.")]
-Markers = Annotated[
-    list[str] | None,
-    Option(metavar="A,B,...", help="The markers to use. By default, all that the files share."),
-]
-Transform = Annotated[
-    str | None,
-    Option(
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, wrap: wrap(inner), reversed(decorators), command)
+
+
+def take(given: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove these options from `given`, and return those that were set."""
+    taken = {name: given.pop(name) for name in names}
+    return {name: value for name, value in taken.items() if value not in (None, ())}
+
+
+def _names(_context: Any, _option: Any, texts: tuple[str, ...]) -> list[str] | None:
+    names = [name.strip() for text in texts for name in text.split(",") if name.strip()]
+    return names if texts else None
+
+
+def _pairs(_context: Any, _option: Any, pairs: tuple[str, ...]) -> dict[str, str]:
+    names = {}
+    for pair in pairs:
+        old, _, new = (part.strip() for part in pair.partition("="))
+        if not old or not new:
+            raise click.BadParameter(f"{pair!r} is not of the form OLD=NEW.")
+        names[old] = new
+    return names
+
+
+inputs = click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
+out = option("--out", "-o", required=True, type=PATH, metavar="DIR", help="The results' folder.")
+overwrite = option("--overwrite", is_flag=True, help="Replace another run's results.")
+jobs = option(
+    "--jobs", "-j", "n_jobs", type=int, metavar="N", help="Threads; by default all cores."
+)
+scheduler = option("--scheduler", metavar="ADDRESS", help="Spread the files over Dask's workers.")
+running = together(overwrite, jobs, scheduler)
+
+exports = together(
+    option("--fcs", is_flag=True, help="Also write FCS copies, with a channel per population."),
+    option("--split", is_flag=True, help="Also write each population as an FCS file."),
+)
+
+method = option("--method", metavar="NAME", help="default, or paper for the published method.")
+preparing = together(
+    option(
+        "--markers",
+        multiple=True,
+        callback=_names,
+        metavar="A,B,...",
+        help="The markers to use; by default all that the files share.",
+    ),
+    option(
+        "--transform",
         metavar="none|COFACTOR",
         help="By default FCS files get their instrument's arcsinh cofactor, and tables none.",
     ),
-]
-Seed = Annotated[int, Option(metavar="N", help="The seed of every random draw.")]
+    option(
+        "--seed", "random_state", type=int, metavar="N", help="Of all random draws; 0 if unset."
+    ),
+)
+ESTIMATOR = ("method", "markers", "transform", "random_state", "n_jobs")
+"""The options that both estimators take."""
 
-Jobs = Annotated[
-    int | None, Option("--jobs", "-j", metavar="N", help="Threads. By default, one per core.")
-]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Spread the files over a Dask scheduler's workers.")
-]
-
-Compensation = Annotated[
-    str | None,
-    Option(metavar="CSV|none", help="A spillover matrix to use in place of the files' own."),
-]
-Rename = Annotated[
-    list[str] | None,
-    Option(metavar="OLD=NEW", help="Name a marker, by its old name or its detector. Repeatable."),
-]
-Dataset = Annotated[
-    int | None, Option(metavar="N", help="Which data set to read of each FCS file, from 0.")
-]
-Group = Annotated[str | None, Option(metavar="NAME", help="Read only this group of a workspace.")]
-
-
-def reading(
-    compensation: str | None, rename: list[str] | None, dataset: int | None, group: str | None
-) -> "Reading":
-    """The four options that say how to read files, as the API takes them."""
-    names = {}
-    for pair in rename or ():
-        old, _, new = (part.strip() for part in pair.partition("="))
-        if not old or not new:
-            raise BadParameter(f"{pair!r} is not of the form OLD=NEW.", param_hint="--rename")
-        names[old] = new
-    return {"compensation": compensation, "rename": names, "dataset": dataset, "group": group}
-
-
-def marker_names(given: list[str] | None) -> list[str] | None:
-    """`--markers` may be repeated, or hold names between commas."""
-    return given and [name.strip() for text in given for name in text.split(",") if name.strip()]
+reading = together(
+    option("--compensation", metavar="CSV|none", help="A spillover matrix to replace the files'."),
+    option(
+        "--rename",
+        multiple=True,
+        callback=_pairs,
+        metavar="OLD=NEW",
+        help="Name a marker, by its old name or its detector. May be repeated.",
+    ),
+    option(
+        "--dataset", type=int, metavar="N", help="The data set to read of each FCS file, from 0."
+    ),
+    option("--group", metavar="NAME", help="Read only this group of a workspace."),
+)

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import typer
-
 from cytosift.errors import CytosiftError, CytosiftWarning, SettingError
 
 INPUT_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
@@ -30,13 +28,13 @@ def working(scheduler: str | None = None, progress: bool = True) -> Iterator[Non
             yield
     except CytosiftError as error:
         complain("error", str(error))
-        raise typer.Exit(WRONG_CALL if isinstance(error, SettingError) else INPUT_FAILED) from None
+        raise SystemExit(WRONG_CALL if isinstance(error, SettingError) else INPUT_FAILED) from None
     except MemoryError:
         complain("error", "There is not enough memory. Try fewer --jobs, or a larger machine.")
-        raise typer.Exit(INPUT_FAILED) from None
+        raise SystemExit(INPUT_FAILED) from None
     except KeyboardInterrupt:
         complain("stopped", "Run the same command to finish the job.")
-        raise typer.Exit(INTERRUPTED) from None
+        raise SystemExit(INTERRUPTED) from None
 
 
 def say(*lines: str) -> None:
@@ -53,7 +51,7 @@ def exit_on(failures: Mapping[str, str]) -> None:
     for name, cause in failures.items():
         complain(f"skipped {_printable(name)}", cause)
     if failures:
-        raise typer.Exit(INPUT_FAILED)
+        raise SystemExit(INPUT_FAILED)
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:

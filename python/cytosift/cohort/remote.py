@@ -31,7 +31,7 @@ def connect(address: str) -> Iterator[Any]:
             'A scheduler needs Dask: install the extra with pip install ".[dask]".'
         ) from None
     try:
-        client = Client(address, set_as_default=False)
+        client: Any = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise SchedulerError(
             f"No Dask scheduler answers at {address}: {error}. Give the address that "

@@ -50,7 +50,7 @@ def run_cluster(
     with using(estimator.n_jobs, client):
         given = Inputs.open(inputs, reading)
         with open_run(out, given, settings, summaries, outputs(fcs, split), overwrite) as run:
-            fresh = Floptics(**estimator.get_params() | {"n_jobs": None})
+            fresh = Floptics(**estimator.get_params()).set_params(n_jobs=None)
             model = Floptics.from_state(run.once("fit", lambda: _fit(fresh, given.cohort).state()))
             result = label_files(run, model, "Labelling")
             with run.folder.publishing(MODEL) as staged:
