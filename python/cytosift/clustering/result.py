@@ -49,7 +49,7 @@ class ClusterResult:
             "percent": 100 * count / len(self.labels),
         }
         for key, value in self.header.metadata.items():
-            columns[f"{key}_metadata" if key in columns else key] = [value] * size
+            columns[f"metadata_{key}" if key in columns else key] = [value] * size
         return pd.DataFrame(columns)
 
 

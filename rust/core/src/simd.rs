@@ -21,7 +21,9 @@ impl Lanes {
     /// `values` in groups of sixteen, the last filled with `padding`.
     pub fn pack(values: impl IntoIterator<Item = f32>, padding: f32) -> Vec<Self> {
         let mut blocks = Blocks::new(1, padding);
-        values.into_iter().for_each(|value| blocks.push(&[value]));
+        let values = values.into_iter();
+        blocks.lanes.reserve(values.size_hint().0.div_ceil(LANES));
+        values.for_each(|value| blocks.push(&[value]));
         blocks.lanes
     }
 }
@@ -50,7 +52,9 @@ impl Blocks {
         padding: f32,
     ) -> Self {
         let mut blocks = Self::new(columns, padding);
-        rows.into_iter().for_each(|row| blocks.push(row));
+        let rows = rows.into_iter();
+        blocks.lanes.reserve(rows.size_hint().0.div_ceil(LANES) * columns);
+        rows.for_each(|row| blocks.push(row));
         blocks
     }
 

@@ -134,11 +134,14 @@ fn sag(slots: &[Slot], width: usize) -> (f32, f32) {
     let between = BEYOND - width / 2..=BEYOND + BETWEEN - width / 2;
     let mut deepest = (f32::NEG_INFINITY, 0.0);
     for edge in hull.windows(2) {
+        // An empty window may have missed a point, which would weigh as those at the ends do.
+        let weight = |end: usize| (windows[end][1] / windows[end][0]).max(1.0);
+        let unseen = weight(edge[0]) * weight(edge[1]);
         for at in (edge[0]..edge[1]).filter(|at| between.contains(at)) {
             let chord = least[edge[0]] + slope(edge[0], edge[1]) * (at - edge[0]) as f32;
             let chord = chord.min(least[edge[0]].min(least[edge[1]]) + SHOULDER);
             let [sum, variance] = windows[at];
-            let depth = chord - (sum + NOISE * (variance + 1.0).sqrt()).ln();
+            let depth = chord - (sum + NOISE * (variance + unseen).sqrt()).ln();
             if depth > deepest.0 {
                 deepest = (depth, (at + width / 2) as f32);
             }

@@ -1,0 +1,78 @@
+"""Times the default clustering beside other tools, with accuracy and peak memory.
+
+    python benches/test_clustering_speed.py --sizes 1e6x4 1e7x4 --peers FlowGrid k-means --limit 60
+
+The first run installs the peers from PyPI. Every method may use every core.
+"""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from cluster_data import mixture, scores
+from cluster_peers import worker
+from cluster_worker import METHODS
+
+OURS = [method for method in METHODS if method.startswith("cytosift")]
+PEERS = [method for method in METHODS if method not in OURS]
+SIZES = [(n, d) for n in (10**4, 10**5, 10**6) for d in (2, 4, 20, 40)]
+SIZES += [(10**7, 4), (10**7, 20), (25 * 10**6, 4)]
+# Quick runs are repeated for this many seconds, and the median is taken.
+REPEAT_FOR = 0.3
+SCORED_EVENTS = 10**6
+
+
+def time_method(method, inputs, limit):
+    """Yield a row per size. After running out of time, sizes at least as large are not run."""
+    pending = list(inputs)
+    while pending:
+        with worker(method) as run:
+            while pending:
+                n, d = size = pending.pop(0)
+                path, truth = inputs[size]
+                row = {"events": n, "markers": d, "method": method}
+                try:
+                    labels, seconds, memory = run(path, 10, limit, REPEAT_FOR)
+                except (TimeoutError, ChildProcessError) as error:
+                    slow = isinstance(error, TimeoutError)
+                    yield row | {"note": f"over {limit:g} s" if slow else "failed"}
+                    pending = [(m, e) for m, e in pending if m < n or e < d]
+                    break
+                row |= {"seconds": seconds, "ARI": scores(truth, labels[:SCORED_EVENTS])[2]}
+                yield row | {"extra MB": memory / 1e6, "input MB": 4 * n * d / 1e6, "note": ""}
+
+
+def compare(sizes, peers, limit):
+    with TemporaryDirectory() as folder:
+        inputs = {}
+        for n, d in sorted(sizes):
+            events, truth = mixture(n, d)
+            np.save(path := Path(folder, f"{n}x{d}.npy"), events)
+            inputs[n, d] = path, truth[:SCORED_EVENTS]
+            del events
+        rows = [row for method in OURS + peers for row in time_method(method, inputs, limit)]
+    table = pd.DataFrame(rows).sort_values(["events", "markers"], kind="stable")
+    table["times ours"] = table.seconds / table.groupby(["events", "markers"]).seconds.transform(
+        "first"
+    )
+    print(table.to_string(index=False, na_rep="", float_format="{:.4g}".format))
+    return table
+
+
+def test_speed_beside_peers():
+    table = compare(SIZES, PEERS, limit=60)
+    assert (table[table.method == "cytosift"].ARI > 0.95).all()
+
+
+def size(text):
+    return tuple(int(float(part)) for part in text.split("x"))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", nargs="+", type=size, default=SIZES, metavar="EVENTSxMARKERS")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--limit", type=float, default=60, help="seconds allowed for one run")
+    compare(**vars(parser.parse_args()))
