@@ -76,10 +76,11 @@ def membership(column: Coded, name: str, source: object) -> Mask | None:
 def label_masks(column: Coded, source: object) -> dict[str, Mask]:
     """A mask for each label that occurs, in order of name."""
     codes: dict[str, list[int]] = {}
+    used = np.bincount(column.codes + 1, minlength=len(column.values) + 1)
     for code, value in enumerate(column.values):
         whole = isinstance(value, float) and value.is_integer()
         name = plain(str(int(value) if whole else value))
-        if name.casefold() not in UNGATED:
+        if used[code + 1] and name.casefold() not in UNGATED:
             codes.setdefault(name, []).append(code)
     if len(codes) > MAX_POPULATIONS:
         raise GateError(

@@ -193,7 +193,7 @@ def _as_events(values: Any, source: str) -> Floats:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
         with np.errstate(over="ignore"):
-            events: Floats = np.require(values, np.float32, "CAE")
+            events: Floats = np.require(values, np.float32, ["C", "A", "E"])
     except (TypeError, ValueError) as error:
         raise DataError(f"{source}: events must be a table of real numbers ({error}).") from None
     if events.ndim != 2 or not events.shape[1]:

@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import warnings
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
@@ -57,6 +58,9 @@ def read_sheet(path: Path) -> list[Entry]:
     entries = [entry for row in body if (entry := _entry(path, names, row))]
     if not entries:
         raise FileError(f"{path} lists no files. Add a row per sample.")
+    rows_seen = Counter((entry.path, entry.dataset, entry.name, entry.gates) for entry in entries)
+    if twice := [str(row[0]) for row, count in rows_seen.items() if count > 1]:
+        raise FileError(f"{path} lists {listing(twice, 5)} twice. Remove one of the rows.")
     return _with_one_spelling(entries, path)
 
 

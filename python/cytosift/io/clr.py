@@ -31,6 +31,7 @@ from cytosift.io.delimited import (
     from_text,
     head,
     heading_row,
+    is_number,
     read_body,
     usual_width,
 )
@@ -73,7 +74,7 @@ def read_gates(path: Path, sample: Header) -> tuple[dict[str, Mask], bool]:
         columns = [coded_column(column) for column in table.columns]
     names = [plain(from_text(heading.cell(j))) for j in range(width)]
     if not heading.line and width == 1 and _starts_with_heading(columns[0]):
-        columns = [coded_column(table.column(0)[1:].cast("string"))]
+        columns = [Coded(columns[0].values, columns[0].codes[1:])]
     columns = _one_row_per_event(columns, path, sample)
 
     if twice := repeated(filter(None, names)):
@@ -83,8 +84,9 @@ def read_gates(path: Path, sample: Header) -> tuple[dict[str, Mask], bool]:
         return table_gates(named, path)
     # A column with no heading, beside others that have one, numbers the rows.
     kept = [j for j in range(width) if names[j] or not heading.line]
-    if len(kept) == 1 and _holds_labels(names[kept[0]], columns[kept[0]]):
-        return label_masks(columns[kept[0]], path), True
+    for j in kept:
+        if _holds_labels(names[j], columns[j], alone=len(kept) == 1):
+            return label_masks(columns[j], path), True
     classes = {names[j] or f"class {j + 1}": columns[j] for j in kept}
     masks = {name: membership(column, name, path) for name, column in classes.items()}
     return {n: m for n, m in masks.items() if m is not None and n.casefold() not in UNGATED}, False
@@ -103,14 +105,12 @@ def _heading(rows: list[Row], width: int) -> Row:
         if known and sum(known[0] in other.cells for other in rows) == 1:
             return row
     data = [_is_data(row) for row in rows]
-    if True in data and all(data[data.index(True) :]):
+    if True in data and sum(data) > data[data.index(True) :].count(False):
         first = data.index(True)
         # Populations may be called 1, 2 and 3, which no row of probabilities can be.
         numbered = width > 1 and any(share(cell) > 1 for cell in rows[first].cells)
         above = rows[: first + (numbered and not first)]
-        # A row of events with a word in it must be refused, not taken for the heading.
-        worded = [row for row in above if not any(cell and _is_share(cell) for cell in row.cells)]
-        return heading_row(worded or above) if above else none
+        return heading_row(above) if above else none
     return none if width == 1 else heading_row(rows[:20][::-1])
 
 
@@ -121,9 +121,13 @@ def _starts_with_heading(labels: Coded) -> bool:
     return bool(once) and word.casefold() not in UNGATED and not _is_data(Row(1, [word]))
 
 
-def _holds_labels(name: str, column: Coded) -> bool:
-    """As against the one column of a CLR file."""
-    return name.casefold() in _LABEL_HEADINGS or not all(map(_is_share, column.values))
+def _holds_labels(name: str, column: Coded, alone: bool) -> bool:
+    """As against a column of a CLR file, even one with a stray word among its 0s and 1s."""
+    others = [value for value in column.values if not _is_share(value)]
+    if name.casefold() in _LABEL_HEADINGS:
+        return alone or bool(others)
+    stray = not any(is_number(value) or value.casefold() in UNGATED for value in others)
+    return alone and bool(others) and not (stray and {"0", "1"} <= {*column.values})
 
 
 def _one_row_per_event(columns: list[Coded], path: Path, sample: Header) -> list[Coded]:

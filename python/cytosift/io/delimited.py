@@ -93,8 +93,8 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 
 def heading_row(above: Sequence[Row]) -> Row:
-    """Of the rows above the data, the fullest, and the last of equals: the others are titles."""
-    return max(reversed(above), key=lambda row: row.filled)
+    """Of the rows above the data, the one with the most words, and the last of equals."""
+    return max(reversed(above), key=lambda r: sum(not is_number(c) for c in r.cells if c))
 
 
 def read_body(

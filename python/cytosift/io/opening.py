@@ -12,6 +12,7 @@ from cytosift.errors import CytosiftError, FileError, MissingExtraError
 @contextmanager
 def reading(path: Path, kind: str, *faults: type[Exception]) -> Iterator[None]:
     """Turn system errors, and the `faults` that a parser raises on bad bytes, into FileError."""
+    expected = (OSError, *faults)
     try:
         if "\0" in str(path) or not path.exists():
             raise FileError(f"{path} does not exist. Check the path.")
@@ -26,7 +27,7 @@ def reading(path: Path, kind: str, *faults: type[Exception]) -> Iterator[None]:
         raise FileError(f"{path} does not fit in the free memory. Run fewer jobs.") from None
     except UnicodeDecodeError:
         raise FileError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except (OSError, *faults) as error:
+    except expected as error:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:300].rstrip(".")
         raise FileError(f"{path} cannot be read as {kind}: {cause}.") from None
 

@@ -46,7 +46,7 @@ def _worksheets(path: Path, kind: str) -> list[list[Row]]:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         sheets = []
         for sheet in book.worksheets:
-            sheet.reset_dimensions()  # type: ignore[attr-defined]
+            sheet.reset_dimensions()
             rows = (
                 Row(line, [_as_shown(c.value, c.number_format) for c in cells[:_MAX_COLUMNS]])
                 for line, cells in enumerate(sheet.iter_rows(max_row=1 << 20), 1)

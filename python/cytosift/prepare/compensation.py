@@ -129,7 +129,7 @@ def _inverse(values: bytes, size: int) -> Doubles | None:
     with np.errstate(all="ignore"):
         if not np.linalg.cond(matrix, 1) < 1e8 or np.abs(matrix).max() < 1e-9:
             return None
-    return np.linalg.inv(matrix)
+    return np.linalg.inv(matrix).astype(np.float64)
 
 
 def compensated_column(sample: Sample, matrix: Spillover | None, column: int) -> Floats:

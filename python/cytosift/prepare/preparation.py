@@ -96,9 +96,10 @@ class Preparation:
         matrix, _ = matrix_for(header, self.precedents)
         sources, mixing = unmixing(header, matrix, [channel.column for channel in found])
         if rows is None or isinstance(rows, slice):
-            events = np.require(sample.events[rows or slice(None)], np.float32, "CA")
+            chosen = sample.events[rows or slice(None)]
         else:
-            events = np.require(sample.events.take(rows, axis=0), np.float32, "CA")
+            chosen = sample.events.take(rows, axis=0)
+        events = np.require(chosen, np.float32, ["C", "A"])
         untouched = mixing is None and not any(self.curved) and set(self.divisors) == {1.0}
         if untouched and sources == list(range(events.shape[1])):
             out, sound = events, _core.all_measurable(job(), events)

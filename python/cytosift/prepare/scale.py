@@ -79,7 +79,7 @@ class Scale:
         stretched = high - low > _FACTOR * span
         flat = (high - low) * 2 * _FACTOR < self.narrowest
         odd = np.flatnonzero(((shifted | stretched) & (span > 0)) | (flat & (not few)))
-        names = listing(markers[j] for j in odd)
+        names = listing(markers[j] for j in odd.tolist())
         return [f"values unlike any training sample's in {names}"] if len(odd) else []
 
     def state(self) -> dict[str, Any]:

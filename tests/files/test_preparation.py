@@ -1,0 +1,195 @@
+"""Compensation, transforms and the check of scale, against NumPy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cytosift as cs
+from cytosift.errors import DataError, FileError, MarkerError, SettingError
+from cytosift.header import Spillover
+from cytosift.io.model_file import read_model, write_model
+from cytosift.io.spillover import as_spillover
+from cytosift.jobs import using
+from cytosift.prepare.preparation import Preparation
+from cytosift.prepare.scale import Scale
+from fcs_files import spill, write
+from reference_data import shared
+
+DYES = ["FITC-A", "PE-A"]
+OWN, BETTER, OTHER = (np.array([[1, share], [0.05, 1]]) for share in (0.2, 0.3, 0.4))
+TRUE = np.random.default_rng(0).lognormal(6, 2, (500, 2))
+
+
+@pytest.fixture
+def tube(tmp_path):
+    def tube(measured, recorded, channels=DYES, **options):
+        keywords = {} if recorded is None else {"SPILL": spill(DYES, recorded)}
+        return cs.read(
+            write(tmp_path / "t.fcs", TRUE @ measured, channels, (), keywords), **options
+        )
+
+    return tube
+
+
+def prepared(sample, **options):
+    return Preparation.plan([sample.header], **options).apply(sample)
+
+
+def assert_true_values(values):
+    assert_allclose(values, TRUE, 1e-4, 0.02)
+
+
+@given(st.integers(1, 20_000), st.integers(1, 40), st.booleans(), st.integers(0, 99))
+def test_the_kernel_matches_numpy_at_any_thread_count(events, width, mixed, seed):
+    rng = np.random.default_rng(seed)
+    sample = cs.Sample(np.sinh(rng.normal(0, 3, (events, width))) * 20)
+    matrix = np.eye(width) + mixed * rng.uniform(0, 0.3 / width, (width, width))
+    sample.spillover = Spillover(tuple(sample.channels), matrix)
+    chosen = rng.permutation(width)[: rng.integers(1, width + 1)]
+    plan = Preparation.plan([sample.header], [f"x{j}" for j in chosen], 150)
+    with using(1):
+        ours = plan.apply(sample)
+    expected = (sample.events @ np.linalg.inv(matrix))[:, chosen]
+    rounding = 2e-6 * np.abs(sample.events).max(axis=1, keepdims=True)
+    assert (np.abs(ours - np.arcsinh(expected / 150)) < 3e-6 + rounding / 150).all()
+    rows = rng.integers(0, events, 7)
+    with using(3):
+        assert_array_equal(plan.apply(sample), ours)
+        assert_array_equal(plan.apply(sample, rows), ours[rows])
+        assert_array_equal(plan.apply(sample, slice(1, 9)), ours[1:9])
+
+
+def test_prepared_arrays_are_not_copied():
+    sample = cs.Sample(TRUE)
+    assert np.shares_memory(prepared(sample), sample.events)
+
+
+@pytest.mark.parametrize("transform", [None, 5])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1e30])
+def test_unusable_values_are_named_unless_their_marker_is_unused(transform, value):
+    sample = cs.Sample(TRUE, ["CD4", "CD8"], name="d1")
+    sample.events[499, 1] = value
+    with pytest.raises(DataError, match=r"'d1': CD8 .* first in event 500"):
+        prepared(sample, transform=transform)
+    assert np.isfinite(prepared(sample, transform=transform, markers=["CD4"])).all()
+
+
+@pytest.mark.parametrize(
+    ("channel", "keywords", "options", "cofactor"),
+    [
+        ("PE-A", {}, {}, 150),
+        ("PE-A", {}, {"paper": True}, 100),
+        ("PE-A", {}, {"transform": "7.5"}, 7.5),
+        ("Nd142Di", {}, {}, 5),
+        ("B1-A", {"$CYT": "Aurora", "$P2R": 2**22}, {}, 3000),
+        ("FL1-A", {"$CYT": "CytoFLEX", "$P2R": 2**24}, {}, 1000),
+    ],
+)
+def test_fluorescence_gets_its_cofactor_and_scatter_stays_linear(
+    tmp_path, channel, keywords, options, cofactor
+):
+    sample = cs.read(write(tmp_path / "a.fcs", TRUE, ["SSC-A", channel], (), keywords))
+    plan = Preparation.plan([sample.header], **options)
+    features = plan.apply(sample)
+    assert_allclose(
+        features, np.c_[TRUE[:, 0] * 5 / 2**18, np.arcsinh(TRUE[:, 1] / cofactor)], 1e-6, 1e-6
+    )
+    for j in range(2):
+        assert_allclose(plan.to_instrument(j, plan.from_instrument(j, TRUE[:, j])), TRUE[:, j])
+        assert_allclose(plan.from_instrument(j, TRUE[:, j]), features[:, j], 1e-6, 1e-6)
+
+
+def test_unclear_transforms_are_refused(tube):
+    headers = [tube(OWN, OWN).header, cs.Sample(TRUE, DYES).header]
+    with pytest.raises(SettingError, match="treat all alike"):
+        Preparation.plan(headers)
+    for transform in "logicle", 0, -5, np.nan, True:
+        with pytest.raises(SettingError, match="arcsinh cofactor"):
+            Preparation.plan(headers, transform=transform)
+
+
+def test_compensation_happens_exactly_once(tube):
+    assert_true_values(prepared(tube(OWN, OWN), transform="none"))
+    exported = tube(np.eye(2), OWN, ["FJComp-FITC-A", "FJComp-PE-A"])
+    assert_true_values(prepared(exported, transform="none"))
+    assert_true_values(prepared(tube(np.eye(2), OWN, compensation="none"), transform="none"))
+    swapped = tube(OWN[:, ::-1], OWN, DYES[::-1])
+    assert_true_values(prepared(swapped, transform="none", markers=DYES))
+
+
+def test_a_new_file_is_compensated_as_training_files_with_its_matrix_were(tube, tmp_path):
+    training = tube(BETTER, OWN, compensation=pd.DataFrame(BETTER, DYES, DYES))
+    plan = Preparation.plan([training.header], transform="none")
+    write_model(tmp_path / "m", "gating", plan.state())
+    loaded = Preparation.from_state(read_model(tmp_path / "m")[1])
+    assert loaded == plan and hash(loaded) == hash(plan)
+    assert str(tmp_path) not in str(plan.state())
+    for sample, flagged in (
+        (training, False),
+        (tube(BETTER, OWN), False),
+        (tube(OTHER, OTHER), True),
+    ):
+        assert_true_values(loaded.apply(sample))
+        assert bool(loaded.concerns(sample.header)) == flagged
+    assert not Preparation.plan([tube(OWN, OWN).header]).concerns(tube(OTHER, OTHER).header)
+
+
+def test_matrices_that_do_not_fit(tube):
+    with pytest.raises(MarkerError, match=r"t\.fcs: its spillover matrix needs PE-A"):
+        prepared(tube(OWN, OWN, ["FITC-A", "APC-A"]))
+    with pytest.warns(cs.CytosiftWarning, match="names none of its channels"):
+        assert_true_values(prepared(tube(np.eye(2), OWN, ["A", "B"]), transform="none"))
+    with pytest.raises(MarkerError, match="none of the channels"):
+        prepared(tube(OWN, None, ["A", "B"], compensation=pd.DataFrame(OWN, columns=DYES)))
+    with pytest.raises(DataError, match="cannot be inverted"):
+        prepared(tube(OWN, np.ones((2, 2))))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "FITC-A,PE-A\n1,0.2\n0.05,1\n",
+        '"","FITC-A","PE-A"\n"PE-A",0.05,1\n"FITC-A",1,0.2\n',
+        "FITC-A\tPE-A\nFITC-A\t1\t0.2\nPE-A\t0.05\t1\n",
+        "\ufeffPanel 3;;\r\n\r\n;FITC-A :: CD4;PE-A\r\nFITC-A :: CD4;100;20,0\r\nPE-A;5,0%;100\r\n",
+    ],
+)
+def test_spillover_files(tmp_path, text):
+    (tmp_path / "m.csv").write_bytes(text.encode())
+    assert as_spillover(tmp_path / "m.csv") == Spillover(tuple(DYES), OWN)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("A,B\n1,0\n0,1\n0,0\n", "square"), ("A,B\n1.2,0\n0,1\n", "diagonal"), ("1,0\n0,1", "names")],
+)
+def test_bad_spillover_files(tmp_path, text, cause):
+    (tmp_path / "m.csv").write_text(text)
+    with pytest.raises(FileError, match=rf"m\.csv.*{cause}"):
+        as_spillover(tmp_path / "m.csv")
+
+
+def test_a_real_file_is_compensated_as_its_publishers_did():
+    table = cs.read(shared("data/flowsom_mouse_spleen/68983.parquet"))
+    raw = cs.read(shared("data/flowsom_mouse_spleen/raw/68983.fcs"))
+    assert_allclose(prepared(raw, markers=table.markers), prepared(table, transform=150), 0, 1e-4)
+
+
+def test_another_scale_is_an_error_and_an_odd_channel_a_flag():
+    rng = np.random.default_rng(1)
+    raw = [rng.lognormal(6, 1.5, (3000, 5)).astype(np.float32) for _ in range(4)]
+    curved = [np.arcsinh(x / 150) for x in raw]
+    scale, header = Scale.from_state(Scale.of(curved[1:]).state()), cs.Sample(raw[0]).header
+    assert (
+        scale.check(header, "abcde", curved[0]) == scale.check(header, "abcde", curved[0][:5]) == []
+    )
+    for wrong, word in (raw[0], "larger"), (np.arcsinh(curved[0] / 150), "smaller"):
+        with pytest.raises(DataError, match=f"another scale.*{word}"):
+            scale.check(replace(header, raw=True), "abcde", wrong)
+    odd = curved[0] * np.float32([1, 0, 1, 1, 1]) + np.float32([0, 0, 0, 9, 0])
+    assert scale.check(header, "abcde", odd) == ["values unlike any training sample's in b, d"]
