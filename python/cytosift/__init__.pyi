@@ -1,3 +1,4 @@
+from . import plot as plot
 from ._core import __version__ as __version__
 from .clustering.floptics import Floptics as Floptics
 from .cohort.cohort import Cohort as Cohort
@@ -13,6 +14,7 @@ from .io.fcs_writer import write_fcs as write_fcs
 from .io.fcs_writer import write_populations as write_populations
 from .io.tables import medians as medians
 from .runs.cluster import run_cluster as run_cluster
+from .runs.compare import run_compare as run_compare
 from .runs.demo import run_demo as run_demo
 from .runs.inspect import run_inspect as run_inspect
 from .runs.labelling import RunResult as RunResult
@@ -20,6 +22,7 @@ from .runs.load import load as load
 from .runs.predict import run_predict as run_predict
 from .runs.train import run_train as run_train
 from .runs.validate import run_validate as run_validate
-from .similarity.hellinger import hellinger_matrix as hellinger_matrix
 from .sample import Sample as Sample
+from .similarity.comparison import compare as compare
 from .similarity.downsample import faithful_downsample as faithful_downsample
+from .similarity.hellinger import hellinger_matrix as hellinger_matrix

@@ -1,10 +1,12 @@
 """How well calls agree with manual gates, and how well a divergence tells groups apart."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cytosift.arrays import Doubles
 from cytosift.errors import DataError
 
 # 2,000 resamples, a few at a time to keep memory small.
@@ -88,14 +90,31 @@ def same_group_auc(
         The area under each row's ROC curve, averaged over the rows that have both kinds of
         column: 1 is perfect and 0.5 is chance. NaN if there is no such row.
     """
-    from sklearn.metrics import roc_auc_score
-
-    columns = np.asarray(groups if column_groups is None else column_groups)
     areas = []
+    for same, others in _by_group(divergences, groups, column_groups):
+        nearer = np.searchsorted(others, same, "left") + np.searchsorted(others, same, "right")
+        areas.append(1 - nearer.mean() / (2 * len(others)))
+    return float(np.mean(areas)) if areas else np.nan
+
+
+def same_group_roc(divergences: ArrayLike, groups: ArrayLike) -> tuple[Doubles, Doubles]:
+    """The false and true positive rates of the mean curve behind a square `same_group_auc`."""
+    rates, curves = np.linspace(0, 1, 201), []
+    for same, others in _by_group(divergences, groups, None):
+        limits = np.append(others, np.inf)[(rates * len(others)).astype(int)]
+        found = np.searchsorted(same, limits, "left") + np.searchsorted(same, limits, "right")
+        curves.append(found / (2 * len(same)))
+    return np.append(0, rates), np.append(0, np.mean(curves, axis=0))
+
+
+def _by_group(
+    divergences: ArrayLike, groups: ArrayLike, column_groups: ArrayLike | None
+) -> Iterator[tuple[Doubles, Doubles]]:
+    """Per row that has both, its sorted divergences from its own group and from the others."""
+    columns = np.asarray(groups if column_groups is None else column_groups)
     for i, (row, group) in enumerate(zip(np.asarray(divergences), np.asarray(groups), strict=True)):
         same = columns == group
         if column_groups is None:
             row, same = np.delete(row, i), np.delete(same, i)
         if same.any() and not same.all():
-            areas.append(roc_auc_score(same, -row))
-    return float(np.mean(areas)) if areas else np.nan
+            yield np.sort(row[same]), np.sort(row[~same])

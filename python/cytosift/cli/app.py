@@ -4,6 +4,7 @@ import click
 
 from cytosift._core import __version__
 from cytosift.cli.cluster import cluster
+from cytosift.cli.compare import compare
 from cytosift.cli.demo import demo
 from cytosift.cli.gating import predict, train, validate
 from cytosift.cli.inspect import inspect
@@ -11,7 +12,7 @@ from cytosift.cli.inspect import inspect
 
 @click.group(
     "cytosift",
-    commands=[demo, inspect, train, predict, validate, cluster],
+    commands=[demo, inspect, train, predict, validate, compare, cluster],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="cytosift %(version)s")

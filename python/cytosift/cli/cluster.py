@@ -22,7 +22,7 @@ _FLOPTICS = ("n_clusters", "bins", "min_pts", "eps", "weighted", *o.ESTIMATOR)
 @option("--min-pts", type=int, metavar="N", help="Paper method: the bins near a core bin.")
 @option("--eps", type=float, metavar="X", help="Paper method: where to cut the reachability plot.")
 @option("--weighted", is_flag=True, help="Paper method: let --min-pts count events.")
-@o.together(o.preparing, o.exports, o.reading, o.running)
+@o.together(o.preparing, o.exports, o.report, o.reading, o.running)
 def cluster(out: Path, scheduler: str | None, **given: Any) -> None:
     """Find the populations that files share, without gates.
 

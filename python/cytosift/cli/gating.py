@@ -49,7 +49,7 @@ def train(out: Path, scheduler: str | None, **given: Any) -> None:
 
 @click.command
 @click.argument("model", type=o.PATH)
-@o.together(o.inputs, o.out, o.exports, o.reading, o.running)
+@o.together(o.inputs, o.out, o.exports, o.report, o.reading, o.running)
 def predict(out: Path, scheduler: str | None, **given: Any) -> None:
     """Find a model's populations in new files.
 
@@ -64,7 +64,7 @@ def predict(out: Path, scheduler: str | None, **given: Any) -> None:
 @click.command
 @o.together(_cohort, o.out)
 @option("--by", metavar="COLUMN", help="Leave out together the samples that share a value here.")
-@o.together(_ensemble, o.reading, o.running)
+@o.together(_ensemble, o.report, o.reading, o.running)
 def validate(out: Path, scheduler: str | None, **given: Any) -> None:
     """Score each gated file with a model that has not seen it.
 
@@ -84,6 +84,7 @@ def validate(out: Path, scheduler: str | None, **given: Any) -> None:
     ]
     say(*table(["population", "samples", "precision", "recall", "F1", "95% interval"], rows))
     say(f"Each sample's scores are in {out / 'scores.csv'}.")
+    say_report(out)
 
 
 def say_counts(result: "cs.RunResult", out: Path) -> None:
@@ -96,3 +97,9 @@ def say_counts(result: "cs.RunResult", out: Path) -> None:
         say(f"Flagged {counted(flagged, 'sample')} for a look; the review column says why.")
     if result.failures:
         say(f"Skipped {counted(len(result.failures), 'sample')}: {out / 'failures.csv'}")
+    say_report(out)
+
+
+def say_report(out: Path) -> None:
+    if (page := out / "report.html").exists():
+        say(f"Open {page} to see the results.")

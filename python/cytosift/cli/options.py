@@ -47,6 +47,7 @@ jobs = option(
 )
 scheduler = option("--scheduler", metavar="ADDRESS", help="Spread the files over Dask's workers.")
 running = together(overwrite, jobs, scheduler)
+report = option("--report/--no-report", default=True, help="Write report.html, or skip it.")
 
 exports = together(
     option("--fcs", is_flag=True, help="Also write FCS copies, with a channel per population."),

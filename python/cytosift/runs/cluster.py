@@ -1,23 +1,18 @@
 """Clustering many files, with cluster numbers that mean the same in each."""
 
-from collections import Counter
-from contextlib import suppress
+from functools import partial
 from typing import Any, Unpack
 
 import pandas as pd
 
 from cytosift.clustering.floptics import Floptics
-from cytosift.cohort.cohort import Cohort, PathLike
-from cytosift.cohort.entry import Entry
-from cytosift.cohort.mapping import Failure, map_samples
-from cytosift.errors import CytosiftError, MarkerError
-from cytosift.header import Header
+from cytosift.cohort.cohort import PathLike
 from cytosift.jobs import using
-from cytosift.prepare.panel import locate
-from cytosift.prepare.preparation import Preparation
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.labelling import LABELS, SUMMARIES, RunResult, label_files, outputs
+from cytosift.runs.reporting import report_labels
 from cytosift.runs.resume import Run, estimator_settings, open_run
+from cytosift.runs.usable import on_usable
 
 MODEL, SHEET = "clusters.cytosift", "gated.csv"
 
@@ -29,6 +24,7 @@ def run_cluster(
     *,
     fcs: bool = False,
     split: bool = False,
+    report: bool = True,
     overwrite: bool = False,
     client: Any = None,
     **reading: Unpack[Reading],
@@ -42,7 +38,7 @@ def run_cluster(
     ----------
     estimator
         Only its settings are used, and it is left as it is.
-    inputs, fcs, split, overwrite, client, **reading
+    inputs, fcs, split, report, overwrite, client, **reading
         As for `run_predict`.
     """
     settings = estimator_settings("cluster", estimator)
@@ -51,47 +47,15 @@ def run_cluster(
         given = Inputs.open(inputs, reading)
         with open_run(out, given, settings, summaries, outputs(fcs, split), overwrite) as run:
             fresh = Floptics(**estimator.get_params()).set_params(n_jobs=None)
-            model = Floptics.from_state(run.once("fit", lambda: _fit(fresh, given.cohort).state()))
+            fit = partial(on_usable, partial(fresh.fit, keep_going=True), given.cohort, settings)
+            model = Floptics.from_state(run.once("fit", lambda: fit().state()))
             result = label_files(run, model, "Labelling")
             with run.folder.publishing(MODEL) as staged:
                 model.save(staged)
             run.write_table(SHEET, _sheet(run))
+            if report:
+                report_labels(run, model, result.counts, given, reading)
             return result
-
-
-def _fit(model: Floptics, cohort: Cohort) -> Floptics:
-    """Fit to the files that can be used. Labelling the others then records why they cannot."""
-    try:
-        return model.fit(cohort, keep_going=True)
-    except CytosiftError:
-        usable = _usable(cohort, model.get_params())
-        if len(usable) in (0, len(cohort)):
-            raise
-    return model.fit(cohort.subset(usable), keep_going=True)
-
-
-def _usable(cohort: Cohort, settings: dict[str, Any]) -> list[int]:
-    """The files with sound headers; if those cannot go together, the ones like the majority."""
-    read = enumerate(map_samples(_header, cohort.entries, "Checking files", keep_going=True))
-    headers = {i: h for i, h in read if not isinstance(h, Failure) and h.n_events}
-    if not headers:
-        return []
-    with suppress(CytosiftError):
-        Preparation.plan(headers.values(), settings["markers"], settings["transform"])
-        return list(headers)
-    commonest = Counter((h.raw, h.markers) for h in headers.values()).most_common(1)[0][0]
-    typical = next(h for h in headers.values() if (h.raw, h.markers) == commonest)
-    plan = Preparation.plan([typical], settings["markers"], settings["transform"])
-    usable = []
-    for i, header in headers.items():
-        with suppress(MarkerError):
-            locate(plan.features, header)
-            usable += [i] * (header.raw == typical.raw)
-    return usable
-
-
-def _header(entry: Entry) -> Header:
-    return entry.header(gates=False)
 
 
 def _sheet(run: Run) -> pd.DataFrame:

@@ -16,8 +16,10 @@ from cytosift.io.clr import write_clr
 from cytosift.io.fcs_writer import write_fcs, write_populations
 from cytosift.io.model_file import State, encode
 from cytosift.io.tables import medians
+from cytosift.plot.scene import preview
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation
+from cytosift.runs.reporting import REPORT
 from cytosift.runs.resume import Run, digest
 from cytosift.sample import Sample
 
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 LABELS, FCS_COPY, FCS_POPULATIONS = "labels/{}.csv", "fcs/{}.fcs", "populations/{}"
 COUNTS, MEDIANS = "counts.csv", "medians.csv"
-SUMMARIES = (COUNTS, MEDIANS)
+SUMMARIES = (COUNTS, MEDIANS, REPORT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +82,10 @@ def _label(model: "GateEnsemble | Floptics", entry: Entry, paths: dict[str, Path
     result: GatingResult | ClusterResult
     if isinstance(model, GateEnsemble):
         result, preparation = model.predict(sample), model.groups_[0].preparation
+        # Kept with or without a report, so that one can be added later without predicting again.
+        shown = preview(model, sample, result)
     else:
-        result, preparation = model.assign(sample), model.preparation_
+        result, preparation, shown = model.assign(sample), model.preparation_, []
     write_clr(paths[LABELS], result.masks)
     if FCS_COPY in paths:
         write_fcs(paths[FCS_COPY], sample, result.masks)
@@ -90,6 +94,7 @@ def _label(model: "GateEnsemble | Floptics", entry: Entry, paths: dict[str, Path
     return {
         "counts": _rows(result.counts),
         "medians": _rows(_medians(sample, result.masks, preparation)),
+        "preview": shown,
     }
 
 

@@ -10,6 +10,7 @@ from cytosift.jobs import using
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.labelling import SUMMARIES, RunResult, label_files, model_digest, outputs
 from cytosift.runs.load import load
+from cytosift.runs.reporting import report_labels
 from cytosift.runs.resume import open_run
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def run_predict(
     *,
     fcs: bool = False,
     split: bool = False,
+    report: bool = True,
     overwrite: bool = False,
     n_jobs: int | None = None,
     client: Any = None,
@@ -43,6 +45,8 @@ def run_predict(
         Also write a copy of each sample as FCS, with a channel per population.
     split
         Also write each population of each sample as an FCS file.
+    report
+        Write `report.html`.
     overwrite
         Replace the results of a run with another model, other settings or other inputs.
     n_jobs, client
@@ -58,4 +62,7 @@ def run_predict(
             given = replace(given, paths=(*given.paths, Path(model)))
         settings = {"command": "predict", "model": model_digest(fitted)}
         with open_run(out, given, settings, SUMMARIES, outputs(fcs, split), overwrite) as run:
-            return label_files(run, fitted, "Predicting")
+            result = label_files(run, fitted, "Predicting")
+            if report:
+                report_labels(run, fitted, result.counts, given, reading)
+            return result

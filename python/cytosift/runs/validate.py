@@ -7,6 +7,7 @@ from cytosift.evaluation.cross_validation import CrossValidation, cross_validate
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.jobs import using
 from cytosift.runs.inputs import Inputs, Reading, Sources, origin
+from cytosift.runs.reporting import REPORT, report_validation
 from cytosift.runs.resume import digest, estimator_settings, open_run
 
 SCORES, SUMMARY = "scores.csv", "summary.csv"
@@ -18,6 +19,7 @@ def run_validate(
     out: PathLike,
     *,
     by: str | None = None,
+    report: bool = True,
     overwrite: bool = False,
     client: Any = None,
     **reading: Unpack[Reading],
@@ -28,16 +30,18 @@ def run_validate(
     ----------
     estimator, by
         As for `cross_validate`.
-    inputs, overwrite, client, **reading
+    inputs, report, overwrite, client, **reading
         As for `run_predict`.
     """
     with using(estimator.n_jobs, client):
         given = Inputs.open(inputs, reading)
         settings = estimator_settings("validate", estimator)
         settings |= {"by": by, "inputs": digest(sorted(map(origin, given.cohort.entries)))}
-        with open_run(out, given, settings, [SCORES, SUMMARY], overwrite=overwrite) as run:
+        with open_run(out, given, settings, [SCORES, SUMMARY, REPORT], overwrite=overwrite) as run:
             check = cross_validate(estimator, given.cohort, by)
             run.clear_summaries()
             run.write_table(SUMMARY, check.summary)
             run.write_table(SCORES, check.table)
+            if report:
+                report_validation(run, check, given, reading)
             return check

@@ -24,6 +24,8 @@ from cytosift.similarity.landmarks import (
 )
 from cytosift.similarity.paper_divergence import Summary
 
+_BAND = 512
+
 
 def hellinger_matrix(
     samples: Any,
@@ -74,8 +76,16 @@ def hellinger_matrix(
         _, roots = landmark_signatures(entries, preparation, seed)
     if others is not None:
         return squared_hellinger(roots[:count], roots[count:]).astype(np.float64)
-    # Rounding must leave neither the diagonal above zero nor the two triangles apart.
-    lower = np.tril(squared_hellinger(roots, roots), -1).astype(np.float64)
+    return square_matrix(roots).astype(np.float64)
+
+
+def square_matrix(roots: Floats) -> Floats:
+    """Between every two signatures, a band of rows at a time to spare memory."""
+    lower = np.zeros((len(roots), len(roots)), np.float32)
+    for start in range(0, len(roots), _BAND):
+        band = squared_hellinger(roots[start : start + _BAND], roots[: start + _BAND])
+        # Rounding must leave neither the diagonal above zero nor the two triangles apart.
+        lower[start : start + _BAND, : start + _BAND] = np.tril(band, start - 1)
     return lower + lower.T
 
 
@@ -84,19 +94,20 @@ def landmark_signatures(
 ) -> tuple[Landmarks, Floats]:
     """Landmarks that cover these samples, and a row per sample with its signature on them."""
     share = -(-POOL_EVENTS // len(entries))
-    probes = list(map_samples(partial(_probe, preparation, seed, share), entries, "Reading"))
+    probes = list(map_samples(partial(read_probe, preparation, seed, share), entries, "Reading"))
     landmarks = Landmarks.of(probes, seed)
     work = partial(_signature, landmarks, preparation, seed)
     return landmarks, np.stack(list(map_samples(work, entries, "Comparing")))
 
 
-def _probe(preparation: Preparation, seed: int, size: int, entry: Entry) -> Floats:
+def read_probe(preparation: Preparation, seed: int, size: int, entry: Entry) -> Floats:
+    """Up to `size` of a file's prepared events, in random order."""
     sample = entry.load(gates=False)
     return preparation.apply(sample, probe_rows(len(sample.events), seed, size))
 
 
 def _signature(landmarks: Landmarks, preparation: Preparation, seed: int, entry: Entry) -> Floats:
-    probe = _probe(preparation, seed, PROBE_EVENTS, entry)
+    probe = read_probe(preparation, seed, PROBE_EVENTS, entry)
     return landmarks.signature(landmarks.standardised(probe))
 
 

@@ -1,0 +1,16 @@
+from .clustering import clusters as clusters
+from .clustering import heatmap as heatmap
+from .clustering import reachability as reachability
+from .comparing import difference as difference
+from .comparing import divergence_matrix as divergence_matrix
+from .comparing import marker_ranks as marker_ranks
+from .comparing import roc as roc
+from .comparing import sorted_divergence as sorted_divergence
+from .events import best_pairs as best_pairs
+from .events import density as density
+from .events import histograms as histograms
+from .events import population as population
+from .tables import agreement as agreement
+from .tables import count_pairs as count_pairs
+from .tables import counts as counts
+from .tables import scores as scores

@@ -1,0 +1,181 @@
+"""Samples' events: histograms, densities, and a population among its neighbours."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from numpy.typing import ArrayLike
+
+from cytosift.arrays import Floats
+from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.mapping import map_samples
+from cytosift.gating.ensemble import GateEnsemble
+from cytosift.gating.populations import resolve
+from cytosift.plot.axis import Axis, Plane
+from cytosift.plot.scene import Kind, Scene, preview, scenes
+from cytosift.plot.style import GREY, PALE, RED, axes, legend, literal, palette
+from cytosift.plot.view import View
+from cytosift.prepare.preparation import Preparation
+from cytosift.sample import as_sample
+from cytosift.similarity.batches import group_labels
+from cytosift.similarity.hellinger import read_probe
+from cytosift.similarity.landmarks import PROBE_EVENTS, probe_rows
+
+PREDICTED = {
+    Kind.CALLED: ("called", RED),
+    Kind.NEAR: ("near the gate", GREY),
+    Kind.OTHER: ("alike in other markers", PALE),
+}
+VALIDATED = {
+    Kind.CALLED: ("in both gates", "#2b3038"),
+    Kind.MISSED: ("only in the manual gate", "#1e90ff"),
+    Kind.EXTRA: ("only called", RED),
+    Kind.OTHER: ("alike in other markers", PALE),
+}
+_BINS, _DENSITY_BINS = 64, 150
+_DENSITY_EVENTS, _MOST_DOTS = 500_000, 20_000
+
+
+def histograms(
+    samples: Any,
+    marker: str,
+    by: str | None = None,
+    *,
+    transform: str | float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One marker's histogram in every sample, overlaid, and coloured by a metadata column.
+
+    Parameters
+    ----------
+    samples
+        A `Cohort`, a list of Samples or arrays, or the path of a sheet or folder.
+    transform
+        As for `GateEnsemble`.
+    """
+    cohort = Cohort.of(samples)
+    headers = cohort.headers(gates=False)
+    metadata = pd.DataFrame([dict(header.metadata) for header in headers])
+    labels = [""] * len(cohort) if by is None else list(group_labels(metadata, by))
+    preparation = Preparation.plan(headers, [marker], transform)
+    work = partial(read_probe, preparation, 0, PROBE_EVENTS)
+    probes = list(map_samples(work, cohort.entries, "Reading"))
+    axis = Axis.around(preparation, 0, np.concatenate([probe[:1000] for probe in probes]))
+    colors, ax = palette(labels), axes(ax)
+    draw_histograms(ax, axis, probes, [colors[label] for label in labels])
+    if by is not None:
+        legend(ax, colors, by)
+    return ax
+
+
+def draw_histograms(ax: Axes, axis: Axis, probes: Sequence[Floats], colors: Sequence[Any]) -> None:
+    middles = axis.values((np.arange(_BINS) + 0.5) / _BINS)
+    curves = []
+    for probe in probes:
+        heights = np.histogram(axis.shares(probe), _BINS, (0, 1))[0] * 100 / len(probe)
+        curves.append(np.column_stack([middles, np.convolve(heights, [0.25, 0.5, 0.25], "same")]))
+    strength = float(np.clip(4 / len(probes) ** 0.5, 0.25, 0.9))
+    ax.add_collection(LineCollection(curves, colors=colors, linewidths=1, alpha=strength), False)
+    axis.dress(ax, "x")
+    ax.set(ylim=(0, 1.05 * np.max(curves, axis=(0, 1))[1]), ylabel="% of events")
+
+
+def density(
+    sample: Any,
+    x: str,
+    y: str,
+    highlight: Mapping[str, ArrayLike] | None = None,
+    *,
+    transform: str | float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A sample's density in two markers, with some populations' events on top.
+
+    Parameters
+    ----------
+    highlight
+        Population name to mask, such as `sample.gates` or `result.masks`.
+    transform
+        As for `GateEnsemble`.
+    """
+    sample = as_sample(sample)
+    preparation = Preparation.plan([sample.header], list(dict.fromkeys([x, y])), transform)
+    events = preparation.apply(sample, probe_rows(len(sample.events), 0, _DENSITY_EVENTS))
+    marked = {}
+    for name, mask in sample.checked(highlight or {}).items():
+        rows = np.flatnonzero(mask)
+        marked[name] = preparation.apply(sample, rows[probe_rows(len(rows), 0, _MOST_DOTS)])
+    plane = Plane.around(preparation, 0, len(preparation.markers) - 1, events, *marked.values())
+    colors, ax = palette(marked), axes(ax)
+    draw_density(ax, plane, events)
+    for name in sorted(marked, key=lambda name: -len(marked[name])):
+        plane.scatter(ax, marked[name], 6, color=colors[name])
+    if marked:
+        legend(ax, colors)
+    ax.set_title(literal(sample.name, 48))
+    return ax
+
+
+def draw_density(ax: Axes, plane: Plane, events: Floats, darkest: str = "#2b3038") -> None:
+    edges = np.linspace(0, 1, _DENSITY_BINS + 1)
+    heights = np.histogram2d(plane.y.shares(events), plane.x.shares(events), [edges, edges])[0]
+    ax.pcolormesh(
+        plane.x.values(edges),
+        plane.y.values(edges),
+        heights,
+        norm=LogNorm(1, max(2, heights.max())),
+        cmap=LinearSegmentedColormap.from_list("density", ["#e4e7eb", darkest]),
+        rasterized=True,
+    )
+    plane.dress(ax)
+
+
+def best_pairs(model: GateEnsemble, sample: Any, name: str) -> list[tuple[str, str]]:
+    """The pairs of markers that best part a predicted population from the rest, best first."""
+    view, _ = _viewed(model, sample, resolve(name, model.populations_))
+    return [(plane.x.marker, plane.y.marker) for plane in view.planes]
+
+
+def population(
+    model: GateEnsemble,
+    sample: Any,
+    name: str,
+    pair: tuple[str, str] | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """A predicted population among the events that are near its gate or alike in other markers.
+
+    Parameters
+    ----------
+    pair
+        Two of the model's markers; by default the first of `best_pairs`.
+    """
+    name = resolve(name, model.populations_)
+    view, scene = _viewed(model, sample, name)
+    plane = view.planes[0]
+    if pair is not None:
+        called = scene.events[scene.kinds == Kind.CALLED]
+        plane = Plane.around(plane.x.preparation, *pair, scene.events, called)
+    scene, ax = view.among_neighbors(scene, plane), axes(ax)
+    for kind, (_, color) in reversed(PREDICTED.items()):
+        plane.scatter(ax, scene.events[scene.kinds == kind], 2 + kind, color=color)
+    plane.dress(ax)
+    legend(ax, dict(PREDICTED.values()))
+    ax.set_title(literal(name, 48))
+    return ax
+
+
+def _viewed(model: GateEnsemble, sample: Any, name: str) -> tuple[View, Scene]:
+    sample = as_sample(sample)
+    scene = scenes(preview(model, sample, model.predict(sample), detail=8))[name]
+    return View.of(preparations(model)[name], scene), scene
+
+
+def preparations(model: GateEnsemble) -> dict[str, Preparation]:
+    return {name: group.preparation for group in model.groups_ for name in group.populations}

@@ -1,0 +1,103 @@
+"""The few events that show a population in one sample, small enough to keep for every file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytosift.arrays import Floats, Indices, Mask
+from cytosift.gating.ensemble import GateEnsemble
+from cytosift.gating.result import GatingResult
+from cytosift.prepare.preparation import Preparation
+from cytosift.sample import Sample
+from cytosift.similarity.landmarks import probe_rows
+
+Kinds = NDArray[np.uint8]
+_BACKGROUND, _PER_KIND, _ALL_POPULATIONS = 2_500, 600, 6_000
+_LEAST_NEAR_SCORE = 1e-3
+
+
+class Kind(IntEnum):
+    """What an event is to a population. 0 stands for one that is not drawn."""
+
+    OTHER = 1
+    NEAR = 2
+    CALLED = 3
+    EXTRA = 4
+    MISSED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Prepared events, and the kind of each."""
+
+    events: Floats
+    kinds: Kinds
+
+    @classmethod
+    def join(cls, scenes: Sequence["Scene"]) -> "Scene":
+        events, kinds = zip(*((scene.events, scene.kinds) for scene in scenes), strict=True)
+        return cls(np.concatenate(events), np.concatenate(kinds))
+
+    def where(self, kept: Mask) -> "Scene":
+        return Scene(self.events[kept], self.kinds[kept])
+
+
+def preview(
+    model: GateEnsemble, sample: Sample, result: GatingResult, detail: int = 1
+) -> list[dict[str, Any]]:
+    """A record of a prediction for `scenes`. Populations on the same markers share their events."""
+    each = detail * min(_PER_KIND, _ALL_POPULATIONS // len(model.populations_) + 1)
+    background, parts = probe_rows(result.events, 0, detail * _BACKGROUND), []
+    for group in model.groups_:
+        names = [name for name in group.populations if name in model.populations_]
+        drawn = []
+        for calls in (result.calls[name] for name in names):
+            called = calls.scores > 0.5
+            near = calls.rows[~called & (calls.scores > _LEAST_NEAR_SCORE)]
+            drawn.append((_some(near, each), _some(calls.rows[called], each)))
+        rows = np.unique(np.concatenate([background, *(part for two in drawn for part in two)]))
+        kinds, places = np.zeros((len(names), len(rows)), np.uint8), rows.searchsorted(background)
+        for own, name, (near, called) in zip(kinds, names, drawn, strict=True):
+            own[places] = np.where(result.masks[name][background], 0, Kind.OTHER)
+            own[rows.searchsorted(near)], own[rows.searchsorted(called)] = Kind.NEAR, Kind.CALLED
+        events = group.preparation.apply(sample, rows)
+        parts.append({"populations": names, "events": events, "kinds": kinds})
+    return parts
+
+
+def scenes(record: Sequence[Mapping[str, Any]]) -> dict[str, Scene]:
+    """Each population's scene in a `preview`."""
+    return {
+        name: Scene(part["events"], kinds).where(kinds > 0)
+        for part in record
+        for name, kinds in zip(part["populations"], part["kinds"], strict=True)
+    }
+
+
+def against_gate(
+    preparation: Preparation, sample: Sample, gate: Mask, mistakes: Indices, share: float
+) -> Scene:
+    """A manual gate, and the `share` of all events on which a model disagrees that is known.
+
+    Events of agreement and of disagreement are thinned alike, so that their balance is true.
+    """
+    agreed = np.setdiff1d(np.flatnonzero(gate), mistakes, assume_unique=True)
+    rate = min(share, 1.5 * _PER_KIND / max(1, len(agreed) + len(mistakes) / share))
+    background = probe_rows(len(gate), 0, 3 * _BACKGROUND)
+    wrong = _some(mistakes, round(len(mistakes) * rate / share))
+    rows = {
+        Kind.OTHER: background[~gate[background] & ~np.isin(background, mistakes)],
+        Kind.CALLED: _some(agreed, round(len(agreed) * rate)),
+        Kind.EXTRA: wrong[~gate[wrong]],
+        Kind.MISSED: wrong[gate[wrong]],
+    }
+    kinds = np.repeat(np.array(list(rows), np.uint8), [len(part) for part in rows.values()])
+    return Scene(preparation.apply(sample, np.concatenate(list(rows.values()))), kinds)
+
+
+def _some(rows: Indices, most: int) -> Indices:
+    return rows if len(rows) <= most else rows[probe_rows(len(rows), 1, most)]

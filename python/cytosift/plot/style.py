@@ -1,0 +1,74 @@
+"""What all figures share: colours, legends, and the handling of users' text."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+# After Okabe and Ito, so that readers with any common colour blindness can tell them apart.
+BLUE, RED, PALE, GREY = "#0072b2", "#d5440e", "#c5cad1", "#5c6570"
+_FIRST = [BLUE, "#e69f00", "#009e73", "#cc79a7", RED, "#56b4e9", "#6a3d9a", "#8c6d31", "#222222"]
+_MOST_LEGEND_ROWS = 16
+
+
+def axes(ax: Axes | None) -> Axes:
+    """`ax`, or those of a new figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(5, 4), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def shortened(name: object, longest: int) -> str:
+    """Printable, and cut in the middle, since long names mostly differ at their ends."""
+    text = "".join(c if c.isprintable() else " " for c in str(name))
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
+
+
+def literal(name: object, longest: int = 32) -> str:
+    """A name that Matplotlib will neither read as mathtext nor hide for its leading underscore."""
+    text = shortened(name, longest).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def palette(keys: Iterable[Any]) -> dict[Any, Any]:
+    """A colour for each distinct key, in order of appearance."""
+    colors: list[Any] = _FIRST + [
+        colormaps[name](i) for start in range(3) for name in ("tab20b", "tab20c")
+        for i in range(start, 20, 4)
+    ]  # fmt: skip
+    return {key: colors[i % len(colors)] for i, key in enumerate(dict.fromkeys(keys))}
+
+
+def legend(ax: Axes, colors: Mapping[Any, Any], title: str | None = None) -> None:
+    """A dot per name, beside the axes where it hides no data. Too many names get none."""
+    if len(colors) > 2 * _MOST_LEGEND_ROWS:
+        return
+    ax.legend(
+        [Line2D([], [], linestyle="", marker="o", markersize=5, color=c) for c in colors.values()],
+        [literal(name, 24) or "(blank)" for name in colors],
+        title=title and literal(title, 24),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        ncols=1 + (len(colors) > _MOST_LEGEND_ROWS),
+        frameon=False,
+        fontsize="small",
+        alignment="left",
+        handletextpad=0,
+        labelspacing=0.3,
+        columnspacing=0.5,
+        borderaxespad=0.2,
+    )
+
+
+def label_categories(ax: Axes, names: Iterable[object]) -> None:
+    """Name the positions 0, 1, 2... of the x axis."""
+    labels = [literal(name, 20) or "(blank)" for name in names]
+    crowded = len(labels) * max(map(len, labels), default=0) > 36
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(range(len(labels)), labels, **slant)  # type: ignore[arg-type]
+    ax.set_xlim(-0.6, len(labels) - 0.4)

@@ -1,0 +1,160 @@
+"""Tables of results: counts by condition, scores by lab, predicted against manual counts."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from cytosift.arrays import Doubles
+from cytosift.errors import SettingError
+from cytosift.gating.populations import resolve
+from cytosift.names import listing
+from cytosift.plot.style import BLUE, GREY, PALE, axes, label_categories, legend, literal, palette
+from cytosift.similarity.batches import group_labels
+
+_TITLES = {
+    "percent": "% of events",
+    "percent_of_parent": "% of parent",
+    "count": "Events",
+    "f1": "F-measure",
+}
+_MOST_VECTOR_DOTS = 500
+
+
+def counts(
+    table: pd.DataFrame,
+    population: str,
+    by: str | None = None,
+    *,
+    value: str = "percent",
+    ax: Axes | None = None,
+) -> Axes:
+    """A dot per sample and a line at each group's median. Hollow dots are below the detection limit.
+
+    Parameters
+    ----------
+    table
+        As in `counts.csv`.
+    by
+        A column, such as "condition".
+    value
+        The column to draw, such as "count".
+    """
+    rows, ax = _rows(table, population), axes(ax)
+    faint = np.zeros(len(rows), bool)
+    if "detection_limit" in rows and "count" in rows:
+        faint = (rows["count"] < rows["detection_limit"]).to_numpy()
+    _strips(ax, rows, value, by, faint)
+    ax.set_ylim(bottom=-0.03 * ax.get_ylim()[1])
+    return ax
+
+
+def scores(
+    check: Any, population: str, by: str | None = None, *, value: str = "f1", ax: Axes | None = None
+) -> Axes:
+    """Each left-out sample's F-measure, with a line at the median of each group, such as a lab.
+
+    Parameters
+    ----------
+    check
+        The result of `cross_validate`, or its table.
+    value
+        "f1", "precision" or "recall".
+    """
+    rows, ax = _rows(check, population), axes(ax)
+    _strips(ax, rows, value, by, np.zeros(len(rows), bool))
+    ax.set_ylim(-0.03, 1.03)
+    return ax
+
+
+def count_pairs(
+    table: pd.DataFrame, x: str, y: str, by: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """The counts of two populations, with a dot per sample coloured by a column."""
+    first, second = _rows(table, x), _rows(table, y)
+    first = first[first["sample"].isin(second["sample"])]
+    across = _numbers(first, "count")
+    up = _numbers(second.set_index("sample").loc[first["sample"]], "count")
+    ax = axes(ax)
+    _dots(ax, across, up, first, by)
+    _count_scale(ax, "x", across, f"{literal(x)} (events)")
+    _count_scale(ax, "y", up, f"{literal(y)} (events)")
+    return ax
+
+
+def agreement(
+    check: Any, population: str, by: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Predicted counts, with their 90% intervals, against manual ones from `cross_validate`."""
+    rows, ax = _rows(check, population), axes(ax)
+    true, predicted = _numbers(rows, "true"), _numbers(rows, "predicted")
+    both = np.concatenate([true, predicted])
+    if "low" in rows:
+        low, high = _numbers(rows, "low"), _numbers(rows, "high")
+        ax.vlines(true, low, high, color=PALE, linewidth=1, zorder=1)
+    _dots(ax, true, predicted, rows, by)
+    _count_scale(ax, "x", both, "Manual count")
+    _count_scale(ax, "y", both, "Predicted count")
+    ax.plot(ax.get_xlim(), ax.get_xlim(), color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+    ax.set_title(literal(rows["population"].iloc[0], 40))
+    return ax
+
+
+def _rows(source: Any, population: str) -> pd.DataFrame:
+    table = source if isinstance(source, pd.DataFrame) else source.table
+    names = table["population"].astype(str)
+    rows: pd.DataFrame = table[names == resolve(population, list(names.unique()))]
+    return rows
+
+
+def _numbers(rows: pd.DataFrame, column: str) -> Doubles:
+    numeric = rows.select_dtypes("number")
+    if column not in numeric:
+        raise SettingError(f"There are no numbers in {column!r}. Choose among: {listing(numeric)}.")
+    return numeric[column].to_numpy(np.float64)
+
+
+def _dot_style(count: int) -> dict[str, Any]:
+    many = count > _MOST_VECTOR_DOTS
+    return {"s": 22 if count < 100 else 5 if many else 10, "alpha": 0.8, "rasterized": many}
+
+
+def _strips(ax: Axes, rows: pd.DataFrame, column: str, by: str | None, hollow: Any) -> None:
+    values = _numbers(rows, column)
+    labels = np.full(len(rows), "all samples") if by is None else group_labels(rows, by)
+    places, names = pd.factorize(labels)
+    # Steps of the golden ratio spread the dots evenly, and the same way every time.
+    turns = pd.Series(places).groupby(places).cumcount().to_numpy()
+    x = places + 0.5 * ((0.5 + turns * 0.618) % 1 - 0.5)
+    for shown, fill in (~hollow, BLUE), (hollow, "none"):
+        style = _dot_style(len(rows))
+        ax.scatter(x[shown], values[shown], facecolor=fill, edgecolor=BLUE, linewidths=0.7, **style)
+    middles, centres = pd.Series(values).groupby(places).median(), np.arange(len(names))
+    ax.hlines(middles, centres - 0.35, centres + 0.35, color="black", linewidth=1.3)
+    label_categories(ax, names)
+    ax.set(xlabel=literal(by or ""), ylabel=_TITLES.get(column, literal(column)))
+    ax.set_title(literal(rows["population"].iloc[0], 40))
+
+
+def _dots(ax: Axes, x: Doubles, y: Doubles, rows: pd.DataFrame, by: str | None) -> None:
+    labels = [""] * len(rows) if by is None else list(group_labels(rows, by))
+    colors = palette(labels)
+    ax.scatter(x, y, c=[colors[label] for label in labels], linewidths=0, **_dot_style(len(x)))
+    if by is not None:
+        legend(ax, colors, by)
+
+
+def _count_scale(ax: Axes, side: str, values: Doubles, title: str) -> None:
+    """Logarithmic, but with room for zero."""
+    low, high = values.min(initial=np.inf), values.max(initial=1) * 1.5 + 1
+    low = low / 1.5 if 3 <= low < high else -0.3
+    getattr(ax, f"set_{side}scale")("symlog", linthresh=1, linscale=0.4)
+    multiples = (1,) if high > 60 * max(low, 1) else (1, 2, 5)
+    ticks = [0, *(m * 10**k for k in range(9) for m in multiples)]
+    axis = getattr(ax, f"{side}axis")
+    axis.set_ticks([tick for tick in ticks if low <= tick <= high])
+    axis.set_major_formatter(FuncFormatter(lambda count, _: f"{count:,.0f}"))
+    axis.set_minor_formatter(NullFormatter())
+    ax.set(**{f"{side}lim": (low, high), f"{side}label": title})

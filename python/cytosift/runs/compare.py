@@ -1,0 +1,120 @@
+"""Comparing many files, and writing their divergences, batches and differences."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from cytosift.cohort.cohort import PathLike
+from cytosift.cohort.entry import Entry
+from cytosift.errors import SettingError
+from cytosift.io.model_file import State, encode
+from cytosift.jobs import using
+from cytosift.runs.inputs import Inputs, Reading, Sources
+from cytosift.runs.reporting import REPORT, report_comparison
+from cytosift.runs.resume import digest, open_run
+from cytosift.runs.usable import on_usable
+from cytosift.similarity.batches import group_labels
+from cytosift.similarity.comparison import BATCH, Comparison
+from cytosift.similarity.difference import Difference
+from cytosift.similarity.sketch import Ground, Sketch
+
+MATRIX, SAMPLES, AUC, DIFFERENCES = "divergences.csv", "batches.csv", "auc.csv", "differences.csv"
+_MOST_GROUPS, _MOST_BATCHES = 30, 8
+
+
+@dataclass(frozen=True, eq=False)
+class CompareResult:
+    """What `run_compare` found, and why each sample that it skipped was skipped."""
+
+    comparison: Comparison
+    differences: Sequence[Difference]
+    failures: Mapping[str, str]
+
+
+def run_compare(
+    inputs: Sources,
+    out: PathLike,
+    *,
+    by: str | None = None,
+    between: Sequence[str] | None = None,
+    markers: Sequence[str] | None = None,
+    transform: str | float | None = None,
+    random_state: int = 0,
+    report: bool = True,
+    overwrite: bool = False,
+    n_jobs: int | None = None,
+    client: Any = None,
+    **reading: Unpack[Reading],
+) -> CompareResult:
+    """`compare`, with its tables and its report in the folder `out`. Bad files are skipped.
+
+    Parameters
+    ----------
+    by
+        A metadata column, each of whose groups is set against the rest. By default each batch
+        is, or if there is one batch, the two samples that differ most.
+    between
+        Only these two samples, or these two values of `by`.
+    markers, transform, random_state
+        As for `compare`.
+    inputs, report, overwrite, n_jobs, client, **reading
+        As for `run_predict`.
+    """
+    if between is not None and (isinstance(between, str) or len(between) != 2):
+        raise SettingError(f"between is {between!r:.60}; give two samples, or two values of by.")
+    chosen: dict[str, Any] = {"markers": markers, "transform": transform}
+    chosen["random_state"] = random_state
+    settings = {"command": "compare", "by": by, "between": between, **chosen}
+    summaries = [MATRIX, SAMPLES, AUC, DIFFERENCES, REPORT]
+    with using(n_jobs, client):
+        given = Inputs.open(inputs, reading)
+        with open_run(out, given, settings, summaries, overwrite=overwrite) as run:
+            survey = partial(on_usable, partial(Ground.survey, **chosen), given.cohort, chosen)
+            state = run.once("landmarks", lambda: survey().state())
+            ground = Ground.from_state(state)
+            run.each(partial(_sketch, ground), "Comparing", digest(encode("ground", state)))
+            sketches = [Sketch(**run.result(entry)) for entry in run.finished]
+            comparison = Comparison(run.finished, ground, sketches)
+            found = [comparison.difference(*sides) for sides in _contrasts(comparison, by, between)]
+            run.write_table(MATRIX, comparison.divergences.reset_index(allow_duplicates=True))
+            run.write_table(SAMPLES, comparison.samples)
+            run.write_table(AUC, comparison.auc)
+            run.write_table(DIFFERENCES, pd.concat(map(_rows, found)))
+            if report:
+                report_comparison(run, comparison, found, given, reading)
+            return CompareResult(comparison, found, run.failures)
+
+
+def _sketch(ground: Ground, entry: Entry, _paths: dict[str, Path]) -> State:
+    return vars(ground.sketch(entry.load(gates=False)))
+
+
+def _contrasts(
+    comparison: Comparison, by: str | None, between: Sequence[str] | None
+) -> list[tuple[str, str | None, str | None]]:
+    """The arguments of each `Comparison.difference` to make, largest groups first."""
+    if between is not None:
+        return [(between[0], between[1], by)]
+    column = by or BATCH
+    sizes = Counter(filter(None, group_labels(comparison.samples, column)))
+    groups = [name for name, _ in sizes.most_common(_MOST_GROUPS if by else _MOST_BATCHES)]
+    if len(groups) == 2:
+        return [(groups[1], groups[0], column)]
+    if len(groups) > 2:
+        return [(name, None, column) for name in groups]
+    if by is not None:
+        raise SettingError(f"The samples do not differ in {by!r}. Choose another column.")
+    names = comparison.divergences.index
+    first, second = divmod(int(np.argmax(comparison.divergences.to_numpy())), len(names))
+    return [(names[first], names[second or 1], None)]
+
+
+def _rows(found: Difference) -> pd.DataFrame:
+    sides = {"first": found.names[0], "second": found.names[1], "distance": found.distance}
+    return found.markers.assign(**sides)[[*sides, *found.markers.columns]]

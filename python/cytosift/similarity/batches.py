@@ -1,0 +1,66 @@
+"""Groups of samples: those that a metadata column names, and those that divergences reveal."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cytosift.arrays import Floats, Indices
+from cytosift.errors import SettingError
+from cytosift.names import Metadata, listing, plain
+
+_MOST_CUTS = 60
+_MOST_JUDGES = 500
+# Samples that differ by counting noise or along a continuum stay below this mean silhouette.
+_LEAST_SILHOUETTE = 0.15
+
+
+def group_labels(table: pd.DataFrame, column: str) -> NDArray[Any]:
+    """A column as text, empty where it is blank. Values that differ only in case become one."""
+    columns = Metadata({str(name): name for name in table.columns})
+    if column not in columns:
+        raise SettingError(f"There is no column {column!r}. Choose among: {listing(columns)}.")
+    texts = (plain(str(value)) for value in table[columns[column]].astype("string").fillna(""))
+    spellings: dict[str, str] = {}
+    return np.array([spellings.setdefault(text.casefold(), text) for text in texts], object)
+
+
+def evenly_spaced(count: int, most: int) -> Indices:
+    """All of `range(count)`, or `most` of them from first to last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def find_batches(divergences: Floats) -> tuple[Indices, Indices]:
+    """Each sample's batch, from 1 in order of appearance, and an order that keeps like together.
+
+    The average-linkage tree is cut where samples are most clearly nearer their own batch than
+    the next. If they are nowhere clearly so, all are one batch.
+    """
+    from scipy.cluster import hierarchy
+    from scipy.spatial.distance import squareform
+
+    count = len(divergences)
+    tree = hierarchy.linkage(np.sqrt(squareform(divergences, checks=False)), "average")
+    judges = evenly_spaced(count, _MOST_JUDGES)
+    distances = np.sqrt(divergences[judges])
+    best, clearest = np.ones(count, np.int64), _LEAST_SILHOUETTE
+    for cuts in range(2, min(count, _MOST_CUTS)):
+        labels = pd.factorize(hierarchy.fcluster(tree, cuts, "maxclust"))[0]
+        if (clarity := _silhouette(distances, labels[judges], labels)) > clearest:
+            best, clearest = labels + 1, clarity
+    return best, hierarchy.leaves_list(tree).astype(np.int64)
+
+
+def _silhouette(distances: Floats, own: Indices, labels: Indices) -> float:
+    """Lone samples score 0 and are nobody's next batch, so one odd file cannot hide the batches."""
+    sizes = np.bincount(labels)
+    if np.count_nonzero(sizes > 1) < 2:
+        return 0.0
+    sums, rows = distances @ np.eye(len(sizes), dtype=np.float32)[labels], np.arange(len(own))
+    within = sums[rows, own] / np.maximum(sizes[own] - 1, 1)
+    means = np.where(sizes > 1, sums / sizes, np.inf)
+    means[rows, own] = np.inf
+    between = means.min(axis=1)
+    widths = (between - within) / np.maximum(between, within).clip(1e-9)
+    return float(np.mean(widths * (sizes[own] > 1)))

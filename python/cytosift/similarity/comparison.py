@@ -1,0 +1,195 @@
+"""A cohort's samples against each other: divergences, batches, and what explains them."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cytosift.arrays import Floats, Indices
+from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.entry import Entry
+from cytosift.cohort.mapping import map_samples
+from cytosift.errors import SettingError
+from cytosift.jobs import using
+from cytosift.metrics import same_group_auc, same_group_roc
+from cytosift.names import listing, plain
+from cytosift.similarity.batches import evenly_spaced, find_batches, group_labels
+from cytosift.similarity.difference import Difference
+from cytosift.similarity.hellinger import read_probe, square_matrix
+from cytosift.similarity.sketch import Ground, Sketch, require_two
+
+BATCH = "found_batch"
+_OWN_COLUMNS = ("sample", "events", BATCH, "nearest", "divergence", "review")
+_SIDE_EVENTS = 40_000
+_MOST_RANKED = 1_000
+_FEW_EVENTS = 2_000
+# A sample is odd if its nearest is this many times farther than is usual, and far in itself.
+_ODD_FACTOR, _ODD_DIVERGENCE = 3.0, 0.2
+
+
+def compare(
+    samples: Any,
+    *,
+    markers: Sequence[str] | None = None,
+    transform: str | float | None = None,
+    n_jobs: int | None = None,
+    random_state: int = 0,
+    client: Any = None,
+) -> "Comparison":
+    """Measure how much samples differ, find their batches, and see which metadata explain them.
+
+    Files are read one at a time. The matrix grows with the square of their number.
+
+    Parameters
+    ----------
+    samples
+        A `Cohort`, a list of Samples or arrays, or the path of a sheet, folder or workspace.
+    markers, transform, n_jobs, random_state, client
+        As for `hellinger_matrix`.
+    """
+    cohort = Cohort.of(samples)
+    with using(n_jobs, client):
+        ground = Ground.survey(cohort, markers, transform, random_state)
+        sketches = map_samples(partial(sketch_entry, ground), cohort.entries, "Comparing")
+        return Comparison(cohort.entries, ground, list(sketches), n_jobs)
+
+
+def sketch_entry(ground: Ground, entry: Entry) -> Sketch:
+    return ground.sketch(entry.load(gates=False))
+
+
+class Comparison:
+    """The result of `compare`.
+
+    Attributes
+    ----------
+    divergences : DataFrame
+        The squared Hellinger distance between every two samples, from 0 (alike) to 1.
+    samples : DataFrame
+        A row per sample: `sample`, `events`, `found_batch`, its `nearest` sample and the
+        `divergence` to it, `review`, then its metadata.
+    batches : Series
+        Each sample's batch, from 1, as found in the divergences alone.
+    order : ndarray
+        The samples' positions, with like ones together.
+    auc : DataFrame
+        A row per metadata column that groups the samples, the most telling first. `auc` is the
+        chance that a sample is nearer to one of its own group than to one of another.
+    """
+
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        ground: Ground,
+        sketches: Sequence[Sketch],
+        n_jobs: int | None = None,
+    ) -> None:
+        require_two(len(entries))
+        self._entries, self._sketches, self._n_jobs = entries, sketches, n_jobs
+        self.ground, names = ground, pd.Index([entry.name for entry in entries], name="sample")
+        self._matrix = square_matrix(np.stack([sketch.signature for sketch in sketches]))
+        self.divergences = pd.DataFrame(self._matrix, names, list(names), copy=False)
+        batches, self.order = find_batches(self._matrix)
+        self.batches = pd.Series(batches, names, name=BATCH)
+        self.samples = self._describe()
+
+    @cached_property
+    def auc(self) -> pd.DataFrame:
+        rows = []
+        for column in self.samples.columns[len(_OWN_COLUMNS) :]:
+            matrix, labels = self._grouped(column)
+            if 1 < len(set(labels)) < len(labels):
+                rows.append((column, same_group_auc(matrix, labels), len(set(labels))))
+        table = pd.DataFrame(rows, columns=["column", "auc", "groups"])
+        return table.sort_values("auc", ascending=False, kind="stable", ignore_index=True)
+
+    def roc(self, by: str) -> pd.DataFrame:
+        """The samples' mean ROC curve for picking out those that share their value of `by`."""
+        matrix, labels = self._grouped(by)
+        if not 1 < len(set(labels)) < len(labels):
+            raise SettingError(
+                f"{by!r} does not group the samples: it needs two values or more, and one that "
+                f"repeats. Choose among: {listing(self.auc['column']) or 'no other column'}."
+            )
+        false, true = same_group_roc(matrix, labels)
+        return pd.DataFrame({"false_positive_rate": false, "true_positive_rate": true})
+
+    def difference(self, first: Any, second: Any = None, by: str | None = None) -> Difference:
+        """Where one sample or group differs from another. Each gives up to 40,000 events.
+
+        Parameters
+        ----------
+        first, second
+            Each a sample's name or a list of them. `second` is by default all other samples.
+        by
+            A column of `samples`, such as "lab" or "found_batch". `first` and `second` are then
+            its values, and samples that have none are left out.
+        """
+        labels = self.batches.index.to_numpy() if by is None else group_labels(self.samples, by)
+        ours, name = _select(labels, first, by)
+        if second is None:
+            theirs, other = np.setdiff1d(np.flatnonzero(labels != ""), ours), "the rest"
+        else:
+            theirs, other = _select(labels, second, by)
+        if not len(theirs) or np.intersect1d(ours, theirs).size:
+            raise SettingError(f"Compare {name} with other samples than its own.")
+        shares = ((side, -(-_SIDE_EVENTS // len(side))) for side in (ours, theirs))
+        sides = [np.concatenate(self.probes(*share)) for share in shares]
+        size = min(_SIDE_EVENTS, *map(len, sides))
+        events = np.concatenate([side[evenly_spaced(len(side), size)] for side in sides])
+        return Difference((name, other), events, self.ground.preparation, self.ground.landmarks)
+
+    def probes(self, chosen: Indices, size: int) -> list[Floats]:
+        """Up to `size` prepared events of the samples at these positions."""
+        kept = [self._sketches[i].events[:size] for i in chosen]
+        if 2 * sum(map(len, kept)) >= sum(min(size, self._sketches[i].size) for i in chosen):
+            return kept
+        work = partial(read_probe, self.ground.preparation, self.ground.seed, size)
+        with using(self._n_jobs):
+            return list(map_samples(work, (self._entries[i] for i in chosen), "Reading"))
+
+    def __repr__(self) -> str:
+        found = f"Comparison of {len(self.samples)} samples; batches found: {self.batches.max()}"
+        return f"{found}\n{self.auc.round(3)}" if len(self.auc) else found
+
+    def _grouped(self, by: str) -> tuple[Floats, Any]:
+        """The divergences and labels of the samples that have a value."""
+        labels = group_labels(self.samples, by)
+        known = np.flatnonzero(labels != "")
+        # At random, since a sheet's rows often repeat their groups at a fixed step.
+        known = np.random.default_rng(self.ground.seed).permutation(known)[:_MOST_RANKED]
+        return self._matrix[np.ix_(known, known)], labels[known]
+
+    def _describe(self) -> pd.DataFrame:
+        nearest = [np.delete(row, i).argmin() for i, row in enumerate(self._matrix)]
+        nearest = [j + (j >= i) for i, j in enumerate(nearest)]
+        gaps = self._matrix[range(len(nearest)), nearest]
+        odd = max(_ODD_FACTOR * float(np.median(gaps)), _ODD_DIVERGENCE)
+        rows = []
+        for i, (entry, sketch) in enumerate(zip(self._entries, self._sketches, strict=True)):
+            reasons = [*sketch.concerns]
+            if sketch.size < _FEW_EVENTS:
+                reasons.append(f"only {sketch.size:,} events, which inflates its divergences")
+            elif gaps[i] > odd:
+                reasons.append("unlike every other sample")
+            found = self.batches.iloc[i], self._entries[nearest[i]].name, gaps[i]
+            values = entry.name, sketch.size, *found, "; ".join(reasons)
+            row = dict(zip(_OWN_COLUMNS, values, strict=True))
+            metadata = entry.metadata.items()
+            rows.append(row | {f"metadata_{k}" if k in row else str(k): v for k, v in metadata})
+        return pd.DataFrame(rows)
+
+
+def _select(labels: Any, wanted: Any, by: str | None) -> tuple[Indices, str]:
+    """The positions of the wanted labels, and a name for them."""
+    several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    known = {plain(label).casefold(): label for label in labels if label}
+    chosen = [known.get(plain(str(name)).casefold()) for name in (wanted if several else [wanted])]
+    if None in chosen or not chosen:
+        raise SettingError(
+            f"{wanted!r:.200} names no {by or 'sample'}. Choose among: {listing(known.values())}."
+        )
+    name = listing(chosen, 3)
+    return np.flatnonzero(np.isin(labels, np.array(chosen))), f"{by} {name}" if by else name
