@@ -14,7 +14,7 @@ use fearless_simd_macros::simd;
 
 use super::cells::Cells;
 use super::kde::Kde;
-use crate::simd::{Blocks, LANES, Lanes, exp2, squared_distances};
+use crate::simd::{Blocks, LANES, Lanes, exp2, ln, squared_distances};
 
 /// Bounds are widened by this share of the terms in them, which is far above their rounding error.
 const SLACK: f32 = 1e-5;
@@ -37,7 +37,7 @@ pub(super) fn box_ceilings<S: Simd>(
         }
         sum = exp2(squares * kde.decay()).mul_add(weight, sum);
     }
-    sum.to_array().map(|sum| sum.ln() + 100.0 * SLACK)
+    (ln(sum) + 100.0 * SLACK).to_array()
 }
 
 /// The expansion above, about one cell's centre at a time.

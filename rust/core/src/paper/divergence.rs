@@ -25,10 +25,6 @@ impl<'a> Summary<'a> {
         Ok(Self { kde, roots })
     }
 
-    fn blocks(&self) -> usize {
-        self.roots.len().div_ceil(LANES)
-    }
-
     /// The normaliser of equations 3 and 4.
     fn normaliser(&self) -> f64 {
         (TAU * f64::from(self.kde.sigma).powi(2)).powf(-0.5 * self.kde.points.columns() as f64)
@@ -66,7 +62,7 @@ pub fn matrix(
         let (i, j) = (index / width, index % width);
         if !square || j < i {
             let mut sum = Sum::new(&rows[i], &columns[j])?;
-            sum.advance(context, f64::INFINITY)?;
+            sum.advance(context, sum.blocks)?;
             *value = sum.value * rows[i].normaliser();
         }
         Ok(())
@@ -81,29 +77,23 @@ pub fn matrix(
 
 /// The `count` candidates nearest to `query` with their divergences, nearest first, then by index.
 ///
-/// No term is negative, so a sum is dropped as soon as it exceeds `count` finished ones. The
-/// heaviest representatives hold most of it.
+/// No term is negative, so partial sums are lower bounds, and only the `count` lowest need carrying
+/// on until all of those are whole. The heaviest representatives hold most of each sum.
 pub fn nearest(
     context: &Context,
     query: &Summary,
     candidates: &[Summary],
     count: usize,
 ) -> Result<Vec<(usize, f64)>> {
-    let started = candidates.par_iter().enumerate().map(|(index, candidate)| {
-        let mut sum = Sum::new(query, candidate)?;
-        sum.advance(context, 0.0)?;
-        Ok((index, sum))
-    });
-    let mut sums = started.collect::<Result<Vec<_>>>()?;
-    let sort = |sums: &mut [(usize, Sum)]| {
+    let sums = candidates.iter().map(|candidate| Sum::new(query, candidate));
+    let mut sums: Vec<_> = sums.collect::<Result<Vec<_>>>()?.into_iter().enumerate().collect();
+    let mut leading = sums.len();
+    while sums[..leading].iter().any(|(_, sum)| sum.blocks_done < sum.blocks) {
+        let more = sums[..leading].par_iter_mut();
+        more.try_for_each(|(_, sum)| sum.advance(context, 3 * sum.blocks_done + 1))?;
         sums.sort_by(|(i, a), (j, b)| a.value.total_cmp(&b.value).then(i.cmp(j)));
-    };
-    sort(&mut sums);
-    let (likely, others) = sums.split_at_mut(count.min(candidates.len()));
-    likely.par_iter_mut().try_for_each(|(_, sum)| sum.advance(context, f64::INFINITY))?;
-    let cutoff = likely.iter().map(|(_, sum)| sum.value).fold(0.0, f64::max);
-    others.par_iter_mut().try_for_each(|(_, sum)| sum.advance(context, cutoff))?;
-    sort(&mut sums);
+        leading = leading.min(count);
+    }
     let normaliser = query.normaliser();
     Ok(sums.iter().take(count).map(|(index, sum)| (*index, sum.value * normaliser)).collect())
 }
@@ -113,6 +103,7 @@ struct Sum<'a> {
     pair: [&'a Summary<'a>; 2],
     /// The square root of each sample's normaliser in those units.
     scales: [f64; 2],
+    blocks: usize,
     blocks_done: usize,
     value: f64,
 }
@@ -122,13 +113,13 @@ impl<'a> Sum<'a> {
         let columns = p.kde.points.columns();
         require(columns == q.kde.points.columns(), "the numbers of markers differ")?;
         let ratio = (f64::from(p.kde.sigma) / f64::from(q.kde.sigma)).powf(0.5 * columns as f64);
-        Ok(Self { pair: [p, q], scales: [1.0, ratio], blocks_done: 0, value: 0.0 })
+        let blocks = p.roots.len().max(q.roots.len()).div_ceil(LANES);
+        Ok(Self { pair: [p, q], scales: [1.0, ratio], blocks, blocks_done: 0, value: 0.0 })
     }
 
-    /// Adds terms until there are no more or the sum exceeds `cutoff`.
-    fn advance(&mut self, context: &Context, cutoff: f64) -> Result<()> {
-        let blocks = self.pair[0].blocks().max(self.pair[1].blocks());
-        while self.blocks_done < blocks && self.value <= cutoff {
+    /// Adds the terms of both samples' representatives, up to so many blocks of them.
+    fn advance(&mut self, context: &Context, blocks: usize) -> Result<()> {
+        while self.blocks_done < blocks.min(self.blocks) {
             context.check()?;
             self.value += self.terms(context, 0, 1)? + self.terms(context, 1, 0)?;
             self.blocks_done += 1;

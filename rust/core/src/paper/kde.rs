@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
 use crate::simd::{
-    Blocks, LANES, Lanes, exp2, exp2_each, squared_distances, squared_distances_from,
+    Blocks, LANES, Lanes, exp2, exp2_each, ln, squared_distances, squared_distances_from,
 };
 
 /// Sums below this may be mostly the floor of `exp2`.
@@ -90,7 +90,6 @@ fn log_sum<S: Simd>(simd: S, kde: &Kde, block: &[Lanes], logs: &mut [f32]) {
         shift = far.select(nearest, shift);
         sum = kde.sum(block, shift);
     }
-    for (lane, log) in logs.iter_mut().enumerate() {
-        *log = sum[lane].ln() - 0.5 * shift[lane] / (kde.sigma * kde.sigma);
-    }
+    let all = ln(sum) - shift * (0.5 / (kde.sigma * kde.sigma));
+    logs.copy_from_slice(&all.as_slice()[..logs.len()]);
 }
