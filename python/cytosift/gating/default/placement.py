@@ -19,7 +19,7 @@ MIDDLE_VARIANCE = 4.0
 SCATTERS = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.6, 1.1])
 USUAL_SCATTER, SCATTER_DOUBT = 0.08, 1.2
 # How the scatter may divide: a sample's own, shared by Hellinger distance, shared by staining.
-DIVISIONS = np.array([[1, 0, 0], [0.4, 0.6, 0], [0.1, 0.9, 0], [0.4, 0, 0.6], [0.1, 0, 0.9]])
+DIVISIONS = np.array([[1, 0, 0], [0.4, 0.6, 0], [0.05, 0.95, 0], [0.4, 0, 0.6], [0.05, 0, 0.95]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +118,9 @@ class Placement:
 
 
 def _likeness(distances: Doubles, same_group: Mask | None) -> Doubles:
+    """A shared value of the match column takes the place of Hellinger nearness."""
     likeness: Doubles = np.exp(-distances)
-    return likeness if same_group is None else same_group * (1 + likeness) / 2
+    return likeness if same_group is None else np.stack([same_group, same_group * likeness[1]])
 
 
 def _witnesses(atlas: Atlas, outline: Outline, middles: Doubles) -> Doubles:

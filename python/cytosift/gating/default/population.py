@@ -9,6 +9,7 @@ import numpy as np
 from cytosift.arrays import Doubles, Floats, Indices, Mask
 from cytosift.gating.default.clearance import Clearance
 from cytosift.gating.default.frame import Atlas, Position
+from cytosift.gating.default.margins import Region, fence, island
 from cytosift.gating.default.outline import Cuts, Outline
 from cytosift.gating.default.placement import Placement
 from cytosift.gating.default.pool import Pool
@@ -49,6 +50,8 @@ class Population:
     clearance: Clearance
     purity: float
     svms: SvmEnsemble | None = None
+    fence: Region | None = None
+    island: Region | None = None
     calibration: Calibration | None = None
 
     @classmethod
@@ -58,7 +61,7 @@ class Population:
         placement = Placement.fit(atlas, outline, cuts, lesson.samples, groups)
         profiles = _training_profiles(outline, cuts, placement.middles, lesson)
         clearance = Clearance.fit(profiles, cuts.fitted - placement.middles)
-        purity, error = _fit_to_gates(outline, cuts, lesson.pools)
+        purity, error = outline.agreement(cuts, lesson.pools)
         population = cls(outline, placement, clearance, purity)
 
         # Each training sample is now treated as a new one, with cuts from the others alone.
@@ -69,6 +72,11 @@ class Population:
             unseen = [Placed(cuts.fitted[0], placement.variances.sum(1), shifts[0])]
         if error > EXPLAINED:
             population = replace(population, svms=population._svms(atlas, lesson, unseen, seed))
+        population = replace(
+            population,
+            fence=fence(atlas, outline, lesson.pools),
+            island=island(atlas, _outside(outline, cuts, lesson.pools), seed),
+        )
         trials = zip(lesson.pools, lesson.sizes, unseen, strict=True)
         rehearsals = [population._rehearse(atlas, *trial) for trial in trials]
         return replace(population, calibration=Calibration.of(rehearsals))
@@ -90,11 +98,23 @@ class Population:
     def scores(self, atlas: Atlas, events: Floats, placed: Placed) -> tuple[Indices, Floats]:
         """The rows that pass the prefilter, and their chances of being in the population."""
         rows, chances = self.outline.scores(events, placed.cuts, placed.doubt)
-        hopeful = chances > HOPELESS
+        hopeful = np.flatnonzero(chances > HOPELESS)
         chances *= np.float32(self.purity)
         if self.svms:
             features = self._features(atlas, events[rows[hopeful]], placed)
             chances[hopeful] = self.svms.revise(features, chances[hopeful])
+        if self.fence:
+            within, passes = self.fence.scores(atlas, events.take(rows[hopeful], 0), placed.shift)
+            factors = np.full(len(hopeful), HOPELESS, np.float32)
+            factors[within] = np.maximum(passes, HOPELESS)
+            chances[hopeful] *= factors
+        if self.island:
+            more, others = self.island.scores(atlas, events, placed.shift)
+            merged = np.zeros(len(events), np.float32)
+            merged[rows] = chances
+            merged[more] = np.maximum(merged[more], others)
+            rows = np.flatnonzero(merged)
+            chances = merged[rows]
         return rows, chances
 
     def _svms(
@@ -132,6 +152,8 @@ class Population:
             Clearance(**state["clearance"]),
             float(state["purity"]),
             state["svms"] and SvmEnsemble(**state["svms"]),
+            state["fence"] and Region.from_state(state["fence"]),
+            state["island"] and Region.from_state(state["island"]),
             Calibration(**state["calibration"]),
         )
 
@@ -145,12 +167,11 @@ def _training_profiles(outline: Outline, cuts: Cuts, middles: Doubles, lesson: L
     return np.stack(profiles)
 
 
-def _fit_to_gates(outline: Outline, cuts: Cuts, pools: Sequence[Pool]) -> tuple[float, float]:
-    """With each sample's own cuts: the outline's purity, and its squared error per member."""
-    agreed, claimed = 1.0, 1.0
+def _outside(outline: Outline, cuts: Cuts, pools: Sequence[Pool]) -> Pool:
+    """The training events that the prefilter would not pass."""
+    parts = []
     for pool, fitted in zip(pools, cuts.fitted, strict=True):
-        rows, chances = outline.scores(pool.events, fitted)
-        agreed += float(chances[pool.members[rows]].sum())
-        claimed += float((pool.weights[rows] * chances**2).sum())
-    purity, members = min(1.0, agreed / claimed), 1 + sum(pool.members.sum() for pool in pools)
-    return purity, 1 + (purity**2 * claimed - 2 * purity * agreed) / members
+        far = np.ones(len(pool.events), bool)
+        far[outline.scores(pool.events, fitted)[0]] = False
+        parts.append(Pool(pool.events[far], pool.members[far], pool.weights[far]))
+    return Pool.join(parts)

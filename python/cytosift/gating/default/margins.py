@@ -1,0 +1,72 @@
+"""What an outline gets wrong far from its edges: sides left open, and members left outside."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cytosift.arrays import Doubles, Floats, Indices
+from cytosift.gating.default.frame import Atlas
+from cytosift.gating.default.outline import Outline
+from cytosift.gating.default.pool import Pool
+
+# A side is fenced if this many members would lie beyond it, were they like the cohort's other cells.
+TELLING_ABSENCE, LEAST_SHARE = 6, 0.05
+FENCE_SHARPNESS = 10.0
+# An island needs this many members in training, and this share of members among its events.
+LEAST_ISLANDERS, LEAST_PURITY = 8, 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """An outline with the same cuts in every sample, and the share of its events that belong."""
+
+    outline: Outline
+    cuts: Doubles
+    purity: float = 1.0
+
+    def scores(self, atlas: Atlas, events: Floats, shift: Floats) -> tuple[Indices, Floats]:
+        """The region stretches with a sample's `shift`, and never shrinks."""
+        moves = self.outline.along(shift / atlas.frame.landmarks.gain)
+        rows, chances = self.outline.scores(events, self.cuts + np.minimum(moves, 0))
+        return rows, chances * np.float32(self.purity)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Region":
+        return cls(**state | {"outline": Outline(**state["outline"])})
+
+
+def fence(atlas: Atlas, outline: Outline, pools: Sequence[Pool]) -> Region | None:
+    """Closes the sides that no training event needed closed, against cells that training lacked.
+
+    A marker on which the population is like all other cells stays open, as it would by hand.
+    """
+    scaling = atlas.frame.landmarks
+    members = np.concatenate([pool.events[pool.members] for pool in pools]) * scaling.gain
+    types = atlas.usual_means + scaling.mean * scaling.gain
+    leeway = np.maximum(2 * members.std(0), 0.5)
+    markers, weights, cuts = [], [], []
+    for sign in (1, -1):
+        bounds = np.quantile(sign * members, 0.002, axis=0) - leeway
+        beyond = atlas.frame.shares @ (sign * types < bounds)
+        drawn = outline.markers[sign * outline.weights[:, 0] > 0, 0]
+        telling = np.flatnonzero(beyond > max(LEAST_SHARE, TELLING_ABSENCE / len(members)))
+        for j in np.setdiff1d(telling, drawn):
+            markers.append((j, j))
+            weights.append((sign * scaling.gain[j], 0))
+            cuts.append(bounds[j])
+    if not cuts:
+        return None
+    edges = np.array(markers), np.array(weights, np.float64), np.full(len(cuts), FENCE_SHARPNESS)
+    return Region(Outline(*edges, np.zeros(len(cuts), bool), outline.centre), np.array(cuts))
+
+
+def island(atlas: Atlas, outside: Pool, seed: int) -> Region | None:
+    """Where the members among the events `outside` an outline gather, if they do."""
+    if outside.members.sum() < LEAST_ISLANDERS:
+        return None
+    gain = atlas.frame.landmarks.gain
+    outline, cuts = Outline.learn([outside], gain, np.zeros_like(gain)[None], seed)
+    purity, _ = outline.agreement(cuts, [outside])
+    return Region(outline, cuts.fitted[0], purity) if purity > LEAST_PURITY else None

@@ -1,0 +1,112 @@
+"""The default method's kernels and its Gaussian process, against NumPy, SciPy and scikit-learn."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from blobs import blob_sample
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+from sklearn.metrics.pairwise import laplacian_kernel
+from sklearn.mixture import GaussianMixture
+
+import cytosift as cs
+from cytosift import _core
+from cytosift.gating.default.outline import Outline
+from cytosift.jobs import job
+
+sizes, widths = st.integers(1, 600), st.integers(1, 20)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
+
+
+@given(sizes, st.integers(1, 70), widths)
+def test_nearest_landmarks(n, k, d):
+    events, landmarks = normal(n, d), normal(k, d, seed=1)
+    distances = cdist(events, landmarks, "sqeuclidean")
+    found = _core.nearest_landmarks(job(), events, landmarks)
+    assert distances[np.arange(n), found] == pytest.approx(distances.min(1), abs=1e-4)
+
+
+@given(sizes, st.integers(1, 70), widths)
+def test_laplacian_kernel(n, k, d):
+    events, support, coefficients = normal(n, d) / d, normal(k, d, seed=1) / d, normal(k)
+    gram = _core.laplacian_gram(job(), support)
+    np.testing.assert_allclose(gram, laplacian_kernel(support, gamma=1), rtol=1e-4)
+    decisions = _core.laplacian_decisions(job(), events, support, coefficients)
+    expected = laplacian_kernel(events, support, gamma=1) @ coefficients
+    np.testing.assert_allclose(decisions, expected, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_mixture_steps_are_scikit_learns():
+    events = blob_sample(0, events=3_001).events
+    start = events[:4].copy(), np.full((4, 5), 0.5, np.float32), np.full(4, 0.25, np.float32)
+    oracle = GaussianMixture(4, covariance_type="diag", reg_covar=0.01, max_iter=5, tol=0)
+    oracle.set_params(means_init=start[0], precisions_init=1 / start[1], weights_init=start[2])
+    oracle.fit(events.astype(float))
+    expected = oracle.means_, oracle.covariances_, oracle.weights_
+    for ours, theirs in zip(_core.refit_mixture(job(), start, events, 5), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-3)
+
+
+def test_drift_is_found_whatever_the_composition():
+    means = np.array([[-1, -1], [1, -1], [0, 1.5]], np.float32)
+    mixture = means, np.full((3, 2), 0.05, np.float32), np.full(3, 1 / 3, np.float32)
+    kinds = np.random.default_rng(0).choice(3, 5_000, p=[0.7, 0.25, 0.05])
+    events = means[kinds] + 0.22 * normal(5_000, 2) + np.float32([0.5, -0.3])
+    assert _core.mixture_drift(job(), mixture, events)[0] == pytest.approx([0.5, -0.3], abs=0.02)
+
+
+OUTLINE = Outline(
+    markers=np.array([[0, 0], [1, 2], [2, 2]]),
+    weights=np.array([[1, 0], [-1, 0.5], [2, 0.0]]),
+    sharpness=np.array([8, 4, 20.0]),
+    or_previous=np.array([False, False, True]),
+    centre=np.zeros(3, np.float32),
+)
+CUTS = np.array([0.2, 0.4, 1.0])
+
+
+def margins(x):
+    return np.stack([x[:, 0], 0.5 * x[:, 2] - x[:, 1], 2 * x[:, 2]], axis=1) - CUTS
+
+
+def clauses(logits):
+    return expit(logits[:, 0]), expit(np.logaddexp(logits[:, 1], logits[:, 2]))
+
+
+@given(st.integers(1, 20_000))
+def test_outline_scores(n):
+    events = normal(n, 3)
+    rows, chances = OUTLINE.scores(events, CUTS)
+    near = margins(events) > -np.array([1, 7 / 4, 1])
+    assert np.array_equal(rows, np.flatnonzero(near[:, 0] & (near[:, 1] | near[:, 2])))
+    expected = np.prod(clauses(margins(events) * OUTLINE.sharpness), axis=0)
+    np.testing.assert_allclose(chances, expected[rows], atol=1e-5)
+
+
+def test_outline_profiles():
+    events, weights = normal(3_001, 3), np.abs(normal(3_001))
+    profiles = OUTLINE.profiles(events, weights, CUTS, CUTS)
+    first, second = clauses(4 * margins(events) + 1)
+    for profile, along, others in zip(
+        profiles, margins(events).T, (second, first, first), strict=True
+    ):
+        expected = np.histogram(along, 120, (-3, 3), weights=weights * others)[0]
+        np.testing.assert_allclose(profile, expected, atol=1e-3)
+
+
+def test_a_rehearsal_does_not_see_its_own_samples_cuts():
+    drifts = np.random.default_rng(0).normal(0, 0.3, (6, 5))
+    cohort = [blob_sample(s, events=3_000, drift=drift) for s, drift in enumerate(drifts)]
+    placement = cs.GateEnsemble().fit(cohort).groups_[0].method.populations[0].placement
+    offsets = placement.offsets.copy()
+    offsets[:, 0] += 1
+    before, after = placement.rehearse()[0], replace(placement, offsets=offsets).rehearse()[0]
+    np.testing.assert_allclose(after[0], before[0], atol=1e-9)
+    assert np.abs(after[1:] - before[1:]).max() > 0.01
