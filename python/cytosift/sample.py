@@ -211,7 +211,7 @@ def _as_fcs(stored: Sample, meta: Mapping[str, Any]) -> Sample:
     for column, values in meta.get("_channels_", {}).items():
         for j, value in enumerate(values):
             text = ",".join(map(str, value)) if isinstance(value, list) else value
-            keywords |= fcs.tidy({column.replace("$Pn", f"$P{j + 1}"): text})
+            keywords = fcs.tidy({column.replace("$Pn", f"$P{j + 1}"): text}) | keywords
     count = fcs.channel_count(keywords)
     channels, markers = fcs.channel_names(keywords, count)
     order = list(range(count))

@@ -191,11 +191,13 @@ def test_real_instruments():
         assert (matrix and list(matrix.channels)) == expected["spillover_channels"]
 
 
-# fcsparser refuses these or misreads their keywords.
+# fcsparser refuses or misreads these; a second data set inherits the first one's gains.
 BEYOND_FCSPARSER = {
-    "bd_facscalibur_empty_values.fcs",
-    "coulter_fc500_10bit.lmd",
-    "partec_cyflow.fcs",
+    ("bd_facscalibur_empty_values.fcs", 0),
+    ("coulter_fc500_10bit.lmd", 0),
+    ("partec_cyflow.fcs", 0),
+    ("coulter_fc500_10bit.lmd", 1),
+    ("coulter_gallios.lmd", 1),
 }
 
 
@@ -211,10 +213,11 @@ def test_fcsparser_agrees(tmp_path, reformat):
         meta, frame = fcsparser.parse(str(path), data_set=index, reformat_meta=reformat)
         theirs, ours = cs.Sample.from_frame(frame, keywords=meta), cs.read(path, dataset=index)
         assert_allclose(theirs.events, ours.events, 1e-6, err_msg=path.name)
-        assert (theirs.channels, theirs.markers) == (ours.channels, ours.markers)
+        # Reformatting overwrites $PnS where some are blank or repeated.
+        assert theirs.channels == ours.channels and (reformat or theirs.markers == ours.markers)
         assert (theirs.spillover, theirs.raw) == (ours.spillover, True)
 
     compare(made, 0)
     for path, index, _ in real_datasets():
-        if path.name not in BEYOND_FCSPARSER:
+        if (path.name, index) not in BEYOND_FCSPARSER:
             compare(path, index)

@@ -61,10 +61,12 @@ def read_parquet(path: Path, gates: bool = True) -> Sample:
 def _read_parquet(
     path: Path, gates: bool, with_events: bool
 ) -> tuple[Header, list[Any], dict[str, Mask]]:
-    import pyarrow as pa
-    from pyarrow import parquet
+    # Arrow's errors have many types.
+    with reading(path, "a Parquet file", Exception), path.open("rb") as stream:
+        import pyarrow as pa
+        from pyarrow import parquet
 
-    with reading(path, "a Parquet file", pa.ArrowException), parquet.ParquetFile(path) as file:
+        file = parquet.ParquetFile(stream)
         gating = [name for name in file.schema_arrow.names if holds_gates(name)]
         numeric = [
             field.name

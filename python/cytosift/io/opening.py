@@ -25,6 +25,10 @@ def reading(path: Path, kind: str, *faults: type[Exception]) -> Iterator[None]:
         raise
     except MemoryError:
         raise FileError(f"{path} does not fit in the free memory. Run fewer jobs.") from None
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{path} cannot be read here: {error}. With NumPy 1, run: pip install 'pyarrow<26'"
+        ) from None
     except UnicodeDecodeError:
         raise FileError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except expected as error:
