@@ -1,0 +1,127 @@
+"""One thread, two threads and a real Dask cluster on loopback all write the same bytes."""
+
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import cytosift as cs
+import small_study
+from cytosift.cli import main
+from cytosift.errors import SchedulerError
+from cytosift.jobs import using
+from small_study import contents
+
+distributed = pytest.importorskip("distributed")
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A client, the scheduler's process and two workers' processes. Later tests kill them."""
+    folder = tmp_path_factory.mktemp("dask")
+    found = folder / "scheduler.json"
+
+    def start(role, *options):
+        command = [sys.executable, "-m", f"distributed.cli.dask_{role}", "--scheduler-file", found]
+        return subprocess.Popen([*command, *LOOPBACK, *options], cwd=folder, stderr=log)
+
+    with (folder / "log").open("w") as log:
+        processes = [start("scheduler", "--port", "0")]
+        processes += [start("worker", "--no-nanny", "--nthreads", "1") for _ in range(2)]
+    try:
+        while not (found.exists() and found.read_text().endswith("}")):
+            assert processes[0].poll() is None, (folder / "log").read_text()
+            time.sleep(0.05)
+        address = json.loads(found.read_text())["address"]
+        with distributed.Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+            yield client, *processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture(scope="module")
+def gated(tmp_path_factory):
+    return small_study.write(tmp_path_factory.mktemp("gated"), range(4), gates=True)
+
+
+@pytest.fixture(scope="module")
+def new(tmp_path_factory):
+    folder = small_study.write(tmp_path_factory.mktemp("new"), range(10, 22))
+    (folder / "bad.fcs").write_bytes(b"FCS3.1")
+    return folder
+
+
+@pytest.mark.parametrize("command", ["train", "validate", "predict", "cluster"])
+def test_every_command_gives_the_same_results_anywhere(cluster, gated, new, tmp_path, command):
+    small_study.model().save(tmp_path / "m")
+    arguments, status = {
+        "train": ([gated, "-p", "Th17"], 0),
+        "validate": ([gated, "-p", "Th17", "--by", "lab"], 0),
+        "predict": ([tmp_path / "m", new / "bad.fcs", gated, "--fcs"], 1),
+        "cluster": ([new / "bad.fcs", gated], 1),
+    }[command]
+    client, results = cluster[0], []
+    for i, where in enumerate([["-j", 1], ["-j", 2], ["--scheduler", client.scheduler.address]]):
+        before = tasks_done(client)
+        folder = tmp_path / str(i)
+        call = [
+            command,
+            *arguments,
+            *where,
+            "--out",
+            folder / "m" if command == "train" else folder,
+        ]
+        done = CliRunner().invoke(main, list(map(str, call)), catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        assert (tasks_done(client) > before) == ("--scheduler" in where)
+        results.append(contents(folder))
+    assert results[0] and results[0] == results[1] == results[2]
+
+
+def tasks_done(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_a_workers_warnings_reach_the_caller(cluster, gated, tmp_path):
+    cs.run_train(cs.GateEnsemble(["Th17"]), gated, tmp_path / "m")
+    sample = cs.read(gated / "s0.fcs")
+    sample.markers[0] = "CD3-IgD"
+    with pytest.warns(cs.CytosiftWarning, match="CD3-IgD"):
+        cs.run_predict(tmp_path / "m", cs.Cohort([sample]), tmp_path / "out", client=cluster[0])
+
+
+def test_a_worker_killed_part_way_costs_nothing(cluster, new, tmp_path):
+    client, _, worker, _ = cluster
+
+    def kill(stage, done, total):
+        if (stage, done) == ("Predicting", 2):
+            worker.kill()
+
+    with using(progress=kill):
+        result = cs.run_predict(small_study.model(), new, tmp_path / "dask", client=client)
+    assert len(client.nthreads()) == 1
+    np.testing.assert_array_equal(result.counts["count"], range(40, 52))
+    cs.run_predict(small_study.model(), new, tmp_path / "here")
+    assert contents(tmp_path / "dask") == contents(tmp_path / "here")
+
+
+def test_a_lost_scheduler_ends_the_run_and_blames_no_file(cluster, new, tmp_path):
+    client, scheduler, *_ = cluster
+
+    def kill(stage, done, total):
+        if (stage, done) == ("Predicting", 2):
+            scheduler.kill()
+
+    with using(progress=kill), pytest.raises(SchedulerError, match="gone away"):
+        cs.run_predict(small_study.model(), new, tmp_path, client=client)
+    result = cs.run_predict(small_study.model(), new, tmp_path)
+    assert result.reused >= 1 and list(result.failures) == ["bad"]

@@ -1,0 +1,105 @@
+"""A run that is killed, interrupted or out of disk loses nothing, and the same call finishes it."""
+
+import errno
+import itertools
+import multiprocessing
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import cytosift as cs
+import small_study
+from cytosift.errors import OutputError
+from small_study import contents, model
+
+FILES = 6
+OPTIONS = {"split": True, "n_jobs": 2}
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+
+
+@pytest.fixture(scope="module")
+def new(tmp_path_factory):
+    return small_study.write(tmp_path_factory.mktemp("new"), range(FILES))
+
+
+@pytest.fixture(scope="module")
+def unbroken(new, tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    cs.run_predict(model(), new, out, **OPTIONS)
+    return contents(out)
+
+
+def finish(new, out, unbroken):
+    """Check what a broken run left, finish it, and return how many files it had done."""
+    assert contents(out).items() <= unbroken.items()
+    recorded = len(list(out.glob(".cytosift/samples/*")))
+    assert cs.run_predict(model(), new, out, **OPTIONS).reused == recorded
+    assert contents(out) == unbroken
+    assert not (out / ".cytosift/staging").exists()
+    return recorded
+
+
+def wait_for_labels(out, count, running):
+    while running() and not (
+        (out / ".cytosift").exists() and len([*out.glob("labels/*")]) >= count
+    ):
+        time.sleep(0.001)
+
+
+@posix
+def test_twenty_kills_at_random_moments(new, unbroken, tmp_path):
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["cytosift.runs.predict"])
+    chance, progress = random.Random(0), []
+    for kill in range(20):
+        out = tmp_path / str(kill)
+        run = processes.Process(target=cs.run_predict, args=(model(), new, out), kwargs=OPTIONS)
+        run.start()
+        wait_for_labels(out, chance.randint(0, FILES), run.is_alive)
+        time.sleep(chance.uniform(0, 0.004))
+        run.kill()
+        run.join()
+        progress.append(finish(new, out, unbroken))
+    assert any(0 < done < FILES for done in progress)
+
+
+@posix
+def test_ctrl_c_stops_the_command_cleanly(new, tmp_path):
+    model().save(tmp_path / "m")
+    sheet, out = tmp_path / "samples.csv", tmp_path / "out"
+    sheet.write_text("file,sample\n" + "".join(f"{new / 's0.fcs'},n{i}\n" for i in range(2000)))
+    command = [sys.executable, "-m", "cytosift", "predict", tmp_path / "m", sheet, "--out", out]
+    run = subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A test runner that was started in the background passes on that it ignores Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_for_labels(out, 3, lambda: run.poll() is None)
+    run.send_signal(signal.SIGINT)
+    assert run.communicate()[1] == "stopped: Run the same command to finish the job.\n"
+    assert run.returncode == 130
+    assert len(set(contents(out).values())) == 1
+    assert not (out / ".cytosift/staging").exists()
+
+
+@pytest.mark.parametrize("room", [0, 4, 11, 1 + 3 * FILES, 2 + 3 * FILES])
+def test_a_full_disk_ends_the_run_with_one_message(new, unbroken, tmp_path, monkeypatch, room):
+    written = itertools.count()
+
+    def fill(_):
+        if next(written) >= room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(OutputError, match="No space left"):
+        patch.setattr(os, "fsync", fill)
+        cs.run_predict(model(), new, tmp_path, **OPTIONS)
+    assert not (tmp_path / "counts.csv").exists()
+    finish(new, tmp_path, unbroken)
