@@ -96,7 +96,7 @@ def test_a_missing_extra_is_named(study, monkeypatch):
 def test_a_note_is_shown_once_however_many_files_it_fits(study):
     cytosift("train gated -p Th17 -o th")
     for index in (5, 6):
-        sample = cs.read(f"new/s{index}.fcs")
+        sample = small_study.sample(index)
         sample.markers[0] = "CD3-IgD"
         cs.write_fcs(f"longer/s{index}.fcs", sample)
     (line,) = cytosift("predict th longer -o out").stderr.splitlines()

@@ -91,12 +91,14 @@ def tasks_done(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-def test_a_workers_warnings_reach_the_caller(cluster, gated, tmp_path):
-    cs.run_train(cs.GateEnsemble(["Th17"]), gated, tmp_path / "m")
-    sample = cs.read(gated / "s0.fcs")
+def test_a_workers_warnings_reach_the_caller(cluster, tmp_path):
+
+    sample = small_study.sample(0)
     sample.markers[0] = "CD3-IgD"
     with pytest.warns(cs.CytosiftWarning, match="CD3-IgD"):
-        cs.run_predict(tmp_path / "m", cs.Cohort([sample]), tmp_path / "out", client=cluster[0])
+        cs.run_predict(
+            small_study.model(), cs.Cohort([sample]), tmp_path / "out", client=cluster[0]
+        )
 
 
 def test_a_worker_killed_part_way_costs_nothing(cluster, new, tmp_path):

@@ -1,0 +1,131 @@
+"""How time and memory grow with the number and the size of files, through the command line.
+
+To spare time and disk, the thousands of files are hard links to 36 distinct ones, so they are read
+from the page cache. The data take 5 GB, in pytest's cache or in the folder CYTOSIFT_SCALE.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import cytosift as cs
+from cytosift.datasets.challenge import challenge_sample
+from cytosift.io.clr import write_clr
+
+DISTINCT = 36
+MB = 1e6
+
+# A child starts with its parent's peak memory, so a small process stands between us and it.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, "-m", "cytosift", *sys.argv[1:]], check=True, stdout=sys.stderr)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak: float
+
+
+def measure(title, *arguments):
+    command = [sys.executable, "-c", LAUNCHER, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    cost = Cost(*map(float, done.stdout.split()))
+    print(f"\n{title}: {cost.seconds:.2f} s, peak {cost.peak / MB:,.0f} MB", end="")
+    return cost
+
+
+@pytest.fixture(scope="module")
+def data(pytestconfig):
+    return Path(os.environ.get("CYTOSIFT_SCALE") or pytestconfig.cache.mkdir("scale"))
+
+
+@pytest.fixture
+def scratch(data):
+    """A folder on the data's file system, as hard links need."""
+    shutil.rmtree(data / "scratch", ignore_errors=True)
+    (data / "scratch").mkdir(parents=True)
+    yield data / "scratch"
+    shutil.rmtree(data / "scratch")
+
+
+def linked(data, folder, count, events, gates=False):
+    """`count` names for the simulated challenge's first samples, as FCS files of 6 channels."""
+    folder.mkdir()
+    for i in range(count):
+        source = data / str(events) / f"{i % DISTINCT}.fcs"
+        if not source.exists():
+            sample = challenge_sample(i % DISTINCT, events=events)
+            write_clr(source.with_suffix(".clr"), sample.gates)
+            cs.write_fcs(source, sample)
+        for suffix in (".fcs", ".clr")[: 1 + gates]:
+            os.link(source.with_suffix(suffix), folder / f"{i}{suffix}")
+    return folder
+
+
+def wide_sample(events, seed):
+    """Eight common populations and one of 0.1%, in 30 channels."""
+    centres = np.random.default_rng(0).choice([0, 4], (9, 30)).astype(np.float32)
+    shares = np.array([0.4, 0.2, 0.15, 0.1, 0.06, 0.05, 0.03, 0.009, 0.001])
+    random = np.random.default_rng(seed)
+    kind = random.choice(len(shares), events, p=shares)
+    values = random.standard_normal((events, 30), np.float32)
+    for start in range(0, events, 100_000):
+        rows = slice(start, start + 100_000)
+        values[rows] = 150 * np.sinh(0.4 * values[rows] + centres[kind[rows]])
+    return cs.Sample(values, gates={"rare": kind == 8, "common": kind == 1}, name=str(seed))
+
+
+def wide_file(data, events):
+    path = data / f"wide-{events}.fcs"
+    if not path.exists():
+        cs.write_fcs(path, wide_sample(events, seed=9))
+    return path
+
+
+def test_ten_times_the_files(data, scratch):
+    model = scratch / "model"
+    cs.run_train(cs.GateEnsemble(), linked(data, scratch / "gated", 20, 100_000, True), model)
+    costs = {}
+    for count in (1, 400, 4000):
+        files, out = linked(data, scratch / str(count), count, 100_000), scratch / f"out{count}"
+        costs[count] = measure(f"predict {count} files", "predict", model, files, "--out", out)
+    # The run on one file is the cost of starting, which would flatter the longer run.
+    each = {n: (costs[n].seconds - costs[1].seconds) / (n - 1) for n in (400, 4000)}
+    print(f"\nper file: {each[400] * 1e3:.1f} ms, then {each[4000] * 1e3:.1f} ms")
+    assert each[4000] < 1.1 * each[400]
+    assert costs[4000].peak < 1.25 * costs[400].peak
+
+
+@pytest.mark.parametrize("command", ["predict", "cluster"])
+def test_ten_times_the_events(data, scratch, command):
+    arguments = [command]
+    if command == "predict":
+        gated = [wide_sample(100_000, seed) for seed in range(1, 5)]
+        cs.GateEnsemble(transform=150).fit(gated).save(scratch / "model")
+        arguments.append(scratch / "model")
+    costs, sizes = [], []
+    for events in (3_000_000, 30_000_000):
+        file, out = wide_file(data, events), scratch / str(events)
+        sizes.append(file.stat().st_size)
+        title = f"{command} {events:,} x 30 ({sizes[-1] / MB:,.0f} MB)"
+        costs.append(measure(title, *arguments, file, "--out", out))
+    assert costs[1].seconds < 11 * costs[0].seconds
+    assert all(cost.peak < 2 * size for cost, size in zip(costs, sizes, strict=True))
+
+
+def test_training_on_two_thousand_samples(data, scratch):
+    gated = linked(data, scratch / "gated", 2000, 280_000, gates=True)
+    cost = measure("train 2,000 x 280,000 x 6", "train", gated, "--out", scratch / "model")
+    print(f", model {(scratch / 'model').stat().st_size / MB:.1f} MB")
+    assert cost.peak < 2000 * MB
