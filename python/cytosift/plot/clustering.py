@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
-from matplotlib.patheffects import withStroke
 
 from cytosift.arrays import Doubles, Floats, Labels
 from cytosift.errors import ModelError
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from cytosift.clustering.floptics import Floptics
 
 MOST_CLUSTERS = 60
-_DOTS, _MOST_BARS, _MOST_NUMBERS = 15_000, 1_500, 25
+_DOTS, _MOST_BARS, _TAG_ROOM = 15_000, 1_500, 0.065
 
 
 def reachability(model: "Floptics", *, ax: Axes | None = None) -> Axes:
@@ -81,15 +80,18 @@ def draw_clusters(
     ax: Axes, model: "Floptics", events: Floats, labels: Labels, pair: tuple[str, str]
 ) -> None:
     plane = Plane.around(model.preparation_, *pair, events)
-    colors, halo = _colors(model), [withStroke(linewidth=2.5, foreground="white")]
+    colors, tagged = _colors(model), list[Doubles]()
     # Clusters are numbered by size, so the small ones come out on top.
     drawn = np.minimum(labels, MOST_CLUSTERS)
     for k in np.unique(drawn):
         own = events[drawn == k]
         plane.scatter(ax, own, 2, color=colors[k if k < MOST_CLUSTERS else -1])
-        if 0 <= k < _MOST_NUMBERS:
-            x, y = (float(axis.values(np.median(axis.shares(own)))) for axis in (plane.x, plane.y))
-            ax.text(x, y, str(k), ha="center", va="center", path_effects=halo, fontsize="small")
+        middle = np.median([plane.x.shares(own), plane.y.shares(own)], axis=1)
+        if 0 <= k < MOST_CLUSTERS and all(abs(middle - at).max() > _TAG_ROOM for at in tagged):
+            tagged.append(middle)
+            tag = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": colors[k]}
+            x, y = float(plane.x.values(middle[0])), float(plane.y.values(middle[1]))
+            ax.text(x, y, str(k), ha="center", va="center", bbox=tag, fontsize="small")
     plane.dress(ax)
 
 

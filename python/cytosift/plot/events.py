@@ -18,7 +18,7 @@ from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.populations import resolve
 from cytosift.plot.axis import Axis, Plane
 from cytosift.plot.scene import Kind, Scene, preview, scenes
-from cytosift.plot.style import GREY, PALE, RED, axes, legend, literal, palette
+from cytosift.plot.style import PALE, RED, axes, legend, literal, palette
 from cytosift.plot.view import View
 from cytosift.prepare.preparation import Preparation
 from cytosift.sample import as_sample
@@ -28,7 +28,7 @@ from cytosift.similarity.landmarks import PROBE_EVENTS, probe_rows
 
 PREDICTED = {
     Kind.CALLED: ("called", RED),
-    Kind.NEAR: ("near the gate", GREY),
+    Kind.NEAR: ("near the gate", "#7d8793"),
     Kind.OTHER: ("alike in other markers", PALE),
 }
 VALIDATED = {

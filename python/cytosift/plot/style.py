@@ -1,15 +1,17 @@
 """What all figures share: colours, legends, and the handling of users' text."""
 
 from collections.abc import Iterable, Mapping
+from itertools import cycle
 from typing import Any
 
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-# After Okabe and Ito, so that readers with any common colour blindness can tell them apart.
+# The first few follow Okabe and Ito, and stay distinct with any common colour blindness.
 BLUE, RED, PALE, GREY = "#0072b2", "#d5440e", "#c5cad1", "#5c6570"
-_FIRST = [BLUE, "#e69f00", "#009e73", "#cc79a7", RED, "#56b4e9", "#6a3d9a", "#8c6d31", "#222222"]
+_COLORS = [BLUE, "#e69f00", "#009e73", "#cc79a7", RED, "#56b4e9", "#6a3d9a", "#8c6d31", "#222222"]
+_COLORS += ["#a6d854", "#e7298a", "#00ced1", "#ffd92f", "#800020", "#b39ddb", "#1b5e20", "#ffab91"]
+_COLORS += ["#000080", "#808000", "#78909c", "#c000ff", "#7fffd4", "#d2b48c", "#ff0000"]
 _MOST_LEGEND_ROWS = 16
 
 
@@ -37,11 +39,7 @@ def literal(name: object, longest: int = 32) -> str:
 
 def palette(keys: Iterable[Any]) -> dict[Any, Any]:
     """A colour for each distinct key, in order of appearance."""
-    colors: list[Any] = _FIRST + [
-        colormaps[name](i) for start in range(3) for name in ("tab20b", "tab20c")
-        for i in range(start, 20, 4)
-    ]  # fmt: skip
-    return {key: colors[i % len(colors)] for i, key in enumerate(dict.fromkeys(keys))}
+    return dict(zip(dict.fromkeys(keys), cycle(_COLORS)))
 
 
 def legend(ax: Axes, colors: Mapping[Any, Any], title: str | None = None) -> None:

@@ -47,7 +47,8 @@ def counts(
     if "detection_limit" in rows and "count" in rows:
         faint = (rows["count"] < rows["detection_limit"]).to_numpy()
     _strips(ax, rows, value, by, faint)
-    ax.set_ylim(bottom=-0.03 * ax.get_ylim()[1])
+    top = float(np.nan_to_num(_numbers(rows, value)).max()) or 1.0
+    ax.set_ylim(-0.04 * top, 1.08 * top)
     return ax
 
 

@@ -90,11 +90,12 @@ def _dots(scene: Scene, plane: Plane, key: Key) -> str:
     pixels = np.zeros((_SIDE, _SIDE), np.uint8)
     x = (plane.x.shares(scene.events) * (_SIDE - 3)).astype(int)
     y = ((1 - plane.y.shares(scene.events)) * (_SIDE - 3)).astype(int)
-    own = scene.kinds >= Kind.CALLED
+    # In any order but by kind, lest mistakes paint over the events of agreement.
+    own = np.random.default_rng(0).permutation(np.flatnonzero(scene.kinds >= Kind.CALLED))
     for chosen, size in (
         (scene.kinds == Kind.OTHER, 2),
         (scene.kinds == Kind.NEAR, 2),
-        (own, 3 if own.sum() < _SPARSE else 2),
+        (own, 3 if len(own) < _SPARSE else 2),
     ):
         across, down = np.divmod(np.arange(size**2), size)
         pixels[y[chosen, None] + down, x[chosen, None] + across] = scene.kinds[chosen, None]
@@ -150,7 +151,7 @@ def flags(table: pd.DataFrame, galleries: Iterable[Gallery] = ()) -> list[Any]:
     rows = table.groupby("sample", sort=False).indices
     for place, name in enumerate(names[:_MOST_FLAGS]):
         own, reasons = table.iloc[rows[name]], dict[str, list[str]]()
-        populations = own["population"] if "population" in own else [""]
+        populations = own.get("population", [""])
         for population, review in zip(populations, own["review"].fillna(""), strict=True):
             for reason in filter(None, review.split("; ")):
                 reasons.setdefault(reason, []).append(population)

@@ -85,7 +85,7 @@ def groupings(frame: pd.DataFrame, after: str, value: str) -> list[str]:
         if not 1 < frame[column].nunique() <= 2 * _MOST_GROUPS:
             continue
         codes, groups = pd.factorize(group_labels(frame, column))
-        if 1 < len(groups) <= min(_MOST_GROUPS, 0.7 * samples):
+        if 1 < len(groups) <= min(_MOST_GROUPS, max(2, samples / 2), samples - 1):
             left = ranks - ranks.groupby([frame["population"].to_numpy(), codes]).transform("mean")
             found.setdefault(codes.tobytes(), ((left**2).sum() / (samples - len(groups)), column))
     return [column for _, column in sorted(found.values())[:_MOST_GROUPINGS]]

@@ -81,11 +81,11 @@ def _plots(check: CrossValidation, by: str | None) -> list[Any]:
     pictures = []
     for name in names[:_MOST_POPULATIONS]:
         pictures += [
-            picture(partial(plot.agreement, check, name, by), f"Counts of {name}", (4.4, 3.1)),
+            picture(partial(plot.agreement, check, name, by), f"Counts of {name}", (4.2, 3.1)),
             picture(
                 partial(plot.scores, check, name, by),
                 f"F-measure of {name}",
-                (2.0 + 0.3 * bool(by), 3.1),
+                (2.35, 3.1),
             ),
         ]
     note = "A dot is a left-out sample, and a grey bar is the 90% interval of its count. "
@@ -123,7 +123,7 @@ def _galleries(check: CrossValidation, first: Sequence[str]) -> list[Gallery]:
 
 
 def _wrong(row: Mapping[Any, Any]) -> int:
-    return int(round((row["true"] + row["predicted"]) * (1 - row["f1"])))
+    return round(float((row["true"] + row["predicted"]) * (1 - row["f1"])))
 
 
 def _plans(check: CrossValidation) -> dict[str, Preparation]:

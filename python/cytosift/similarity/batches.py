@@ -63,4 +63,5 @@ def _silhouette(distances: Floats, own: Indices, labels: Indices) -> float:
     means[rows, own] = np.inf
     between = means.min(axis=1)
     widths = (between - within) / np.maximum(between, within).clip(1e-9)
-    return float(np.mean(widths * (sizes[own] > 1)))
+    # A pair of replicates is tight without being a batch, so small groups count for less.
+    return float(np.mean(widths * (1 - 1 / sizes[own])))

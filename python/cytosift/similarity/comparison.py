@@ -192,4 +192,4 @@ def _select(labels: Any, wanted: Any, by: str | None) -> tuple[Indices, str]:
             f"{wanted!r:.200} names no {by or 'sample'}. Choose among: {listing(known.values())}."
         )
     name = listing(chosen, 3)
-    return np.flatnonzero(np.isin(labels, np.array(chosen))), f"{by} {name}" if by else name
+    return np.flatnonzero(np.isin(labels, np.array(chosen))), f"{by.replace('_', ' ')} {name}" if by else name
