@@ -102,7 +102,7 @@ def cluster_pairs(model: "Floptics", count: int) -> list[tuple[str, str]]:
     names = model.preparation_.markers
     closeness = np.exp(-(((middles[:, None] - middles) / 0.25) ** 2)).T
     mixed = np.sqrt(np.outer(shares, shares)) * (1 - np.eye(len(shares)))
-    left, chosen = list(combinations(range(len(names)), 2)) or [(0, 0)], []
+    left, chosen = list(combinations(range(len(names)), 2)) or [(0, 0)], list[tuple[str, str]]()
     while left and len(chosen) < count:
         x, y = min(left, key=lambda p: (mixed * closeness[p[0]] * closeness[p[1]]).sum())
         mixed = mixed * (closeness[x] * closeness[y] + 0.05)

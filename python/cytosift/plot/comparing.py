@@ -82,7 +82,7 @@ def sorted_divergence(
 
 
 def roc(comparison: Comparison, by: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """How well low divergence finds samples with the same `by`; by default, for the best columns."""
+    """How well low divergence finds samples with the same `by`; by default the best columns."""
     columns, ax = list(comparison.auc["column"][:5]) if by is None else [by], axes(ax)
     areas = {str(c).casefold(): a for c, a in comparison.auc[["column", "auc"]].to_numpy()}
     ax.plot([0, 1], [0, 1], color=PALE, linestyle="--", linewidth=1)

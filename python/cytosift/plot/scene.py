@@ -56,9 +56,9 @@ def preview(
         names = [name for name in group.populations if name in model.populations_]
         drawn = []
         for calls in (result.calls[name] for name in names):
-            called = calls.scores > 0.5
-            near = calls.rows[~called & (calls.scores > _LEAST_NEAR_SCORE)]
-            drawn.append((_some(near, each), _some(calls.rows[called], each)))
+            inside = calls.scores > 0.5
+            near = calls.rows[~inside & (calls.scores > _LEAST_NEAR_SCORE)]
+            drawn.append((_some(near, each), _some(calls.rows[inside], each)))
         rows = np.unique(np.concatenate([background, *(part for two in drawn for part in two)]))
         kinds, places = np.zeros((len(names), len(rows)), np.uint8), rows.searchsorted(background)
         for own, name, (near, called) in zip(kinds, names, drawn, strict=True):

@@ -31,7 +31,7 @@ def counts(
     value: str = "percent",
     ax: Axes | None = None,
 ) -> Axes:
-    """A dot per sample and a line at each group's median. Hollow dots are below the detection limit.
+    """A dot per sample, hollow below the detection limit, and a line at each group's median.
 
     Parameters
     ----------

@@ -19,7 +19,7 @@ _LEAST_NEIGHBORS = 0.25
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """One way of drawing a population for many samples. Its events lie within `middle` ± `reach`."""
+    """How a population is drawn in many samples. Its events lie within `middle` ± `reach`."""
 
     planes: list[Plane]
     middle: Doubles
@@ -54,13 +54,14 @@ def _steps(events: Floats, cuts: Doubles) -> Indices:
 
 
 def _best_pairs(members: Indices, others: Indices, count: int) -> list[tuple[int, int]]:
-    weights, left, pairs = np.ones(others.shape[1]), list(range(len(members))), []
+    weights, left = np.ones(others.shape[1]), list(range(len(members)))
+    pairs: list[tuple[int, int]] = []
 
     def confusion(columns: tuple[int, ...]) -> tuple[float, Doubles]:
         """How far the two mix in these markers, and each other event's chance to pass as one."""
         shape = (_STEPS,) * len(columns)
         ours, theirs = (np.ravel_multi_index(s[list(columns)], shape) for s in (members, others))
-        inside = np.bincount(ours, minlength=_STEPS**2) / len(ours)
+        inside = np.bincount(ours, minlength=_STEPS**2) / ours.size
         outside = np.bincount(theirs, weights, _STEPS**2) / max(weights.sum(), 1e-9)
         chance = inside / (inside + outside + 1e-12)
         return float((chance * outside).sum()), chance[theirs]

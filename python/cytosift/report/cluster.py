@@ -23,6 +23,8 @@ _MOST_READ, _DOTS, _PAIRS = 8, 16_000, 3
 
 
 def cluster_page(model: "Floptics", counts: pd.DataFrame, entries: Sequence[Entry]) -> Page:
+    # Metadata under the names of a prediction's columns must not be read as those.
+    counts = counts.rename(columns={c: f"metadata_{c}" for c in ("review", "detection_limit")})
     markers, by = model.preparation_.markers, groupings(counts, "percent", "percent")
     facts = {
         "samples": len(entries),

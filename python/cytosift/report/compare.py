@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from cytosift.names import listing
@@ -37,7 +38,7 @@ def compare_page(comparison: Comparison, by: str | None, found: Sequence[Differe
     column = by or next(iter(telling), BATCH if len(batches) > 1 else None)
     note = "Like samples are side by side, darker is more alike, and each batch is outlined. "
     if telling:
-        note += f"Of the metadata, {telling[0]} explains the divergences best (AUC {auc['auc'][0]:.2f}). "
+        note += f"Of the metadata, {telling[0]} explains most (AUC {auc['auc'][0]:.2f}). "
     if len(auc):
         note += "An AUC is the chance that a sample is nearer to one of its own group than to one "
         note += "of another: 1 is always, and 0.5 is a coin's toss."
@@ -72,13 +73,13 @@ def _differences(found: Sequence[Difference]) -> list[Any]:
             blocks.append(f"{title}: no region differs by more than counting noise.")
             continue
         top = one.markers[one.markers["score"] >= one.markers["score"][0] / 2]["marker"]
-        pairs = [(str(x), str(y)) for x, y in one.pairs[["x", "y"]].to_numpy()] or [None]
+        pairs = [(str(x), str(y)) for x, y in one.pairs[["x", "y"]][:12].to_numpy()]
         # The second picture shares as few markers with the first as it can.
-        second = sorted(pairs[1:12], key=lambda pair: len({*pair} & {*pairs[0]}))[:1]
+        second = sorted(pairs[1:], key=lambda pair: len({*pair} & {*pairs[0]}))[:1]
         pictures = [picture(partial(plot.marker_ranks, one), f"Markers of {title}", (4.1, 3.7))]
         pictures += [
             picture(partial(plot.difference, one, pair), f"Gain and loss of {title}", (4.1, 3.7))
-            for pair in (pairs[0], *second)
+            for pair in (None, *second)
         ]
         blocks += [f"{title}: {one.distance:.3f}, mostly in {listing(top[:3])}.", pictures]
     return blocks
@@ -86,7 +87,7 @@ def _differences(found: Sequence[Difference]) -> list[Any]:
 
 def _histograms(comparison: Comparison, by: str | None, found: Sequence[Difference]) -> list[Any]:
     preparation, count = comparison.ground.preparation, len(comparison.samples)
-    scores = sum(one.markers.set_index("marker")["score"] for one in found)
+    scores = pd.concat(one.markers for one in found).groupby("marker")["score"].sum()
     markers = scores.sort_values(ascending=False, kind="stable").index[:_MOST_HISTOGRAMS]
     labels = group_labels(comparison.samples, by or "sample")
     chosen = comparison.order[evenly_spaced(count, _MOST_CURVES)]

@@ -51,8 +51,8 @@ def predict_page(model: GateEnsemble, counts: pd.DataFrame, scenes: Scenes) -> P
         Section("Plots", count_plots(counts, by)),
         Section("Gates", [gates, *galleries]),
     ]
-    if hasattr(model, "describe") and len(rules := model.describe()):
-        note = "The edges that the model found in the manual gates. It places them anew in each sample."
+    if len(rules := model.describe()):
+        note = "The edges that the model found in the manual gates. It moves them for each sample."
         sections.append(Section("Rules", [note, table(rules)]))
     return Page(
         "Predicted populations",
@@ -66,7 +66,9 @@ def predict_page(model: GateEnsemble, counts: pd.DataFrame, scenes: Scenes) -> P
 def overview(counts: pd.DataFrame) -> pd.DataFrame:
     """A row per population, over all samples."""
     each = counts.groupby("population", sort=False)
-    columns = {"median count": each["count"].median().round().astype(int)}
+    columns: dict[str, pd.Series[Any]] = {
+        "median count": each["count"].median().round().astype(int)
+    }
     for name, statistic in {"median": "median", "lowest": "min", "highest": "max"}.items():
         columns[f"{name} percent"] = each["percent"].agg(statistic)
     if "detection_limit" in counts and counts["detection_limit"].notna().any():
@@ -80,14 +82,14 @@ def overview(counts: pd.DataFrame) -> pd.DataFrame:
 def count_plots(counts: pd.DataFrame, by: list[str]) -> list[Any]:
     """Each population's frequency by the most telling metadata columns."""
     names = list(counts["population"].unique())
-    columns = by[: max(1, _MOST_PICTURES // 2 // len(names))][:2] or [None]
+    columns: list[str | None] = [*by[: 2 if len(names) <= 3 else 1]] or [None]
     pictures: list[Picture] = [
         picture(partial(plot.counts, counts, name, column), f"{name} by {column or 'sample'}")
         for column in columns
         for name in names[:_MOST_PICTURES]
     ]
     if len(names) == 2:
-        draw = partial(plot.count_pairs, counts, *names, columns[0])
+        draw = partial(plot.count_pairs, counts, names[0], names[1], columns[0])
         pictures.append(picture(draw, "The two populations' counts", (4.9, 3.2)))
     note = "A dot is a sample, and a line is the median."
     note += " Hollow dots are below the detection limit." * ("detection_limit" in counts)

@@ -80,7 +80,7 @@ def groupings(frame: pd.DataFrame, after: str, value: str) -> list[str]:
     """
     ranks = frame.groupby("population")[value].rank(pct=True)
     ranks = (ranks - ranks.groupby(frame["population"]).transform("mean")).fillna(0)
-    samples, found = frame["sample"].nunique(), {}
+    samples, found = frame["sample"].nunique(), dict[bytes, tuple[float, str]]()
     for column in map(str, frame.columns[list(frame.columns).index(after) + 1 :]):
         if not 1 < frame[column].nunique() <= 2 * _MOST_GROUPS:
             continue

@@ -129,7 +129,7 @@ def _wrong(row: Mapping[Any, Any]) -> int:
 def _plans(check: CrossValidation) -> dict[str, Preparation]:
     """Per population, the markers and transform that a fit to the whole cohort would use."""
     headers, settings = check.cohort.headers(), check.estimator
-    names, plans = list(check.summary["population"]), {}
+    names, plans = list(check.summary["population"]), dict[str, Preparation]()
     for group in by_markers(names, headers, settings.markers):
         gated = [header for header in headers if any(map(header.gated, group))]
         plans |= dict.fromkeys(group, Preparation.plan(gated, settings.markers, settings.transform))

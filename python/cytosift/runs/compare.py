@@ -19,7 +19,7 @@ from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.reporting import REPORT, report_comparison
 from cytosift.runs.resume import digest, open_run
 from cytosift.runs.usable import on_usable
-from cytosift.similarity.batches import group_labels
+from cytosift.similarity.batches import group_labels, select
 from cytosift.similarity.comparison import BATCH, Comparison
 from cytosift.similarity.difference import Difference
 from cytosift.similarity.sketch import Ground, Sketch
@@ -66,14 +66,13 @@ def run_compare(
     inputs, report, overwrite, n_jobs, client, **reading
         As for `run_predict`.
     """
-    if between is not None and (isinstance(between, str) or len(between) != 2):
-        raise SettingError(f"between is {between!r:.60}; give two samples, or two values of by.")
     chosen: dict[str, Any] = {"markers": markers, "transform": transform}
     chosen["random_state"] = random_state
     settings = {"command": "compare", "by": by, "between": between, **chosen}
     summaries = [MATRIX, SAMPLES, AUC, DIFFERENCES, REPORT]
     with using(n_jobs, client):
         given = Inputs.open(inputs, reading)
+        _check_names(given.cohort.entries, by, between)
         with open_run(out, given, settings, summaries, overwrite=overwrite) as run:
             survey = partial(on_usable, partial(Ground.survey, **chosen), given.cohort, chosen)
             state = run.once("landmarks", lambda: survey().state())
@@ -89,6 +88,17 @@ def run_compare(
             if report:
                 report_comparison(run, comparison, found, given, reading)
             return CompareResult(comparison, found, run.failures)
+
+
+def _check_names(entries: Sequence[Entry], by: str | None, between: Sequence[str] | None) -> None:
+    """So that a slip of the keyboard is told before any file is read."""
+    if between is not None and (isinstance(between, str) or len(between) != 2):
+        raise SettingError(f"between is {between!r:.60}; give two samples, or two values of by.")
+    if by != BATCH:
+        known = pd.DataFrame([{**entry.metadata, "sample": entry.name} for entry in entries])
+        labels = group_labels(known, by or "sample")
+        for side in between or ():
+            select(labels, side, by)
 
 
 def _sketch(ground: Ground, entry: Entry, _paths: dict[str, Path]) -> State:
@@ -117,4 +127,4 @@ def _contrasts(
 
 def _rows(found: Difference) -> pd.DataFrame:
     sides = {"first": found.names[0], "second": found.names[1], "distance": found.distance}
-    return found.markers.assign(**sides)[[*sides, *found.markers.columns]]
+    return pd.DataFrame({**sides, **found.markers})

@@ -81,9 +81,9 @@ def _label(model: "GateEnsemble | Floptics", entry: Entry, paths: dict[str, Path
     sample = entry.load(gates=False)
     result: GatingResult | ClusterResult
     if isinstance(model, GateEnsemble):
-        result, preparation = model.predict(sample), model.groups_[0].preparation
+        result = found = model.predict(sample)
         # Kept with or without a report, so that one can be added later without predicting again.
-        shown = preview(model, sample, result)
+        preparation, shown = model.groups_[0].preparation, preview(model, sample, found)
     else:
         result, preparation, shown = model.assign(sample), model.preparation_, []
     write_clr(paths[LABELS], result.masks)

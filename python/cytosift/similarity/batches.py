@@ -1,5 +1,6 @@
 """Groups of samples: those that a metadata column names, and those that divergences reveal."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,21 @@ def group_labels(table: pd.DataFrame, column: str) -> NDArray[Any]:
     texts = (plain(str(value)) for value in table[columns[column]].astype("string").fillna(""))
     spellings: dict[str, str] = {}
     return np.array([spellings.setdefault(text.casefold(), text) for text in texts], object)
+
+
+def select(labels: NDArray[Any], wanted: Any, by: str | None) -> tuple[Indices, str]:
+    """The positions of the wanted labels, and a name for them."""
+    several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    known = {plain(label).casefold(): label for label in labels if label}
+    chosen = [known.get(plain(str(name)).casefold()) for name in (wanted if several else [wanted])]
+    if None in chosen or not chosen:
+        raise SettingError(
+            f"{wanted!r:.200} names no {by or 'sample'}. Choose among: {listing(known.values())}."
+        )
+    name = listing(chosen, 3)
+    return np.flatnonzero(
+        np.isin(labels, np.array(chosen))
+    ), f"{by.replace('_', ' ')} {name}" if by else name
 
 
 def evenly_spaced(count: int, most: int) -> Indices:

@@ -1,6 +1,6 @@
 """A cohort's samples against each other: divergences, batches, and what explains them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,8 +14,8 @@ from cytosift.cohort.mapping import map_samples
 from cytosift.errors import SettingError
 from cytosift.jobs import using
 from cytosift.metrics import same_group_auc, same_group_roc
-from cytosift.names import listing, plain
-from cytosift.similarity.batches import evenly_spaced, find_batches, group_labels
+from cytosift.names import listing
+from cytosift.similarity.batches import evenly_spaced, find_batches, group_labels, select
 from cytosift.similarity.difference import Difference
 from cytosift.similarity.hellinger import read_probe, square_matrix
 from cytosift.similarity.sketch import Ground, Sketch, require_two
@@ -128,11 +128,11 @@ class Comparison:
             its values, and samples that have none are left out.
         """
         labels = self.batches.index.to_numpy() if by is None else group_labels(self.samples, by)
-        ours, name = _select(labels, first, by)
+        ours, name = select(labels, first, by)
         if second is None:
             theirs, other = np.setdiff1d(np.flatnonzero(labels != ""), ours), "the rest"
         else:
-            theirs, other = _select(labels, second, by)
+            theirs, other = select(labels, second, by)
         if not len(theirs) or np.intersect1d(ours, theirs).size:
             raise SettingError(f"Compare {name} with other samples than its own.")
         shares = ((side, -(-_SIDE_EVENTS // len(side))) for side in (ours, theirs))
@@ -163,7 +163,7 @@ class Comparison:
         return self._matrix[np.ix_(known, known)], labels[known]
 
     def _describe(self) -> pd.DataFrame:
-        nearest = [np.delete(row, i).argmin() for i, row in enumerate(self._matrix)]
+        nearest = [int(np.delete(row, i).argmin()) for i, row in enumerate(self._matrix)]
         nearest = [j + (j >= i) for i, j in enumerate(nearest)]
         gaps = self._matrix[range(len(nearest)), nearest]
         odd = max(_ODD_FACTOR * float(np.median(gaps)), _ODD_DIVERGENCE)
@@ -180,16 +180,3 @@ class Comparison:
             metadata = entry.metadata.items()
             rows.append(row | {f"metadata_{k}" if k in row else str(k): v for k, v in metadata})
         return pd.DataFrame(rows)
-
-
-def _select(labels: Any, wanted: Any, by: str | None) -> tuple[Indices, str]:
-    """The positions of the wanted labels, and a name for them."""
-    several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-    known = {plain(label).casefold(): label for label in labels if label}
-    chosen = [known.get(plain(str(name)).casefold()) for name in (wanted if several else [wanted])]
-    if None in chosen or not chosen:
-        raise SettingError(
-            f"{wanted!r:.200} names no {by or 'sample'}. Choose among: {listing(known.values())}."
-        )
-    name = listing(chosen, 3)
-    return np.flatnonzero(np.isin(labels, np.array(chosen))), f"{by.replace('_', ' ')} {name}" if by else name

@@ -7,6 +7,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
 from cytosift.arrays import Doubles, Floats, Indices
 from cytosift.prepare.preparation import Preparation
@@ -15,8 +16,8 @@ from cytosift.similarity.landmarks import Landmarks
 
 _STEPS = 12
 _NEIGHBORHOODS = 100
-# Between alike samples, about one landmark in two thousand differs by this many deviations.
-_CLEAR_DEVIATIONS = 3.5
+# A change is clear if a landmark's few nearest differ together by this many standard deviations.
+_CLEAR_DEVIATIONS, _REACHES = 4.0, (16, 4, 1)
 # The mean of (√a - √b)² when n events fall on the two sides by chance. It settles at one half.
 _CHANCE = np.array(
     [
@@ -91,7 +92,7 @@ class Difference:
     def regions(self) -> pd.DataFrame:
         marks = self.landmarks
         first, second = _tally(self._regions, len(marks.points))
-        change = _clear_change(first, second)
+        change = self._change
         table = pd.DataFrame(
             {
                 "distance": _parts(first, second),
@@ -107,9 +108,9 @@ class Difference:
 
     def surplus(self) -> Doubles:
         """Per event, the share of its side's events in its region that the other side lacks."""
-        first, second = _tally(self._regions)
-        share = (_clear_change(first, second) / np.maximum(first, second).clip(1))[self._regions]
-        return np.maximum(share * np.repeat([1, -1], len(share) // 2), 0.0)
+        share = self._change[self._regions]
+        signed: Doubles = share * np.repeat([1, -1], len(share) // 2)
+        return signed.clip(0)
 
     def __repr__(self) -> str:
         return f"{self.names[0]} against {self.names[1]}: {self.distance:.3f}\n{self.markers}"
@@ -121,6 +122,20 @@ class Difference:
     @cached_property
     def _regions(self) -> Indices:
         return self.landmarks.nearest(self._standard)
+
+    @cached_property
+    def _change(self) -> Doubles:
+        """Per landmark, from -1 (only the second side is there) to 1; 0 if within noise."""
+        points = self.landmarks.points
+        first, second = _tally(self._regions, len(points))
+        nearest = np.argsort(cdist(points, points), axis=1, kind="stable")
+        change = np.zeros(len(points))
+        # A small population is spread over landmarks that each hold too few events to tell.
+        for reach in _REACHES:
+            a, b = (side[nearest[:, :reach]].sum(axis=1) for side in (first, second))
+            clear = (a - b) ** 2 > _CLEAR_DEVIATIONS**2 * (a + b)
+            change = np.where(clear, (a - b) / np.maximum(a, b).clip(1), change)
+        return np.where(change * (first - second) > 0, change, 0)
 
     @cached_property
     def _steps(self) -> Indices:
@@ -144,11 +159,6 @@ def _parts(first: Indices, second: Indices) -> Doubles:
 
 def _distance(cells: Indices) -> float:
     return max(0.0, float(_parts(*_tally(cells)).sum()))
-
-
-def _clear_change(first: Indices, second: Indices) -> Indices:
-    change = first - second
-    return np.where(change**2 > _CLEAR_DEVIATIONS**2 * (first + second), change, 0)
 
 
 def _ranked(table: pd.DataFrame, by: str = "score") -> pd.DataFrame:

@@ -1,0 +1,164 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+import cytosift as cs
+from cytosift import plot
+from cytosift.errors import GateError, MarkerError, ModelError, SettingError
+
+MARKERS = ["noise", "CD4", r"$\bad{$", "IL2", "more noise"]
+
+
+def sample(k):
+    """Instrument values. The rare cells are the CD4+ cells that are also high in IL2."""
+    rng = np.random.default_rng(k)
+    X, rows = rng.normal(0, 0.4, (6_000, 5)), np.arange(6_000)
+    X[:2_000, 1] += 4
+    X[3_000:, 2] += 4
+    X[(rows < 40 + 10 * k) | (abs(rows - 3_000) < 500), 3] += 4
+    X[:, 4] += k % 2
+    gates = {"rare": rows < 40 + 10 * k, "CD4": rows < 2_000}
+    return cs.Sample(150 * np.sinh(X), MARKERS, gates, f"s{k}", {"lab": "_ab"[k % 2 :]})
+
+
+SAMPLES = [sample(k) for k in range(4)]
+
+
+@pytest.fixture
+def ax():
+    """Whatever is drawn must also render."""
+    figure = Figure()
+    yield figure.add_subplot()
+    FigureCanvasAgg(figure).draw()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return cs.GateEnsemble(transform=150).fit(SAMPLES)
+
+
+@pytest.fixture(scope="module")
+def counts(model):
+    return pd.concat([model.predict(one).counts for one in SAMPLES])
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    return cs.compare(SAMPLES, transform=150)
+
+
+@pytest.fixture(scope="module")
+def clustering():
+    return cs.Floptics(4, transform=150).fit(SAMPLES[0])
+
+
+def dots(ax, layer):
+    return np.asarray(ax.collections[layer].get_offsets())
+
+
+def texts(labels):
+    return [label.get_text() for label in labels]
+
+
+def test_axes_are_in_the_instruments_units_and_spaced_by_the_transform(ax):
+    one = SAMPLES[0]
+    assert plot.density(one, "cd4", "IL2", {"rare": one.gates["rare"]}, transform=150, ax=ax) is ax
+    np.testing.assert_allclose(np.sort(dots(ax, 1)[:, 0]), np.sort(one.events[:40, 1]), rtol=1e-4)
+    ticks = dict(zip(texts(ax.get_xticklabels()), ax.get_xticks(), strict=True))
+    assert ticks == pytest.approx({"0": 0, "10³": 1_000, "10⁴": 10_000}, abs=1e-6)
+    pixels = ax.transData.transform([(150 * np.sinh(step), 0) for step in (0, 2, 4)])[:, 0]
+    assert pixels[2] - pixels[1] == pytest.approx(pixels[1] - pixels[0])
+
+
+def test_histograms_have_a_curve_per_sample_in_its_labs_colour(ax):
+    plot.histograms(SAMPLES, "more noise", by="LAB", transform=150, ax=ax)
+    peaks = [curve[curve[:, 1].argmax(), 0] for curve in ax.collections[0].get_segments()]
+    assert peaks == pytest.approx(150 * np.sinh([0, 1, 0, 1]), abs=45)
+    colors = ax.collections[0].get_colors().tolist()
+    assert colors[0] == colors[2] != colors[1]
+    assert [text.strip() for text in texts(ax.get_legend().texts)] == ["_ab", "ab"]
+
+
+def test_a_population_is_drawn_in_its_gates_markers_among_its_neighbours(model, ax):
+    assert set(plot.best_pairs(model, SAMPLES[0], "rare")[0]) == {"CD4", "IL2"}
+    plot.population(model, SAMPLES[0], "rare", ("IL2", "noise"), ax=ax)
+    others, called = dots(ax, 0), dots(ax, 2)
+    assert len(called) == model.predict(SAMPLES[0]).masks["rare"].sum() > 30
+    # The thousand CD4- cells that are as high in IL2 would bury it.
+    assert len(others) > 1_500 and (others[:, 0] > 1_000).sum() < 10
+
+
+def test_counts_by_group_and_hollow_below_the_detection_limit(counts, ax):
+    plot.counts(counts.assign(detection_limit=45), "rare", by="lab", value="count", ax=ax)
+    assert dots(ax, 0)[:, 1].tolist() == [50, 60, 70]
+    assert dots(ax, 0)[:, 0].round().tolist() == [1, 0, 1]
+    assert dots(ax, 1)[:, 1].tolist() == [40]
+
+
+def test_count_pairs_match_rows_by_sample(counts, ax):
+    plot.count_pairs(counts[::-1][1:], "rare", "CD4", by="lab", ax=ax)
+    wide = counts.pivot(index="sample", columns="population", values="count")
+    assert sorted(dots(ax, 0).tolist()) == wide[["rare", "CD4"]][:3].to_numpy().tolist()
+
+
+def test_validation_figures(ax):
+    check = cs.cross_validate(cs.GateEnsemble(["rare"], transform=150), SAMPLES, by="lab")
+    plot.agreement(check, "rare", ax=ax)
+    np.testing.assert_array_equal(dots(ax, 1), check.table[["true", "predicted"]])
+    ax.clear()
+    plot.scores(check, "rare", by="lab", ax=ax)
+    np.testing.assert_array_equal(dots(ax, 0)[:, 1], check.table["f1"])
+
+
+def test_comparison_figures(comparison, ax):
+    plot.sorted_divergence(comparison, "s0", by="lab", ax=ax)
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), np.sort(comparison.divergences["s0"])[1:])
+    assert dots(ax, 0)[:, 0].tolist() == [1]
+    ax.clear()
+    assert texts(plot.roc(comparison, "lab", ax=ax).get_legend().texts) == ["lab, AUC 1.00"]
+    ax.clear()
+    names = texts(plot.divergence_matrix(comparison, "lab", ax=ax).get_yticklabels())
+    np.testing.assert_array_equal(
+        ax.images[0].get_array(), comparison.divergences.loc[names, names]
+    )
+
+
+def test_gain_and_loss_lie_on_either_side_of_a_shift(comparison, ax):
+    found = comparison.difference("ab", by="lab")
+    assert texts(plot.marker_ranks(found, ax=ax).get_yticklabels())[0] == "more noise"
+    ax.clear()
+    assert plot.difference(found, ax=ax).get_xlabel() == "more noise"
+    red, _, blue, _ = ax.collections[1].get_facecolors().T
+    across = dots(ax, 1)[:, 0]
+    assert np.median(across[red > blue]) > 140 > 30 > np.median(across[red < blue])
+
+
+def test_clustering_figures(clustering, ax):
+    plot.heatmap(clustering, ax=ax)
+    one, labels = SAMPLES[0], clustering.labels_
+    high = [np.median(one.events[labels == k], axis=0)[1:4] > 1_000 for k in range(4)]
+    np.testing.assert_array_equal(ax.images[0].get_array()[:, 1:4] > 0.5, high)
+    others = ax.figure.add_subplot(), ax.figure.add_subplot()
+    plot.clusters(clustering, one, ax=others[0])
+    assert [len(dots(others[0], k)) for k in range(4)] == np.bincount(labels).tolist()
+    assert "noise" not in others[0].get_xlabel() + others[0].get_ylabel()
+    bars = plot.reachability(clustering, ax=others[1]).images[0].get_array()[:, :, 3].mean(axis=0)
+    top = others[1].get_ylim()[1]
+    expected = np.minimum(clustering.reachability_[clustering.ordering_], top)
+    np.testing.assert_allclose(bars * top, expected, atol=top / 100)
+
+
+def test_wrong_names_get_the_choices(model, counts, comparison, ax):
+    for error, call in [
+        (MarkerError, lambda: plot.density(SAMPLES[0], "CD4", "CD99", ax=ax)),
+        (MarkerError, lambda: plot.population(model, SAMPLES[0], "rare", ("CD4", "CD99"), ax=ax)),
+        (GateError, lambda: plot.counts(counts, "CD99", ax=ax)),
+        (SettingError, lambda: plot.counts(counts, "rare", by="CD99", ax=ax)),
+        (SettingError, lambda: plot.sorted_divergence(comparison, "CD99", ax=ax)),
+    ]:
+        with pytest.raises(error, match="CD99"):
+            call()
+    with pytest.raises(ModelError):
+        plot.heatmap(cs.Floptics(), ax=ax)
