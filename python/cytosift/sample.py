@@ -18,6 +18,8 @@ from cytosift.names import Metadata
 
 __all__ = ["Header", "Sample", "Spillover", "as_sample"]
 
+_LARGEST_TRANSFORMED = 100
+
 
 class Sample:
     """Events by channels, with their names, gates and metadata.
@@ -238,15 +240,18 @@ def _as_fcs(stored: Sample, meta: Mapping[str, Any]) -> Sample:
 
 
 def _from_anndata(adata: Any, name: str) -> Sample:
-    """Reads pytometry's slots. Like any table, X is taken as already prepared."""
+    """Reads pytometry's slots. X is taken as prepared, unless it is plainly an FCS file's own."""
     if adata.X is None:
         raise DataError(f"Sample {name!r}: the AnnData has no X. Put the events there.")
     events = adata.X.toarray() if hasattr(adata.X, "toarray") else adata.X
     markers = [str(marker) for marker in adata.var_names]
     channels = [str(channel) for channel in adata.var.get("channel", markers)]
-    meta = {str(k).upper().lstrip("$"): v for k, v in fcs.tidy(adata.uns.get("meta", {})).items()}
+    meta = adata.uns["meta"] if isinstance(adata.uns.get("meta"), Mapping) else {}
+    keywords = {f"${key.lstrip('$')}": value for key, value in fcs.tidy(meta).items()}
     # pytometry's split_signal moves scatter and other channels into obs.
-    recorded = {v for k, v in meta.items() if k[0:1] == "P" and k[1:-1].isdigit() and k[-1] in "NS"}
+    recorded = {
+        n for names in fcs.channel_names(keywords, fcs.channel_count(keywords)) for n in names
+    }
     moved = [
         column
         for column, dtype in adata.obs.dtypes.items()
@@ -259,4 +264,16 @@ def _from_anndata(adata: Any, name: str) -> Sample:
     gates, labelled = table_gates(gating, f"Sample {name!r}")
     sample = Sample(events, markers + moved, gates, name)
     sample.channels, sample.labelled = channels + moved, labelled
+
+    # Compensating leaves the layer "original" behind, and transforming leaves small values.
+    spill = meta.get("spill")
+    if hasattr(spill, "iloc") and "original" not in adata.layers:
+        dyes = [str(column) for column in spill.columns]
+        mixed = [j for j, marker in enumerate(sample.markers) if marker in dyes]
+        if any(sample.events[:, j].max(initial=0) > _LARGEST_TRANSFORMED for j in mixed):
+            detectors = dict(zip(sample.markers, sample.channels, strict=True))
+            cells = [len(dyes), *(detectors.get(dye, dye) for dye in dyes), *np.ravel(spill)]
+            sample.keywords = keywords | {"$SPILLOVER": ",".join(map(str, cells))}
+            sample.spillover = fcs.spillover(sample.keywords, sample.channels, sample.source)
+            sample.raw = True
     return sample

@@ -90,6 +90,7 @@ def test_a_folder_finds_gates_beside_its_files_and_skips_what_is_no_sample(study
     (study / "results/.cytosift").mkdir()
     expected = [("a", 6, ["T"], None), ("b", 5, ["B"], None)]
     assert summary(cs.Cohort.open(study)) == summary(cs.Cohort.open(study / "raw")) == expected
+    assert summary(cs.Cohort.open(study / "raw/a.fcs")) == expected[:1]
     with pytest.raises(FileError, match="holds no file of events"):
         cs.Cohort.open(study / "results/.cytosift")
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cytosift as cs
 from cytosift.errors import DataError, GateError, MarkerError
-from cytosift.sample import as_sample
+from cytosift.sample import Spillover, as_sample
 from fcs_files import spill
 
 X = np.arange(8, dtype=np.float32).reshape(4, 2)
@@ -79,3 +79,16 @@ def test_anndata_in_and_out(tmp_path):
     assert sample.channels == ["FITC-A", "PE-A", "FSC-A"]
     assert_array_equal(sample.events, np.c_[X, obs["FSC-A"]])
     assert {k: v.sum() for k, v in sample.gates.items()} == {"a": 2, "b": 2}
+
+
+def test_anndata_is_compensated_only_while_it_holds_instrument_values():
+    anndata = pytest.importorskip("anndata")
+    matrix = pd.DataFrame([[1, 0.2], [0, 1]], ["CD4", "CD8"], ["CD4", "CD8"])
+    var = pd.DataFrame({"channel": ["FITC-A", "PE-A"]}, ["CD4", "CD8"])
+    adata = anndata.AnnData(X * 1000, var=var, uns={"meta": {"spill": matrix, "cyt": "LSRII"}})
+    sample = as_sample(adata)
+    assert sample.raw and sample.spillover == Spillover(("FITC-A", "PE-A"), matrix.to_numpy())
+    transformed = anndata.AnnData(np.arcsinh(adata.X / 150), var=var, uns=adata.uns)
+    adata.layers["original"] = adata.X
+    for done in map(as_sample, (adata, transformed)):
+        assert (done.raw, done.spillover) == (False, None)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from cytosift.cohort.entry import Entry, gate_source
-from cytosift.cohort.folder import read_folder
+from cytosift.cohort.folder import read_file, read_folder
 from cytosift.cohort.mapping import map_samples
 from cytosift.cohort.sheet import is_sheet, read_sheet
 from cytosift.cohort.workspace import workspace_entries
@@ -191,7 +191,7 @@ def _entries(item: Any, position: int, group: str | None = None) -> list[Entry]:
         return read_folder(path)
     if path.suffix.lower() == ".wsp":
         return workspace_entries(path, group)
-    return read_sheet(path) if is_sheet(path) else [Entry(path.stem, path)]
+    return read_sheet(path) if is_sheet(path) else [read_file(path)]
 
 
 def _with_options(

@@ -34,6 +34,12 @@ def read_folder(folder: Path) -> list[Entry]:
     return entries
 
 
+def read_file(path: Path) -> Entry:
+    """A file that is named by itself takes only gates that cannot be another sample: a CLR file."""
+    beside = (path.parent / f"{path.stem}{ending}" for ending in _GATE_ENDINGS[:2])
+    return _with_gates([path], list(filter(os.path.isfile, beside)))[0]
+
+
 def _listing(folder: Path) -> tuple[list[Path], list[Path]]:
     """Its files and its folders, in order of name, without hidden ones and Excel's lock files."""
     try:

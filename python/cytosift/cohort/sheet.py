@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
@@ -17,6 +18,7 @@ from cytosift.io.small_table import WORKBOOKS, readings
 from cytosift.names import Metadata, listing, plain
 
 _KIND = "a sample sheet"
+_DEEPEST = 20
 _FILE_HEADINGS = ("file", "filename", "file name", "file_name")
 
 
@@ -55,7 +57,8 @@ def read_sheet(path: Path) -> list[Entry]:
     keys = [name.casefold() for name in names]
     names[next(keys.index(key) for key in _FILE_HEADINGS if key in keys)] = "file"
     body = [row for row in rows[at + 1 :] if row.cells != rows[at].cells]
-    entries = [entry for row in body if (entry := _entry(path, names, row))]
+    find = _Finder(path.parent)
+    entries = [entry for row in body if (entry := _entry(path, names, row, find))]
     if not entries:
         raise FileError(f"{path} lists no files. Add a row per sample.")
     rows_seen = Counter((entry.path, entry.dataset, entry.name, entry.gates) for entry in entries)
@@ -92,7 +95,7 @@ def _heading(rows: list[Row]) -> int | None:
     return max(found, key=lambda i: rows[i].filled, default=None)
 
 
-def _entry(sheet: Path, names: list[str], row: Row) -> Entry | None:
+def _entry(sheet: Path, names: list[str], row: Row, find: "_Finder") -> Entry | None:
     where = f"{sheet}, line {row.line},"
     if any(row.cells[len(names) :]):
         raise FileError(
@@ -107,7 +110,7 @@ def _entry(sheet: Path, names: list[str], row: Row) -> Entry | None:
         raise FileError(f"{where} names no file. Fill in its 'file' cell, or remove the row.")
     if own["dataset"] and not (own["dataset"].isdecimal() and len(own["dataset"]) < 9):
         raise FileError(f"{where} has dataset {own['dataset']!r}. Give 0 for the first, and so on.")
-    path = locate_file(own["file"], sheet.parent)
+    path = find(own["file"])
     # One gate file, or exported populations with semicolons between them.
     parts = re.split(r"(?<=\.fcs|\.lmd)\s*;\s*", own["gates"], flags=re.IGNORECASE)
     given: list[tuple[str | None, str]] = [(None, part) for part in parts]
@@ -116,38 +119,46 @@ def _entry(sheet: Path, names: list[str], row: Row) -> Entry | None:
         own["sample"] or path.stem,
         path,
         Metadata({k: v for k, v in cells.items() if k.casefold() not in own and not gate_name(k)}),
-        tuple(
-            gate_source(locate_file(text, sheet.parent), path, name) for name, text in given if text
-        ),
+        tuple(gate_source(find(text), path, name) for name, text in given if text),
         int(own["dataset"]) if own["dataset"] else None,
     )
 
 
-def locate_file(text: str, folder: Path) -> Path:
-    """The file that a cell means, though it was typed on Windows or on another computer.
+class _Finder:
+    """Finds the file that a cell means, though it was typed on Windows or on another computer."""
 
-    If there is none, the path as typed, which then fails when it is read.
-    """
-    written = PureWindowsPath(text.strip("\"'"))
-    typed = Path(os.path.normpath(folder / os.path.expanduser(written.as_posix())))  # noqa: PTH111
-    options = [folder / text, typed]
-    if written.drive:
-        options += [folder.joinpath(*written.parts[i:]) for i in range(1, len(written.parts))]
-    found = next(filter(os.path.isfile, options), None)
-    found = found or next(filter(None, map(_in_any_case, options[1:])), typed)
-    return Path(os.path.normpath(found))
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.listings: dict[Path, dict[str, list[str]]] = {}
 
+    def __call__(self, text: str) -> Path:
+        """If there is none, the path as typed, which then fails when it is read."""
+        written = PureWindowsPath(text.strip("\"'"))
+        at_home = os.path.expanduser(written.as_posix())  # noqa: PTH111
+        typed = Path(os.path.normpath(self.folder / at_home))
+        options = [self.folder / text, typed]
+        if written.drive:
+            parts = written.parts[1:][-_DEEPEST:]
+            options += [self.folder.joinpath(*parts[i:]) for i in range(len(parts))]
+        found = next(filter(os.path.isfile, options), None)
+        found = found or next(filter(None, map(self._in_any_case, options[1:])), typed)
+        return Path(os.path.normpath(found))
 
-def _in_any_case(path: Path) -> Path | None:
-    """Windows and macOS find a file whatever the letter case in which it was typed."""
-    found = Path(path.anchor)
-    for part in path.parts[1:]:
-        try:
-            names = [part] if (found / part).exists() else [p.name for p in found.iterdir()]
-        except (OSError, ValueError):
-            return None
-        alike = [name for name in names if name.casefold() == part.casefold()]
-        if len(alike) != 1:
-            return None
-        found /= alike[0]
-    return found
+    def _in_any_case(self, path: Path) -> Path | None:
+        """Windows and macOS find a file whatever the letter case in which it was typed."""
+        found = Path(path.anchor)
+        for part in path.parts[1:]:
+            exact = os.path.exists(found / part)  # noqa: PTH110
+            alike = [part] if exact else self._listing(found).get(part.casefold(), [])
+            if len(alike) != 1:
+                return None
+            found /= alike[0]
+        return found
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self.listings:
+            names = self.listings[folder] = {}
+            with suppress(OSError):
+                for path in folder.iterdir():
+                    names.setdefault(path.name.casefold(), []).append(path.name)
+        return self.listings[folder]

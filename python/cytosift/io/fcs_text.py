@@ -85,6 +85,7 @@ def _dataset(file: BinaryIO, path: Path, start: int, budget: int) -> Dataset:
         delimiter = file.read(1)
         file.seek(start + extra)
         # Some instruments keep a ZIP archive here instead of keywords.
+        # Only the first data set gets one, which bounds the work that a file can ask for.
         if file.read(1) == delimiter and not start:
             keywords = _segment(file, extra, extra_end) | keywords
 

@@ -3,6 +3,7 @@
 import io
 from array import array
 from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,10 @@ class GatingML:
                 drawn[population.get("id", "")] = tuple(markers[name_key(n)] for n in names)
                 if parent := gate.get("parent_id"):
                     parents[population.get("id", "")] = parent
+        try:
+            TopologicalSorter({child: [parent] for child, parent in parents.items()}).prepare()
+        except CycleError:
+            raise FileError(f"{self.path} has gates that rest on each other. Mend it.") from None
         populations = tuple(dict.fromkeys([*header.populations, *drawn]))
         return replace(header, populations=populations, parents=parents, gate_markers=drawn)
 
