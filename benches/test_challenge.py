@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sklearn.svm  # noqa: F401  (neither side is timed while it imports)
+from threadpoolctl import threadpool_limits
 
 import cytosift as cs
 import paper_baseline as baseline
@@ -62,7 +63,12 @@ def events_in(samples):
 
 @pytest.fixture(scope="module")
 def baseline_seconds(challenge):
-    training, testing = challenge
+    # The baseline's matrices are so small that a second BLAS thread slows it down.
+    with threadpool_limits(1):
+        return time_baseline(*challenge)
+
+
+def time_baseline(training, testing):
     # A member's cost follows its rare events, so these span the range of their numbers.
     ordered = sorted(training, key=lambda s: sum(gate.sum() for gate in s.gates.values()))
     few, new = ordered[12::25], testing[25::50]
