@@ -58,7 +58,7 @@ impl Group {
         // Few points in many markers would give a direction that parts them by chance.
         let diagonal = || (0..columns).map(|i| row(i).end - 1);
         let variance = diagonal().map(|i| scatter[i]).sum::<f64>() / columns as f64;
-        let doubt = 0.05 + columns as f64 / self.points.min(other.points) as f64;
+        let doubt = 0.25 + columns as f64 / self.points.min(other.points) as f64;
         diagonal().for_each(|i| scatter[i] += variance * doubt + 1e-6);
 
         let gap: Vec<f64> = there.iter().zip(&here).map(|(to, from)| to - from).collect();
