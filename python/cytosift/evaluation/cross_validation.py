@@ -99,8 +99,10 @@ def cross_validate(
     with using(estimator.n_jobs, client):
         headers = cohort.headers()
         known, asked = known_populations(headers), estimator.populations
-        asked = [asked] if isinstance(asked, str) else asked
-        wanted = list(dict.fromkeys(resolve(name, known) for name in asked or known))
+        asked = known if asked is None else [asked] if isinstance(asked, str) else asked
+        wanted = list(dict.fromkeys(resolve(name, known) for name in asked))
+        if not wanted:
+            raise SettingError(f"populations is empty. Choose among: {listing(known)}.")
         gated = [i for i, header in enumerate(headers) if any(map(header.gated, wanted))]
         folds = _folds(headers, gated, by)
         found = map_samples(partial(_present, wanted), cohort.entries, "Checking gates")
@@ -176,23 +178,21 @@ class _Run:
     def fold(self, held_out: Sequence[int]) -> list[_Outcome]:
         left_out = set(held_out)
         training = [i for i in range(len(self.headers)) if i not in left_out]
-        anywhere, learnable = (
-            set().union(*self.present),
-            set().union(*(self.present[i] for i in training)),
-        )
+        anywhere = set().union(*self.present)
+        learnable = set().union(*(self.present[i] for i in training))
         if anywhere and not learnable:
             names = listing((self.headers[i].name for i in held_out), 5)
             raise GateError(
                 f"No sample but {names} has an event in {listing(map(repr, self.wanted))}, so that "
                 "fold has nothing to learn from. Add another sample that has."
             )
-        asked = self.estimator.populations
         # A population that no sample holds is left in, for the estimator to refuse.
-        kept = asked and [name for name in self.wanted if name in learnable or name not in anywhere]
+        kept = [name for name in self.wanted if name in learnable or name not in anywhere]
         cohort = _ReadCohort(
             [self.cohort.entries[i] for i in training], [self.headers[i] for i in training]
         )
-        model = replace(self.estimator, populations=kept, n_jobs=None).fit(cohort, memo=self.memo)
+        asked = None if self.estimator.populations is None else kept
+        model = replace(self.estimator, populations=asked, n_jobs=None).fit(cohort, memo=self.memo)
         score = partial(_score, model, [name for name in self.wanted if name in anywhere])
         items = [(i, self.cohort.entries[i]) for i in held_out]
         return list(map_samples(score, items, "Scoring"))
