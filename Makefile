@@ -1,15 +1,16 @@
 # Needs only Python 3.11+ and Rust. Each target sets up its own environment in .venv.
 PYTHON ?= python3
-BIN := $(CURDIR)/.venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := $(CURDIR)/.venv/$(SCRIPTS)
 export PATH := $(BIN):$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 
 RUST := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: test lint bench clean
+.PHONY: test lint fcsparser bench clean
 
-test: lint
+test: lint fcsparser
 	cargo test --locked -p cytosift-core
 	"$(BIN)/python" -m pytest
 
@@ -20,6 +21,10 @@ lint: .venv/built
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	"$(BIN)/mypy"
 	"$(BIN)/stubtest" --mypy-config-file pyproject.toml cytosift._core
+
+# fcsparser, the FCS reader's oracle, needs NumPy 1 and so an environment of its own.
+fcsparser: .venv/built .venv-numpy1/ready
+	PYTHONPATH=python .venv-numpy1/$(SCRIPTS)/python -m pytest tests/files/test_fcs.py
 
 bench: .venv/built
 	"$(BIN)/pip" install --quiet --editable ".[test,bench]"
@@ -33,5 +38,12 @@ bench: .venv/built
 	"$(BIN)/pip" install --quiet --editable ".[test]"
 	touch $@
 
+# pyarrow 26 refuses NumPy 1 and fcsparser needs six, though neither declares it.
+.venv-numpy1/ready:
+	$(PYTHON) -m venv .venv-numpy1
+	.venv-numpy1/$(SCRIPTS)/pip install --quiet "numpy==1.26.*" "pyarrow<26" fcsparser==0.2.8 six \
+		flowio hypothesis lazy-loader pytest safetensors
+	touch $@
+
 clean:
-	rm -rf .venv target python/cytosift/_core.*.so python/cytosift/_core.pyd
+	rm -rf .venv .venv-numpy1 target python/cytosift/_core.*.so python/cytosift/_core.pyd

@@ -17,6 +17,7 @@ from cytosift.io.fcs_writer import write_fcs, write_populations
 from cytosift.io.model_file import State, encode
 from cytosift.io.tables import medians
 from cytosift.plot.scene import preview
+from cytosift.prepare.markers import choose_markers
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation
 from cytosift.runs.reporting import REPORT
@@ -103,7 +104,7 @@ def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> p
     header = sample.header
     used = {channel.column for channel in locate(model.features, header)}
     try:
-        own = Preparation.plan([header], transform="none").features
+        own = choose_markers([header])[0]
         found = zip(own, locate(own, header), strict=True)
         others = [marker for marker, channel in found if channel.column not in used]
         return medians(sample, masks, replace(model, features=(*model.features, *others)))
