@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 _LONGEST_NAME = 100
+_LEAST_ROOM = 32 << 20
 
 
 def safe_name(text: str) -> str:
@@ -66,12 +66,18 @@ def medians(
     import pandas as pd
 
     plan = preparation or Preparation.plan([sample.header], transform="none")
-    count = len(plan.markers)
-    linear = replace(plan, divisors=(1.0,) * count, curved=(False,) * count)
-    values = np.full((len(masks), count), np.nan)
+    values = np.full((len(masks), len(plan.markers)), np.nan)
+    room = max(_LEAST_ROOM, sample.events.nbytes // 8)
     for row, mask in zip(values, sample.checked(masks).values(), strict=True):
-        members = np.flatnonzero(mask)
-        row[:] = _column_medians(linear, sample, members) if len(members) else np.nan
+        if len(members := np.flatnonzero(mask)):
+            # Markers take turns, so that a large population is never a second copy of the file.
+            step = max(room // (4 * len(members)), 1)
+            for j in range(0, len(row), step):
+                some = plan.features[j : j + step]
+                linear = Preparation(
+                    some, (1.0,) * len(some), (False,) * len(some), plan.precedents
+                )
+                row[j : j + step] = _column_medians(linear, sample, members)
     names = pd.DataFrame({"sample": sample.name, "population": list(masks)})
     return pd.concat([names, pd.DataFrame(values, columns=list(plan.markers))], axis=1)
 

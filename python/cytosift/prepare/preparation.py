@@ -115,10 +115,6 @@ class Preparation:
         """Reasons for a person to review this file's results."""
         return matrix_for(header, self.precedents)[1]
 
-    def notes(self, header: Header) -> list[str]:
-        """Which of this file's markers are matched by something other than their name."""
-        return match_notes(self.features, locate(self.features, header))
-
     def to_instrument(self, j: int, values: ArrayLike) -> Doubles:
         """Values of feature `j` as compensated scale values."""
         x = np.asarray(values, np.float64)
