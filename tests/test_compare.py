@@ -107,6 +107,7 @@ def test_an_odd_sample_is_flagged_and_hides_no_batch():
     few = cs.Sample(study()[0].events[:900], MARKERS, name="few")
     samples = cs.compare([*study(), odd, few]).samples.set_index("sample")
     assert adjusted_rand_score(samples["lab"][:12], samples["found_batch"][:12]) == 1
+    assert samples["found_batch"].max() == 3 and samples["found_batch"]["odd"] == 0
     assert samples.index[samples["review"] != ""].tolist() == ["odd", "few"]
 
 

@@ -30,8 +30,9 @@ def divergence_matrix(
     top = max(0.2, matrix.max())
     image = ax.imshow(matrix, "Blues_r", vmin=0, vmax=top, interpolation="nearest")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 0.4)), label="Squared\nHellinger")
-    edges = np.flatnonzero(np.diff(comparison.batches.to_numpy()[order], prepend=0, append=0)) - 0.5
-    for a, b in zip(edges[:-1], edges[1:], strict=True):  # noqa: RUF007
+    batches = comparison.batches.to_numpy()[order]
+    for batch in np.unique(batches[batches > 0]):
+        a, b = np.flatnonzero(batches == batch)[[0, -1]] + [-0.5, 0.5]
         ax.plot([a, b, b, a, a], [a, a, b, b, a], color=RED, linewidth=1, clip_on=False)
     names = [literal(name, 24) for name in comparison.batches.index[order]] * (count <= _MOST_NAMES)
     ax.set_yticks(range(len(names)), names, fontsize="small" if count <= 24 else "x-small")

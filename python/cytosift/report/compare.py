@@ -27,15 +27,15 @@ _CURVE_EVENTS, _TELLING_AUC = 10_000, 0.7
 def compare_page(comparison: Comparison, by: str | None, found: Sequence[Difference]) -> Page:
     """`found` has the differences of the groups in `by`, or of the batches or samples."""
     samples, auc = comparison.samples, comparison.auc
-    batches = comparison.batches.value_counts()
+    batches = int(comparison.batches.max())
     facts = {
         "samples": len(samples),
         "flagged for a look": len(flagged_samples(samples)),
         "markers": len(comparison.ground.preparation.markers),
-        "batches found": len(batches),
+        "batches found": batches,
     }
     telling = list(auc["column"][auc["auc"] >= _TELLING_AUC])
-    column = by or next(iter(telling), BATCH if len(batches) > 1 else None)
+    column = by or next(iter(telling), BATCH if batches > 1 else None)
     note = "Like samples are side by side, darker is more alike, and each batch is outlined. "
     if telling:
         note += f"Of the metadata, {telling[0]} explains most (AUC {auc['auc'][0]:.2f}). "

@@ -113,6 +113,8 @@ def _contrasts(
         return [(between[0], between[1], by)]
     column = by or BATCH
     sizes = Counter(filter(None, group_labels(comparison.samples, column)))
+    if column == BATCH:
+        del sizes["0"]
     groups = [name for name, _ in sizes.most_common(_MOST_GROUPS if by else _MOST_BATCHES)]
     if len(groups) == 2:
         return [(groups[1], groups[0], column)]

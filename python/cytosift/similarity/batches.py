@@ -51,7 +51,7 @@ def find_batches(divergences: Floats) -> tuple[Indices, Indices]:
     """Each sample's batch, from 1 in order of appearance, and an order that keeps like together.
 
     The average-linkage tree is cut where samples are most clearly nearer their own batch than
-    the next. If they are nowhere clearly so, all are one batch.
+    the next. If they are nowhere clearly so, all are one batch. A sample left alone gets 0.
     """
     from scipy.cluster import hierarchy
     from scipy.spatial.distance import squareform
@@ -60,12 +60,13 @@ def find_batches(divergences: Floats) -> tuple[Indices, Indices]:
     tree = hierarchy.linkage(np.sqrt(squareform(divergences, checks=False)), "average")
     judges = evenly_spaced(count, _MOST_JUDGES)
     distances = np.sqrt(divergences[judges])
-    best, clearest = np.ones(count, np.int64), _LEAST_SILHOUETTE
+    best, clearest = np.zeros(count, np.int64), _LEAST_SILHOUETTE
     for cuts in range(2, min(count, _MOST_CUTS)):
         labels = pd.factorize(hierarchy.fcluster(tree, cuts, "maxclust"))[0]
         if (clarity := _silhouette(distances, labels[judges], labels)) > clearest:
-            best, clearest = labels + 1, clarity
-    return best, hierarchy.leaves_list(tree).astype(np.int64)
+            best, clearest = labels, clarity
+    shared = np.bincount(best) > 1
+    return (shared.cumsum() * shared)[best], hierarchy.leaves_list(tree).astype(np.int64)
 
 
 def _silhouette(distances: Floats, own: Indices, labels: Indices) -> float:

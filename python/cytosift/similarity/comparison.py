@@ -71,7 +71,7 @@ class Comparison:
         A row per sample: `sample`, `events`, `found_batch`, its `nearest` sample and the
         `divergence` to it, `review`, then its metadata.
     batches : Series
-        Each sample's batch, from 1, as found in the divergences alone.
+        Each sample's batch, from 1, as found in the divergences alone; 0 if it fits none.
     order : ndarray
         The samples' positions, with like ones together.
     auc : DataFrame
