@@ -42,7 +42,7 @@ class Landmarks:
     points: Floats
 
     @classmethod
-    def of(cls, probes: Sequence[Floats], seed: int) -> "Landmarks":
+    def of(cls, probes: Sequence[Floats], seed: int, count: int = LANDMARKS) -> "Landmarks":
         """From some events of each sample, in random order."""
         pool = np.concatenate(pool_parts(probes))
         ordered, outliers = np.sort(pool.T, axis=1), len(pool) // 1000
@@ -56,7 +56,7 @@ class Landmarks:
         margins = [(low - deviation), (high + deviation), mean, 1 / deviation.clip(1e-12)]
         scaling = [values.astype(np.float32) for values in margins]
         standard = cls(*scaling, pool[:0]).standardised(pool)  # type: ignore[call-arg]
-        chosen = faithful_downsample(standard, n=LANDMARKS, random_state=seed).indices
+        chosen = faithful_downsample(standard, n=count, random_state=seed).indices
         return cls(*scaling, standard[chosen])  # type: ignore[call-arg]
 
     def standardised(self, events: Floats) -> Floats:

@@ -11,6 +11,7 @@ from cytosift.arrays import Doubles, Floats
 from cytosift.jobs import job
 from cytosift.similarity.landmarks import Landmarks, pool_parts, squared_hellinger
 
+LANDMARKS = 400
 COMPONENTS = 16
 MOST_MIXTURE_SAMPLES = 60
 
@@ -52,7 +53,7 @@ class Frame:
     def fit(cls, probes: Sequence[Floats], seed: int) -> "Frame":
         from sklearn.cluster import kmeans_plusplus
 
-        landmarks = Landmarks.of(probes, seed)
+        landmarks = Landmarks.of(probes, seed, LANDMARKS)
         some = probes[:: -(-len(probes) // MOST_MIXTURE_SAMPLES)]
         parts = [landmarks.standardised(part) for part in pool_parts(some)]
         # Started on a pool of batches, the mixture would learn the batches as cell types.

@@ -19,7 +19,7 @@ class Budget:
     @classmethod
     def shared_by(cls, samples: int) -> "Budget":
         return cls(
-            max(300, 8_000 // samples), max(400, 40_000 // samples), max(100, 30_000 // samples)
+            max(300, 8_000 // samples), max(600, 40_000 // samples), max(100, 30_000 // samples)
         )
 
 
@@ -57,7 +57,9 @@ class Pool:
         far = far[~taken[far]]
 
         rivals = ~gate[near] & (random.random(len(near), np.float32) < share)
-        rates = np.maximum(_rates(np.sqrt(chances[rivals]), budget.near), far_rate)
+        # The true edges lie well within a rough outline, where odds still tell events apart.
+        odds = chances[rivals] / (np.float32(1.001) - chances[rivals])
+        rates = np.maximum(_rates(np.sqrt(odds), budget.near), far_rate)
         kept = random.random(len(rates)) < rates
 
         rows = np.concatenate([members, near[rivals][kept], far])

@@ -42,26 +42,39 @@ pub fn scores(
 
 /// Clauses come in the order that they were found, so the first leaves few rows for the others.
 fn prefilter(events: Matrix, lines: &[(Edge, f32)]) -> Vec<usize> {
-    let mut rows: Vec<usize> = (0..events.len()).collect();
-    for clause in lines.chunk_by(|_, (next, _)| next.or_previous) {
-        let passes = |(edge, cut): (Edge, f32), row: usize| edge.along(events.row(row)) > cut;
-        match *clause {
-            [line] => keep(&mut rows, |row| passes(line, row)),
-            _ => keep(&mut rows, |row| passes(clause[0], row) | passes(clause[1], row)),
-        }
+    let mut clauses = lines.chunk_by(|_, (next, _)| next.or_previous);
+    let mut rows = vec![0; events.len()];
+    let first = clauses.next().unwrap_or_default();
+    let count = passing(first, events.rows().enumerate(), &mut rows);
+    rows.truncate(count);
+    let mut spare = rows.clone();
+    for clause in clauses {
+        let count = passing(clause, rows.iter().map(|&i| (i, events.row(i))), &mut spare);
+        std::mem::swap(&mut rows, &mut spare);
+        rows.truncate(count);
     }
     rows
 }
 
-/// `Vec::retain` without a branch, which would often be mispredicted.
-fn keep(rows: &mut Vec<usize>, wanted: impl Fn(usize) -> bool) {
-    let mut kept = 0;
-    for at in 0..rows.len() {
-        let row = rows[at];
-        rows[kept] = row;
-        kept += usize::from(wanted(row));
+/// Writes the numbers of the events that meet `clause` to `out`, and returns how many there are.
+#[inline(always)]
+fn passing<'a>(
+    clause: &[(Edge, f32)],
+    events: impl Iterator<Item = (usize, &'a [f32])>,
+    out: &mut [usize],
+) -> usize {
+    // Every number is written, because a branch would often be mispredicted.
+    let mut keep = |kept: usize, number: usize, passes: bool| {
+        out[kept] = number;
+        kept + usize::from(passes)
+    };
+    match *clause {
+        [] => events.fold(0, |kept, (i, _)| keep(kept, i, true)),
+        [(a, cut)] => events.fold(0, |kept, (i, row)| keep(kept, i, a.along(row) > cut)),
+        [(a, first), (b, second), ..] => events.fold(0, |kept, (i, row)| {
+            keep(kept, i, (a.along(row) > first) | (b.along(row) > second))
+        }),
     }
-    rows.truncate(kept);
 }
 
 #[simd]

@@ -27,8 +27,8 @@ struct Step {
 }
 
 impl Polisher<'_> {
-    /// Takes at most `rounds` steps, and returns the loss.
-    pub fn polish(&self, sketch: &mut Sketch, rounds: usize) -> f32 {
+    /// Takes at most `rounds` steps.
+    pub fn polish(&self, sketch: &mut Sketch, rounds: usize) {
         let (mut current, mut length) = (0.0, 0.75_f32);
         for round in 0..rounds {
             if sketch.purity < 1.0 || round == 0 {
@@ -61,7 +61,6 @@ impl Polisher<'_> {
                 break;
             }
         }
-        current
     }
 
     pub fn update_purity(&self, sketch: &mut Sketch) {

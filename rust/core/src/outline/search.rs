@@ -4,9 +4,10 @@ use fearless_simd::dispatch;
 
 use crate::context::Context;
 use crate::error::Result;
+use crate::matrix::Matrix;
 
 use super::edge::Edge;
-use super::likelihood::{losses_by_cut, telling_events, tilt_scores, worth};
+use super::likelihood::{loss, losses_by_cut, telling_events, tilt_scores, worth};
 use super::polish::Polisher;
 use super::pool::{Labelled, Pool};
 use super::propose::Proposer;
@@ -15,6 +16,8 @@ use super::sketch::{Side, Sketch};
 const MOST_STEPS: usize = 50;
 const SEARCH_EVENTS: f32 = 2500.0;
 const FINAL_EVENTS: f32 = 6000.0;
+/// Those numbers grow with every so many samples, or cuts would be fitted to a few heavy events.
+const SAMPLES_PER_POOL: f32 = 40.0;
 const SEARCH_SHARPNESS: f32 = 40.0;
 const FINAL_SHARPNESS: f32 = 100.0;
 /// A score test must exceed this before an edge tilts.
@@ -32,45 +35,94 @@ pub struct Learned {
 }
 
 pub fn learn(context: &Context, data: Labelled, seed: u64) -> Result<Vec<Learned>> {
-    let all = Pool::new(data, seed)?;
-    let (level, shifts) = (context.level, data.shifts);
-    let telling = |sketch: &Sketch, size: f32| {
-        context.check()?;
-        Ok(dispatch!(level, simd => telling_events(simd, sketch, &all, size)))
-    };
-    let mut proposer = Proposer { level, shifts, spread: all.member_spread(), failed: Vec::new() };
-    let mut sketch = Sketch { sides: Vec::new(), purity: 1.0 };
-    let (mut newest, mut untested) = (None, false);
-    for _ in 0..MOST_STEPS {
-        let pool = &telling(&sketch, SEARCH_EVENTS)?;
-        let polisher = Polisher { level, pool, shifts, sharpest: SEARCH_SHARPNESS };
-        if untested {
-            polisher.polish(&mut sketch, 10);
-            if prune(&mut sketch, &polisher) {
-                proposer.failed.extend(newest);
-            }
-        }
-        polisher.update_purity(&mut sketch);
-        // Edges tilt last, or one edge would lean over to do the work of two.
-        let mut proposal = proposer.propose(&sketch, pool, false);
-        if proposal.is_none() {
-            let unpolished = !untested && !sketch.sides.is_empty();
-            (newest, untested) = (None, true);
-            if unpolished || tilt(&mut sketch, &polisher) {
-                continue;
-            }
-            proposal = proposer.propose(&sketch, pool, true);
-        }
-        let Some(proposal) = proposal else { break };
-        (newest, untested) = (Some(proposal.side.edge), !proposal.obvious);
-        sketch.sides.insert(proposal.index, proposal.side);
-    }
-    let pool = &telling(&sketch, FINAL_EVENTS)?;
-    let polisher = Polisher { level, pool, shifts, sharpest: SEARCH_SHARPNESS };
-    prune_by_refitting(&mut sketch, &polisher);
+    let search = Search { context, all: Pool::new(data, seed)?, shifts: data.shifts };
+    let mut sketch = search.choose_edges()?;
+    let pool = &search.telling(&sketch, FINAL_EVENTS)?;
+    let polisher = search.polisher(pool);
+    prune_by_refitting(&mut sketch, &search, &polisher);
     let polisher = Polisher { sharpest: FINAL_SHARPNESS, ..polisher };
     polisher.polish(&mut sketch, 8);
     Ok((0..sketch.sides.len()).map(|index| measure(&sketch, index, &polisher)).collect())
+}
+
+struct Search<'a> {
+    context: &'a Context,
+    all: Pool,
+    shifts: Matrix<'a>,
+}
+
+impl Search<'_> {
+    fn choose_edges(&self) -> Result<Sketch> {
+        let (level, spread) = (self.context.level, self.all.member_spread());
+        let mut proposer = Proposer { level, shifts: self.shifts, spread, failed: Vec::new() };
+        let mut sketch = Sketch { sides: Vec::new(), purity: 1.0 };
+        let mut best = (sketch.clone(), f32::INFINITY);
+        let (mut polished, mut tilted) = (true, false);
+        for _ in 0..MOST_STEPS {
+            let pool = &self.telling(&sketch, SEARCH_EVENTS)?;
+            let polisher = self.polisher(pool);
+            polisher.update_purity(&mut sketch);
+            let mut proposal = proposer.propose(&sketch, pool, false);
+            if proposal.as_ref().is_none_or(|p| p.side.edge.or_previous) && !polished {
+                // An alternative would only make up for a cut that polishing has yet to move.
+                proposal = None;
+            } else if proposal.is_none() && (tilted || !tilt(&mut sketch, &polisher)) {
+                proposal = proposer.propose(&sketch, pool, true);
+                if proposal.is_none() {
+                    break;
+                }
+            }
+            // Edges tilt last, or one edge would lean over to do the work of two.
+            tilted = proposal.is_none() && polished;
+            let newest = proposal.as_ref().map(|proposal| proposal.side.edge);
+            polished = proposal.as_ref().is_none_or(|proposal| !proposal.obvious);
+            if let Some(proposal) = proposal {
+                sketch.sides.insert(proposal.index, proposal.side);
+            }
+            if polished && !self.settle(&mut sketch, &mut best)? {
+                proposer.failed.extend(newest);
+            }
+        }
+        Ok(if best.1.is_finite() { best.0 } else { sketch })
+    }
+
+    /// Polishes and prunes `sketch`. Unless that beats the `best`, it goes back to being the best.
+    fn settle(&self, sketch: &mut Sketch, best: &mut (Sketch, f32)) -> Result<bool> {
+        // Edges may move to where the first pool has few events, so a second is drawn there.
+        for _ in 0..2 {
+            let pool = &self.telling(sketch, SEARCH_EVENTS)?;
+            self.polisher(pool).polish(sketch, 6);
+            prune(sketch, &self.polisher(pool));
+        }
+        let cost = self.cost(sketch);
+        let better = cost < best.1 - 1.0;
+        if better {
+            *best = (sketch.clone(), cost);
+        }
+        sketch.clone_from(&best.0);
+        Ok(better)
+    }
+
+    /// Over all events, and so comparable between any two sketches.
+    fn cost(&self, sketch: &Sketch) -> f32 {
+        let prices: f32 = sketch.sides.iter().map(|side| side.price(self.shifts)).sum();
+        dispatch!(self.context.level, simd => loss(simd, sketch, &self.all)) + prices
+    }
+
+    fn telling(&self, sketch: &Sketch, events: f32) -> Result<Pool> {
+        self.context.check()?;
+        let size = events * (self.shifts.len() as f32 / SAMPLES_PER_POOL).max(1.0);
+        Ok(dispatch!(self.context.level, simd => telling_events(simd, sketch, &self.all, size)))
+    }
+
+    fn polisher<'a>(&'a self, pool: &'a Pool) -> Polisher<'a> {
+        Polisher {
+            level: self.context.level,
+            pool,
+            shifts: self.shifts,
+            sharpest: SEARCH_SHARPNESS,
+        }
+    }
 }
 
 /// Frees edges to tilt towards a marker that their errors line up with; says whether any did.
@@ -93,9 +145,8 @@ fn merits(sketch: &Sketch, polisher: &Polisher) -> Vec<f32> {
     worths.iter().zip(&sketch.sides).map(|(w, side)| w / side.price(polisher.shifts)).collect()
 }
 
-/// Removes sides that do not pay, the worst first, and says whether there were any.
-fn prune(sketch: &mut Sketch, polisher: &Polisher) -> bool {
-    let before = sketch.sides.len();
+/// Removes sides that do not pay, the worst first.
+fn prune(sketch: &mut Sketch, polisher: &Polisher) {
     while sketch.sides.len() > 1 {
         let merits = merits(sketch, polisher).into_iter().enumerate();
         let worst = merits.filter(|(_, merit)| *merit < 0.8).min_by(|a, b| a.1.total_cmp(&b.1));
@@ -103,14 +154,13 @@ fn prune(sketch: &mut Sketch, polisher: &Polisher) -> bool {
         *sketch = sketch.without(index);
         polisher.polish(sketch, 4);
     }
-    sketch.sides.len() < before
 }
 
 /// Removes sides whose work the others can take over, once they are allowed to move.
-fn prune_by_refitting(sketch: &mut Sketch, polisher: &Polisher) {
+fn prune_by_refitting(sketch: &mut Sketch, search: &Search, polisher: &Polisher) {
     let cost = |sketch: &mut Sketch, rounds: usize| {
-        let loss = polisher.polish(sketch, rounds);
-        loss + sketch.sides.iter().map(|side| side.price(polisher.shifts)).sum::<f32>()
+        polisher.polish(sketch, rounds);
+        search.cost(sketch)
     };
     let mut least = cost(sketch, 8);
     let mut merits = merits(sketch, polisher);
