@@ -266,7 +266,7 @@ def _from_anndata(adata: Any, name: str) -> Sample:
     sample.channels, sample.labelled = channels + moved, labelled
 
     # Compensating leaves the layer "original" behind, and transforming leaves small values.
-    spill = meta.get("spill")
+    spill: Any = meta.get("spill")
     if hasattr(spill, "iloc") and "original" not in adata.layers:
         dyes = [str(column) for column in spill.columns]
         mixed = [j for j, marker in enumerate(sample.markers) if marker in dyes]

@@ -12,7 +12,7 @@ from cytosift.errors import CytosiftError, FileError, MissingExtraError
 @contextmanager
 def reading(path: Path, kind: str, *faults: type[Exception]) -> Iterator[None]:
     """Turn system errors, and the `faults` that a parser raises on bad bytes, into FileError."""
-    expected = (OSError, *faults)
+    expected: tuple[type[Exception], ...] = (OSError, *faults)
     try:
         if "\0" in str(path) or not path.exists():
             raise FileError(f"{path} does not exist. Check the path.")
