@@ -25,6 +25,7 @@ def study(tmp_path, monkeypatch):
 
 
 def cytosift(line, *more):
+    more += ("--no-report",) * line.startswith(("predict", "validate", "cluster"))
     return CliRunner().invoke(main, [*line.split(), *map(str, more)], catch_exceptions=False)
 
 
@@ -122,7 +123,7 @@ def test_inspect_sets_our_counts_beside_flowjos():
     [
         ("--help", {"numpy", "pandas", "rich"}),
         ("inspect new/s5.fcs", {"pandas", "pyarrow", "scipy", "sklearn", "matplotlib", "rich"}),
-        ("predict m new -o out", {"scipy", "sklearn", "flowkit", "anndata", "distributed"}),
+        ("predict m new -o out --no-report", {"scipy", "sklearn", "matplotlib", "distributed"}),
     ],
 )
 def test_a_command_loads_nothing_heavy_that_it_does_not_use(study, line, unused):

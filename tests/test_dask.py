@@ -21,6 +21,10 @@ distributed = pytest.importorskip("distributed")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
+def predict(inputs, out, client=None):
+    return cs.run_predict(small_study.model(), inputs, out, report=False, client=client)
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """A client, the scheduler's process and two workers' processes. Later tests kill them."""
@@ -60,14 +64,15 @@ def new(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("command", ["train", "validate", "predict", "cluster"])
+@pytest.mark.parametrize("command", ["train", "validate", "predict", "cluster", "compare"])
 def test_every_command_gives_the_same_results_anywhere(cluster, gated, new, tmp_path, command):
     small_study.model().save(tmp_path / "m")
     arguments, status = {
         "train": ([gated, "-p", "Th17"], 0),
-        "validate": ([gated, "-p", "Th17", "--by", "lab"], 0),
+        "validate": ([gated, "-p", "Th17", "--by", "lab", "--no-report"], 0),
         "predict": ([tmp_path / "m", new / "bad.fcs", gated, "--fcs"], 1),
-        "cluster": ([new / "bad.fcs", gated], 1),
+        "cluster": ([new / "bad.fcs", gated, "--no-report"], 1),
+        "compare": ([new / "bad.fcs", gated, "--no-report"], 1),
     }[command]
     client, results = cluster[0], []
     for i, where in enumerate([["-j", 1], ["-j", 2], ["--scheduler", client.scheduler.address]]):
@@ -109,10 +114,10 @@ def test_a_worker_killed_part_way_costs_nothing(cluster, new, tmp_path):
             worker.kill()
 
     with using(progress=kill):
-        result = cs.run_predict(small_study.model(), new, tmp_path / "dask", client=client)
+        result = predict(new, tmp_path / "dask", client=client)
     assert len(client.nthreads()) == 1
     np.testing.assert_array_equal(result.counts["count"], range(40, 52))
-    cs.run_predict(small_study.model(), new, tmp_path / "here")
+    predict(new, tmp_path / "here")
     assert contents(tmp_path / "dask") == contents(tmp_path / "here")
 
 
@@ -124,6 +129,6 @@ def test_a_lost_scheduler_ends_the_run_and_blames_no_file(cluster, new, tmp_path
             scheduler.kill()
 
     with using(progress=kill), pytest.raises(SchedulerError, match="gone away"):
-        cs.run_predict(small_study.model(), new, tmp_path, client=client)
-    result = cs.run_predict(small_study.model(), new, tmp_path)
+        predict(new, tmp_path, client=client)
+    result = predict(new, tmp_path)
     assert result.reused >= 1 and list(result.failures) == ["bad"]

@@ -68,12 +68,14 @@ def test_python_examples(beside_the_demo, page):
 def test_the_command_reference(beside_the_demo):
     page = ROOT / "docs/cli.md"
     for line in "".join(blocks(page, "sh")).splitlines():
-        assert cytosift(*shlex.split(line)[1:])
+        _, command, *arguments = shlex.split(line)
+        # Drawing is slow, and the demo has drawn these reports.
+        assert cytosift(command, *arguments, *["--no-report"] * (command in ("predict", "cluster")))
     text = page.read_text(encoding="utf-8")
     for command in main.commands.values():
         assert f"## {command.name}\n" in text
-        flags = (flag for option in command.params for flag in option.opts if flag[:2] == "--")
-        assert [flag for flag in flags if flag not in text] == []
+        flags = ((option.secondary_opts or option.opts)[0] for option in command.params)
+        assert [flag for flag in flags if flag[0] == "-" and flag not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

@@ -18,7 +18,7 @@ from cytosift.errors import OutputError
 from small_study import contents, model
 
 FILES = 6
-OPTIONS = {"split": True, "n_jobs": 2}
+OPTIONS = {"split": True, "n_jobs": 2, "report": False}
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 

@@ -26,7 +26,11 @@ def out(tmp_path):
 
 
 def predict(inputs, out, **options):
-    return cs.run_predict(options.pop("model", model()), inputs, out, **options)
+    return cs.run_predict(options.pop("model", model()), inputs, out, report=False, **options)
+
+
+def cluster(inputs, out, n_clusters=None):
+    return cs.run_cluster(cs.Floptics(n_clusters), inputs, out, report=False)
 
 
 def test_predict_writes_each_events_label_and_the_tables(new, out):
@@ -64,7 +68,7 @@ def test_bad_files_are_recorded_and_change_nothing_for_the_rest(new, out, tmp_pa
     def run(folder):
         if command == "predict":
             return predict(new, folder)
-        return cs.run_cluster(cs.Floptics(), new, folder)
+        return cluster(new, folder)
 
     clean = run(tmp_path / "clean")
     causes = spoil(new)
@@ -144,7 +148,7 @@ def test_another_runs_results_are_replaced_only_when_asked(new, out, tmp_path):
         (lambda: predict(namesakes, out, fcs=True), "labels/s0.csv"),
         (lambda: predict(new / "s0.fcs", out, fcs=True), "labels/s1.csv"),
         (lambda: predict(new, out), "fcs/s0.fcs"),
-        (lambda: cs.run_cluster(cs.Floptics(), new, out), "differs in: command"),
+        (lambda: cluster(new, out), "differs in: command"),
     ]:
         with pytest.raises(OutputError, match=f"{reason}.*--overwrite"):
             attempt()
@@ -153,6 +157,15 @@ def test_another_runs_results_are_replaced_only_when_asked(new, out, tmp_path):
     predict(new / "s0.fcs", out, model=other, overwrite=True)
     predict(new / "s0.fcs", tmp_path / "fresh", model=other)
     assert contents(out) == contents(tmp_path / "fresh") | {"labels/notes.txt": b"mine"}
+
+
+def test_a_report_is_added_without_predicting_again_and_is_never_left_stale(new, out):
+    predict(new, out)
+    assert cs.run_predict(model(), new, out).reused == 3
+    assert "s2" in (out / "report.html").read_text(encoding="utf-8")
+    small_study.write(new, [3])
+    predict(new, out)
+    assert not (out / "report.html").exists()
 
 
 def test_results_outlive_an_input_that_has_gone(new, out):
@@ -215,9 +228,9 @@ def test_a_samples_name_cannot_steer_a_path_or_run_as_a_formula(new, out):
 
 
 def test_clusters_serve_as_gates_and_label_further_files(new, out, tmp_path):
-    clustered = cs.run_cluster(cs.Floptics(2), new, out).counts
+    clustered = cluster(new, out, 2).counts
     assert clustered.query("population == 'cluster_1'")["count"].tolist() == [1170, 1169, 1168]
-    assert cs.run_cluster(cs.Floptics(2), new, out).reused == 3
+    assert cluster(new, out, 2).reused == 3
 
     later = small_study.write(tmp_path / "later", [8])
     cs.run_train(cs.GateEnsemble(["cluster_1"]), out / "gated.csv", tmp_path / "m")
@@ -233,6 +246,6 @@ def test_a_model_file_holds_no_path_and_no_keyword(tmp_path):
     cs.write_fcs(gated / "s0.fcs", named)
     assert b"Jane Doe" in (gated / "s0.fcs").read_bytes()
     cs.run_train(cs.GateEnsemble(), gated, tmp_path / "m")
-    cs.run_cluster(cs.Floptics(), gated, tmp_path / "c")
+    cluster(gated, tmp_path / "c")
     for path in (tmp_path / "m", tmp_path / "c/clusters.cytosift"):
         assert b"Jane Doe" not in path.read_bytes() and b"secret-ward" not in path.read_bytes()
