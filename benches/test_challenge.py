@@ -1,14 +1,11 @@
 """The whole simulated challenge (202 + 203 samples), beside the NumPy and scikit-learn baseline.
 
 The baseline would take most of an hour, so each of its stages is timed on a few samples and scaled.
-The samples take 3 GB, and are kept in pytest's cache or in the folder CYTOSIFT_CHALLENGE.
 """
 
-import os
 import time
 from collections import Counter
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +15,6 @@ from threadpoolctl import threadpool_limits
 import cytosift as cs
 import paper_baseline as baseline
 from cytosift import _core
-from cytosift.datasets import challenge as design
 from cytosift.gating import paper
 from cytosift.metrics import bootstrap_interval, f_measure, same_group_auc
 
@@ -29,25 +25,6 @@ STAGES = {
     "prefilter and SVM": (paper, "fit_members"),
     "prediction": (paper, "vote"),
 }
-
-
-def cached_sample(folder, index):
-    values, labels = folder / f"x_{index}.npy", folder / f"y_{index}.npy"
-    if not labels.exists():
-        sample = design.challenge_sample(index)
-        first, second = sample.gates.values()
-        np.save(values, np.arcsinh(sample.events / design.COFACTOR))
-        np.save(labels, (first + 2 * second).astype(np.uint8))
-    gates = {name: np.load(labels) == p for p, name in enumerate(design.POPULATIONS, 1)}
-    metadata = design.challenge_metadata(index)
-    return cs.Sample(np.load(values), design.MARKERS, gates, f"sim{index}", metadata)
-
-
-@pytest.fixture(scope="module")
-def challenge(pytestconfig):
-    folder = Path(os.environ.get("CYTOSIFT_CHALLENGE") or pytestconfig.cache.mkdir("challenge"))
-    samples = [cached_sample(folder, index) for index in range(design.N_SAMPLES)]
-    return [[s for s in samples if s.metadata["train"] is half] for half in (True, False)]
 
 
 @contextmanager
