@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cytosift.arrays import Doubles, Floats
 from cytosift.errors import MarkerError
@@ -68,9 +69,21 @@ class Axis:
         steps = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
         return self._placed({value: text(value + 0.0) for value in steps})
 
+    def minor_ticks(self) -> Doubles:
+        """The places of the steps within each decade, which show that the axis is not linear."""
+        if not self.preparation.curved[self.column]:
+            return np.zeros(0)
+        first = np.round(np.log10(self.preparation.divisors[self.column]))
+        steps = np.outer(10.0 ** (first + np.arange(8)), np.arange(1, 10)).ravel()
+        places = self._places(np.concatenate([-steps, steps]))
+        return places[(places >= 0) & (places <= 1)]
+
+    def _places(self, values: ArrayLike) -> Doubles:
+        prepared = self.preparation.from_instrument(self.column, values)
+        return (prepared - self.low) / (self.high - self.low)
+
     def _placed(self, labels: dict[float, str]) -> dict[float, str]:
-        prepared = self.preparation.from_instrument(self.column, list(labels))
-        places = (prepared - self.low) / (self.high - self.low)
+        places = self._places(list(labels))
         kept: dict[float, str] = {}
         for place, label in zip(places.tolist(), labels.values(), strict=True):
             if 0 <= place <= 1 and all(abs(place - other) > _LABEL_ROOM for other in kept):
@@ -87,6 +100,7 @@ class Axis:
             getattr(ax, f"set_{side}scale")("function", functions=functions)
         ticks = self.ticks()
         getattr(ax, f"set_{side}ticks")(self.values(np.array(list(ticks))), list(ticks.values()))
+        getattr(ax, f"set_{side}ticks")(self.values(self.minor_ticks()), minor=True)
         limits = tuple(self.values(np.array([0.0, 1.0])))
         ax.set(**{f"{side}lim": limits, f"{side}label": literal(self.marker)})
 

@@ -28,7 +28,7 @@ from cytosift.similarity.landmarks import PROBE_EVENTS, probe_rows
 
 PREDICTED = {
     Kind.CALLED: ("called", RED),
-    Kind.NEAR: ("near the gate", "#7d8793"),
+    Kind.NEAR: ("near the gate", "#6b7581"),
     Kind.OTHER: ("alike in other markers", PALE),
 }
 VALIDATED = {
@@ -164,7 +164,7 @@ def population(
         plane = Plane.around(plane.x.preparation, *pair, scene.events, called)
     scene, ax = view.among_neighbors(scene, plane), axes(ax)
     for kind, (_, color) in reversed(PREDICTED.items()):
-        plane.scatter(ax, scene.events[scene.kinds == kind], 2 + kind, color=color)
+        plane.scatter(ax, scene.events[scene.kinds == kind], (3, 6, 12)[kind - 1], color=color)
     plane.dress(ax)
     legend(ax, dict(PREDICTED.values()))
     ax.set_title(literal(name, 48))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cytosift.arrays import Floats, Indices, Mask
 from cytosift.gating.ensemble import GateEnsemble
+from cytosift.gating.method import Calls
 from cytosift.gating.result import GatingResult
 from cytosift.prepare.preparation import Preparation
 from cytosift.sample import Sample
@@ -17,7 +18,7 @@ from cytosift.similarity.landmarks import probe_rows
 
 Kinds = NDArray[np.uint8]
 _BACKGROUND, _PER_KIND, _ALL_POPULATIONS = 2_500, 600, 6_000
-_LEAST_NEAR_SCORE = 1e-3
+_FRINGE_SCORE, _NEAR_SCORE = 1e-3, 0.05
 
 
 class Kind(IntEnum):
@@ -54,16 +55,13 @@ def preview(
     background, parts = probe_rows(result.events, 0, detail * _BACKGROUND), []
     for group in model.groups_:
         names = [name for name in group.populations if name in model.populations_]
-        drawn = []
-        for calls in (result.calls[name] for name in names):
-            inside = calls.scores > 0.5
-            near = calls.rows[~inside & (calls.scores > _LEAST_NEAR_SCORE)]
-            drawn.append((_some(near, each), _some(calls.rows[inside], each)))
-        rows = np.unique(np.concatenate([background, *(part for two in drawn for part in two)]))
+        drawn = [_drawn(result.calls[name], each) for name in names]
+        rows = np.unique(np.concatenate([background, *(r for own in drawn for r in own.values())]))
         kinds, places = np.zeros((len(names), len(rows)), np.uint8), rows.searchsorted(background)
-        for own, name, (near, called) in zip(kinds, names, drawn, strict=True):
+        for own, name, chosen in zip(kinds, names, drawn, strict=True):
             own[places] = np.where(result.masks[name][background], 0, Kind.OTHER)
-            own[rows.searchsorted(near)], own[rows.searchsorted(called)] = Kind.NEAR, Kind.CALLED
+            for kind, some in chosen.items():
+                own[rows.searchsorted(some)] = kind
         events = group.preparation.apply(sample, rows)
         parts.append({"populations": names, "events": events, "kinds": kinds})
     return parts
@@ -97,6 +95,19 @@ def against_gate(
     }
     kinds = np.repeat(np.array(list(rows), np.uint8), [len(part) for part in rows.values()])
     return Scene(preparation.apply(sample, np.concatenate(list(rows.values()))), kinds)
+
+
+def _drawn(calls: Calls, most: int) -> dict[Kind, Indices]:
+    """The fringe fills in the tail that leads to the gate, which a random draw would miss."""
+    bands = {
+        Kind.OTHER: (_FRINGE_SCORE, _NEAR_SCORE),
+        Kind.NEAR: (_NEAR_SCORE, 0.5),
+        Kind.CALLED: (0.5, np.inf),
+    }
+    return {
+        kind: _some(calls.rows[(calls.scores > low) & (calls.scores <= high)], most)
+        for kind, (low, high) in bands.items()
+    }
 
 
 def _some(rows: Indices, most: int) -> Indices:

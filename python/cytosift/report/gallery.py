@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageColor
 
+from cytosift.arrays import Doubles
 from cytosift.plot.axis import Plane
 from cytosift.plot.scene import Kind, Scene
 from cytosift.plot.style import shortened
@@ -34,6 +35,7 @@ class Frame:
     name: str
     markers: tuple[str, str]
     ticks: tuple[Mapping[float, str], Mapping[float, str]]
+    minor_ticks: tuple[Doubles, Doubles]
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Gallery:
                 f"{self.name}-axes{k}",
                 (shortened(plane.x.marker, 22), shortened(plane.y.marker, 22)),
                 (plane.x.ticks(), plane.y.ticks()),
+                (plane.x.minor_ticks(), plane.y.minor_ticks()),
             )
             for k, plane in enumerate(self.view.planes)
         ]
