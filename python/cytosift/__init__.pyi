@@ -20,9 +20,11 @@ from .runs.inspect import run_inspect as run_inspect
 from .runs.labelling import RunResult as RunResult
 from .runs.load import load as load
 from .runs.predict import run_predict as run_predict
+from .runs.suggest import run_suggest as run_suggest
 from .runs.train import run_train as run_train
 from .runs.validate import run_validate as run_validate
 from .sample import Sample as Sample
 from .similarity.comparison import compare as compare
 from .similarity.downsample import faithful_downsample as faithful_downsample
 from .similarity.hellinger import hellinger_matrix as hellinger_matrix
+from .similarity.suggest import suggest as suggest

@@ -8,11 +8,12 @@ from cytosift.cli.compare import compare
 from cytosift.cli.demo import demo
 from cytosift.cli.gating import predict, train, validate
 from cytosift.cli.inspect import inspect
+from cytosift.cli.suggest import suggest
 
 
 @click.group(
     "cytosift",
-    commands=[demo, inspect, train, predict, validate, compare, cluster],
+    commands=[demo, inspect, train, predict, validate, compare, suggest, cluster],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="cytosift %(version)s")

@@ -84,6 +84,7 @@ def validate(out: Path, scheduler: str | None, **given: Any) -> None:
     ]
     say(*table(["population", "samples", "precision", "recall", "F1", "95% interval"], rows))
     say(f"Each sample's scores are in {out / 'scores.csv'}.")
+    say(f"The manual gates that disagree most with the others head {out / 'audit.csv'}.")
     say_report(out)
 
 

@@ -13,6 +13,7 @@ from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import map_samples
 from cytosift.errors import GateError, SettingError
+from cytosift.evaluation.audit import audit
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.group import matched_value
 from cytosift.gating.method import Calls, Memo
@@ -45,6 +46,9 @@ class CrossValidation:
     summary
         A row per population: the mean of each score over the samples, with a 95% bootstrap
         interval in `f1_low`, `f1_high` and so on.
+    audit
+        The manual gates, those that disagree most with the other samples' gates first: `sample`,
+        `population`, `disagreement` (0 to 1), `true`, `predicted`, `f1`, and a `finding` in words.
     mistakes
         By (sample, population), the events behind the scores.
     neighbors
@@ -68,6 +72,10 @@ class CrossValidation:
                 row |= {name: scores[name].mean(), f"{name}_low": low, f"{name}_high": high}
             rows.append(row)
         return pd.DataFrame(rows)
+
+    @cached_property
+    def audit(self) -> pd.DataFrame:
+        return audit(self.table, {key: events.scores for key, events in self.mistakes.items()})
 
     def __repr__(self) -> str:
         return f"CrossValidation by {self.by or 'sample'}\n{self.summary.round(3)}"

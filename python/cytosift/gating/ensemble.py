@@ -16,6 +16,7 @@ from cytosift.gating.default.method import DefaultMethod
 from cytosift.gating.group import METHODS, Group, matched_value
 from cytosift.gating.method import Calls, Memo, Training
 from cytosift.gating.result import GatingResult
+from cytosift.gating.review import Review
 from cytosift.gating.survey import survey
 from cytosift.header import Header
 from cytosift.io.model_file import write_model
@@ -120,7 +121,7 @@ class GateEnsemble:
                     sample, self.match, self.random_state, {} if memo is None else memo
                 )
                 calls.update(zip(group.populations, verdict.calls, strict=True))
-                reviews.update(dict.fromkeys(group.populations, concerns))
+                reviews.update(zip(group.populations, concerns, strict=True))
                 names = (group.samples[i] for i in verdict.neighbors)
                 nearest = nearest or dict(zip(names, verdict.divergences.tolist(), strict=True))
         for name in sorted(self.parents_, key=lambda n: len(choice.lineage(n, self.parents_))):
@@ -247,6 +248,7 @@ class GateEnsemble:
             tuple(matched[name] for name in samples if matched),
             training.preparation,
             Scale.of(training.probes),
+            Review.of(training),
             METHODS[self.method].fit(training),
         )
 

@@ -10,6 +10,7 @@ from cytosift.errors import SettingError
 from cytosift.gating.default.method import DefaultMethod
 from cytosift.gating.method import Memo, Method, Prepared, Verdict
 from cytosift.gating.paper import PaperMethod
+from cytosift.gating.review import Review
 from cytosift.header import Header
 from cytosift.prepare.preparation import Preparation
 from cytosift.prepare.scale import Scale
@@ -27,12 +28,13 @@ class Group:
     matched: tuple[str, ...]
     preparation: Preparation
     scale: Scale
+    review: Review
     method: Method
 
     def judge(
         self, sample: Sample, match: str | None, seed: int, memo: Memo
-    ) -> tuple[Verdict, list[str]]:
-        """The calls of every population, and reasons for a person to look at this sample."""
+    ) -> tuple[Verdict, list[list[str]]]:
+        """The calls of every population, and for each the reasons why a person should look."""
         header, events = sample.header, Prepared(sample, self.preparation, seed)
         concerns = self.scale.check(header, self.preparation.markers, events.probe)
         concerns += self.preparation.concerns(header)
@@ -43,11 +45,12 @@ class Group:
                 concerns.append(f"no training sample has {match} {header.metadata[match]}")
                 eligible = None
         own = memo.setdefault((self.preparation, seed), {})
-        return self.method.judge(events, eligible, own), concerns
+        verdict = self.method.judge(events, eligible, own)
+        return verdict, [concerns + more for more in self.review.reasons(events, verdict.calls)]
 
     def state(self) -> dict[str, Any]:
-        parts = {"preparation": self.preparation, "scale": self.scale, "method": self.method}
-        return vars(self) | {name: part.state() for name, part in parts.items()}  # type: ignore[attr-defined]
+        parts = "preparation", "scale", "review", "method"
+        return vars(self) | {name: getattr(self, name).state() for name in parts}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], method: str) -> "Group":
@@ -57,6 +60,7 @@ class Group:
             tuple(state["matched"]),
             Preparation.from_state(state["preparation"]),
             Scale.from_state(state["scale"]),
+            Review.from_state(state["review"]),
             METHODS[method].from_state(state["method"]),
         )
 

@@ -2,39 +2,56 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from cytosift.arrays import Floats, Mask
+from cytosift.arrays import Doubles, Floats, Mask
 
 COVERAGE = 0.9
 Z = 1.645
-# A normal error in one cut makes the expected misses on each side 0.4 of the count's deviation.
-NOMINAL_STRETCH = Z / 0.4
-# The nominal stretch counts as much as this many training samples.
-NOMINAL_SAMPLES = 4
+# A normal error of known size in one cut needs a stretch of 4. A few samples do not tell its size,
+# so the stretch starts wider, with the weight of this many training samples.
+FIRST_STRETCH, FIRST_SAMPLES = 7.0, 2
 # Even events far from every edge are sometimes gated otherwise.
 STRAY_SHARE = 0.005
+# The stretch grows as the cube root of the gap to the nearest training sample, up to twofold.
+MOST_GAPS, LEAST_GAP = 8.0, 1e-3
+# A sample is a control if its gate holds less than this share of its events, and of a rich gate.
+CONTROL_SHARE, CONTROL_OF_RICH = 0.001, 0.1
+# Background is expected to vary this much between samples, beside counting error.
+BACKGROUND_CV = 0.5
+# Added to a count, so that a low one is not doubtful for being low.
+CHANCE_EVENTS = 30
 
 
-def _doubts(scores: Floats, weights: Floats | float = 1.0) -> tuple[float, float, float]:
-    """The count, and how many events are expected to be wrongly in it and wrongly left out."""
-    called = scores > 0.5
-    mistakes = np.where(called, 1 - scores, scores) * weights
-    count = float(np.sum(called * weights, dtype=np.float64))
-    wrongly_in, wrongly_out = (
-        float(mistakes[side].sum(dtype=np.float64)) for side in (called, ~called)
-    )
-    return count, wrongly_in + STRAY_SHARE * count, wrongly_out + STRAY_SHARE * count
+class Doubt(NamedTuple):
+    """The events that are called, and those expected to be wrongly in and wrongly left out."""
+
+    called: float
+    wrongly_in: float
+    wrongly_out: float
+
+    @classmethod
+    def of(cls, scores: Floats, weights: Floats | None = None) -> "Doubt":
+        inside = np.flatnonzero(scores > 0.5)
+        called = len(inside) if weights is None else float(weights[inside].sum())
+        expected = scores if weights is None else scores * weights
+        right, stray = float(expected[inside].sum()), STRAY_SHARE * called
+        return cls(called, called - right + stray, float(expected.sum()) - right + stray)
+
+    @property
+    def ratio(self) -> float:
+        """The events in doubt per called event."""
+        return (self.wrongly_in + self.wrongly_out) / (self.called + CHANCE_EVENTS)
 
 
 @dataclass(frozen=True)
 class Rehearsal:
     """A training sample, predicted with cuts from the other samples."""
 
-    stretch: float
-    """The least that its interval needed to hold the manual count."""
+    doubt: Doubt
     true: float
     false_calls: float
     events: int
@@ -43,11 +60,15 @@ class Rehearsal:
     def of(
         cls, scores: Floats, members: Mask, weights: Floats, true: float, events: int
     ) -> "Rehearsal":
-        count, wrongly_in, wrongly_out = _doubts(scores, weights)
-        doubt, counting = (wrongly_in, count) if true < count else (wrongly_out, count + 1)
-        beyond_counting = math.sqrt(max((true - count) ** 2 - Z**2 * counting, 0))
         false_calls = float(weights[(scores > 0.5) & ~members].sum())
-        return cls(beyond_counting / max(doubt, 0.1), true, false_calls, events)
+        return cls(Doubt.of(scores, weights), true, false_calls, events)
+
+    @property
+    def stretch(self) -> float:
+        """The least that its interval needed to hold the manual count."""
+        count, wrongly_in, wrongly_out = self.doubt
+        doubt, counting = (wrongly_in, count) if self.true < count else (wrongly_out, count + 1)
+        return math.sqrt(max((self.true - count) ** 2 - Z**2 * counting, 0)) / max(doubt, 0.1)
 
 
 @dataclass(frozen=True)
@@ -58,31 +79,69 @@ class Calibration:
     ----------
     stretch
         Half an interval is this many times the events in doubt, with counting error in quadrature.
-    background
-        The share of all events that is wrongly called in samples with little of the population.
+    usual_gap
+        The median divergence of a training sample from its nearest.
+    usual_doubt
+        The `Doubt.ratio` that nine in ten training samples stay below.
+    background, background_spread
+        The share of events that is called where the population is absent, and its deviation.
     """
 
     stretch: float
+    usual_gap: float
+    usual_doubt: float
     background: float
+    background_spread: float
 
     @classmethod
-    def of(cls, rehearsals: Sequence[Rehearsal]) -> "Calibration":
+    def of(cls, rehearsals: Sequence[Rehearsal], divergences: Doubles) -> "Calibration":
+        """From the training samples, and the divergence between every two."""
         count = len(rehearsals)
-        needed = np.quantile([rehearsal.stretch for rehearsal in rehearsals], COVERAGE)
-        stretch = (count * needed + NOMINAL_SAMPLES * NOMINAL_STRETCH) / (count + NOMINAL_SAMPLES)
-        # In rich samples false calls are the population's own fringe, and no background.
-        poorest = sorted(rehearsals, key=lambda r: r.true / r.events)[: -(-count // 3)]
-        background = np.median([r.false_calls / r.events for r in poorest])
-        return cls(float(stretch), float(background))
+        gaps = (divergences + np.eye(count)).min(1)
+        usual_gap = max(float(np.median(gaps)), LEAST_GAP)
+        needs = [
+            r.stretch / _widening(g / usual_gap) for r, g in zip(rehearsals, gaps, strict=True)
+        ]
+        needed = float(np.quantile(needs, COVERAGE))
+        stretch = (count * needed + FIRST_SAMPLES * FIRST_STRETCH) / (count + FIRST_SAMPLES)
+        usual_doubt = float(np.quantile([r.doubt.ratio for r in rehearsals], COVERAGE))
+        return cls(stretch, usual_gap, usual_doubt, *_background(rehearsals))
+
+    def at(self, gap: float) -> "Calibration":
+        """For a sample with this divergence from its nearest training sample."""
+        return replace(self, stretch=self.stretch * _widening(gap / self.usual_gap))
 
     def interval(self, scores: Floats, events: int) -> tuple[int, int]:
         """A 90% interval for the count of a sample whose events have these `scores`."""
-        count, wrongly_in, wrongly_out = _doubts(scores)
+        count, wrongly_in, wrongly_out = Doubt.of(scores)
         below = math.hypot(Z * math.sqrt(count), self.stretch * wrongly_in)
         above = math.hypot(Z * math.sqrt(count + 1), self.stretch * wrongly_out)
         return max(0, math.ceil(count - below)), min(events, math.floor(count + above))
 
     def detection_limit(self, events: int) -> int:
-        """Currie's limit above the expected background, with 5% of errors of each kind."""
+        """The count that background alone reaches in about one sample in twenty, and at least 3."""
         expected = self.background * events
-        return math.ceil(expected + Z**2 + 2 * Z * math.sqrt(expected))
+        deviation = math.sqrt(expected + (self.background_spread * events) ** 2)
+        return math.ceil(expected + Z * deviation + Z**2)
+
+
+def _widening(gaps: float) -> float:
+    return float(min(max(gaps, 1.0), MOST_GAPS) ** (1 / 3))
+
+
+def _background(rehearsals: Sequence[Rehearsal]) -> tuple[float, float]:
+    """All calls in the controls; without controls, the false calls in the poorest third."""
+    events = np.array([r.events for r in rehearsals])
+    shares = np.array([r.true for r in rehearsals]) / events
+    controls = np.flatnonzero(
+        shares < min(CONTROL_SHARE, CONTROL_OF_RICH * float(np.quantile(shares, 0.9)))
+    )
+    if not len(controls):
+        # In rich samples false calls are the population's own fringe, and no background.
+        poorest = np.argsort(shares, kind="stable")[: -(-len(shares) // 3)]
+        level = float(np.median([rehearsals[i].false_calls / events[i] for i in poorest]))
+        return level, BACKGROUND_CV * level
+    called = np.array([rehearsals[i].doubt.called for i in controls]) / events[controls]
+    level = float(called.mean())
+    beyond_counting = max(float(((called - level) ** 2 - level / events[controls]).sum()), 0)
+    return level, math.sqrt((beyond_counting + (BACKGROUND_CV * level) ** 2) / len(controls))

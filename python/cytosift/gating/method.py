@@ -118,8 +118,6 @@ class Calls:
 
     rows: Indices
     scores: Floats
-    disagreement: float = 0.0
-    """The share of the called events on which the ensemble's members are split."""
     calibration: Calibration | None = None
 
     def within(self, parent: "Calls") -> "Calls":

@@ -26,8 +26,6 @@ KEPT_EVENTS = 20_000
 # The range from the 1st to the 99th percentile that arcsinh values have: least, usual and most.
 _NARROWEST, _USUAL_WIDTH, _WIDEST = 1.5, 4.5, 12.0
 _POOLED_EVENTS = 20_000
-# The members are split on an event that fewer of their SVMs than this accept.
-_CLEAR_MAJORITY = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +158,5 @@ def vote(events: Floats, ensembles: Sequence[Sequence[Member]]) -> list[Calls]:
     calls = []
     for (rows, accepted), members in zip(outcomes, ensembles, strict=True):
         shares = (accepted / len(members)).astype(np.float32)
-        split = np.count_nonzero(shares < _CLEAR_MAJORITY) / max(1, len(rows))
-        calls.append(Calls(rows.astype(np.int64), shares, split))
+        calls.append(Calls(rows.astype(np.int64), shares))
     return calls

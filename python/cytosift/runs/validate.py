@@ -10,7 +10,7 @@ from cytosift.runs.inputs import Inputs, Reading, Sources, origin
 from cytosift.runs.reporting import REPORT, report_validation
 from cytosift.runs.resume import digest, estimator_settings, open_run
 
-SCORES, SUMMARY = "scores.csv", "summary.csv"
+SCORES, SUMMARY, AUDIT = "scores.csv", "summary.csv", "audit.csv"
 
 
 def run_validate(
@@ -24,7 +24,7 @@ def run_validate(
     client: Any = None,
     **reading: Unpack[Reading],
 ) -> CrossValidation:
-    """`cross_validate`, with its table in `out/scores.csv` and its summary in `out/summary.csv`.
+    """`cross_validate`, with its tables in `out`: `scores.csv`, `summary.csv` and `audit.csv`.
 
     Parameters
     ----------
@@ -37,10 +37,12 @@ def run_validate(
         given = Inputs.open(inputs, reading)
         settings = estimator_settings("validate", estimator)
         settings |= {"by": by, "inputs": digest(sorted(map(origin, given.cohort.entries)))}
-        with open_run(out, given, settings, [SCORES, SUMMARY, REPORT], overwrite=overwrite) as run:
+        summaries = [SCORES, SUMMARY, AUDIT, REPORT]
+        with open_run(out, given, settings, summaries, overwrite=overwrite) as run:
             check = cross_validate(estimator, given.cohort, by)
             run.clear_summaries()
             run.write_table(SUMMARY, check.summary)
+            run.write_table(AUDIT, check.audit)
             run.write_table(SCORES, check.table)
             if report:
                 report_validation(run, check, given, reading)

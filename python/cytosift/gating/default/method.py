@@ -72,7 +72,9 @@ class DefaultMethod:
         calls = []
         for population in self.populations:
             rows, scores = map(np.concatenate, zip(*found.pop(0), strict=True))
-            calls.append(Calls(rows, scores, calibration=population.calibration))
+            gap = float(distances[0, population.placement.samples].min())
+            calibration = population.calibration and population.calibration.at(gap)
+            calls.append(Calls(rows, scores, calibration))
         order = np.argsort(distances[0], kind="stable")
         nearest = (order if eligible is None else order[eligible[order]])[:NEIGHBORS]
         return Verdict(calls, nearest, distances[0, nearest])

@@ -79,7 +79,8 @@ class Population:
         )
         trials = zip(lesson.pools, lesson.sizes, unseen, strict=True)
         rehearsals = [population._rehearse(atlas, *trial) for trial in trials]
-        return replace(population, calibration=Calibration.of(rehearsals))
+        apart = atlas.distances(atlas.select(lesson.samples), lesson.samples)[0]
+        return replace(population, calibration=Calibration.of(rehearsals, apart))
 
     def place(
         self,

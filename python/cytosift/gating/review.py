@@ -1,0 +1,69 @@
+"""Why a person should look at a sample before trusting its counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cytosift.gating.intervals import Doubt
+from cytosift.gating.method import Calls, Prepared, Training
+from cytosift.gating.review_staining import Staining
+from cytosift.gating.review_timing import Timeline
+
+# A sample is short below this share of the median training sample, and of the small ones.
+SHORT_OF_MEDIAN, SHORT_OF_SMALL = 0.1, 0.5
+# Events in doubt per called event that need a look, and the margin over the training samples'.
+MOST_DOUBT, DOUBT_MARGIN = 0.7, 1.25
+# Where scores are shares of votes, only called events have them, so doubt cannot pass a half.
+MOST_DISSENT = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """What sound samples look like, going by the training samples."""
+
+    staining: Staining
+    least_events: int
+    usual_events: int
+
+    @classmethod
+    def of(cls, training: Training) -> "Review":
+        small, median = np.quantile(training.sizes, [0.1, 0.5], method="lower")
+        least = min(SHORT_OF_MEDIAN * median, SHORT_OF_SMALL * small)
+        return cls(Staining.of(training.probes), int(least), int(median))
+
+    def reasons(self, prepared: Prepared, populations: Sequence[Calls]) -> list[list[str]]:
+        """Per population: the reasons that concern the whole sample, then its own."""
+        shared = self.staining.reasons(prepared.probe, prepared.preparation.markers)
+        if (events := len(prepared.sample.events)) <= self.least_events:
+            shared.append(f"too few events: {events:,}, against {self.usual_events:,} in training")
+        timeline = Timeline.of(prepared.sample)
+        return [
+            shared + _disputed(calls) + (timeline.bunched(calls) if timeline else [])
+            for calls in populations
+        ]
+
+    def state(self) -> dict[str, Any]:
+        staining = {"profiles": self.staining.profiles, "limits": self.staining.limits}
+        return vars(self) | {"staining": staining}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Review":
+        staining = Staining(**state["staining"])
+        return cls(staining, int(state["least_events"]), int(state["usual_events"]))
+
+
+def _disputed(calls: Calls) -> list[str]:
+    doubt = Doubt.of(calls.scores)
+    if calls.calibration is None:
+        if doubt.ratio <= MOST_DISSENT:
+            return []
+        share = doubt.wrongly_in / doubt.called
+        return [f"the members disagree: {share:.0%} of their votes reject the called events"]
+    if doubt.ratio <= max(MOST_DOUBT, DOUBT_MARGIN * calls.calibration.usual_doubt):
+        return []
+    unsure = doubt.wrongly_in + doubt.wrongly_out
+    return [
+        f"the gate is uncertain: {unsure:,.0f} events in doubt, against {doubt.called:,} called"
+    ]
