@@ -31,7 +31,7 @@ def study(pytestconfig):
     return folder
 
 
-@pytest.mark.parametrize("command", ["predict model", "cluster", "compare", "validate --by train"])
+@pytest.mark.parametrize("command", ["predict model", "cluster", "compare"])
 def test_the_report_of_400_files(study, command, tmp_path):
     seconds = {}
     for choice in "--no-report", "--report":

@@ -100,13 +100,13 @@ def against_gate(
 def _drawn(calls: Calls, most: int) -> dict[Kind, Indices]:
     """The fringe fills in the tail that leads to the gate, which a random draw would miss."""
     bands = {
-        Kind.OTHER: (_FRINGE_SCORE, _NEAR_SCORE),
-        Kind.NEAR: (_NEAR_SCORE, 0.5),
-        Kind.CALLED: (0.5, np.inf),
+        Kind.OTHER: (_FRINGE_SCORE, _NEAR_SCORE, most // 6),
+        Kind.NEAR: (_NEAR_SCORE, 0.5, most),
+        Kind.CALLED: (0.5, np.inf, most),
     }
     return {
-        kind: _some(calls.rows[(calls.scores > low) & (calls.scores <= high)], most)
-        for kind, (low, high) in bands.items()
+        kind: _some(calls.rows[(calls.scores > low) & (calls.scores <= high)], size)
+        for kind, (low, high, size) in bands.items()
     }
 
 
