@@ -96,15 +96,18 @@ def wide_file(data, events):
 def test_ten_times_the_files(data, scratch):
     model = scratch / "model"
     cs.run_train(cs.GateEnsemble(), linked(data, scratch / "gated", 20, 100_000, True), model)
-    costs = {}
+    costs, reports = {}, {}
     for count in (1, 400, 4000):
         files, out = linked(data, scratch / str(count), count, 100_000), scratch / f"out{count}"
-        costs[count] = measure(f"predict {count} files", "predict", model, files, "--out", out)
+        call = ["predict", model, files, "--out", out]
+        costs[count] = measure(f"predict {count} files", *call, "--no-report")
+        if count > 1:
+            reports[count] = measure("  again, which only adds the report", *call)
     # The run on one file is the cost of starting, which would flatter the longer run.
     each = {n: (costs[n].seconds - costs[1].seconds) / (n - 1) for n in (400, 4000)}
     print(f"\nper file: {each[400] * 1e3:.1f} ms, then {each[4000] * 1e3:.1f} ms")
     assert each[4000] < 1.1 * each[400]
-    assert costs[4000].peak < 1.25 * costs[400].peak
+    assert all(run[4000].peak < 1.25 * run[400].peak for run in (costs, reports))
 
 
 @pytest.mark.parametrize("command", ["predict", "cluster"])
