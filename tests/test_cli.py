@@ -90,7 +90,7 @@ def test_a_mistake_gets_a_message_and_a_status(study, line, status, word):
 
 def test_a_missing_extra_is_named(study, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    done = cytosift("predict m new -o out --scheduler tcp://127.0.0.1:1")
+    done = cytosift("predict m new -o out --scheduler ADDRESS")
     assert done.exit_code == 1 and "[dask]" in done.stderr
 
 
@@ -145,3 +145,13 @@ def test_a_terminal_gets_a_progress_bar(study):
             shown += os.read(screen, 4096)
     os.close(screen)
     assert run.returncode == 0 and b"0/4" in shown
+
+
+def test_cluster_takes_every_instruments_files(tmp_path):
+    files = [path for path in sorted(shared("fcs").iterdir()) if path.suffix in (".fcs", ".lmd")]
+    assert files
+    for file in files:
+        done = cytosift("cluster", file, "--out", tmp_path / file.name)
+        assert done.exit_code == 0, done.stderr
+        counts = pd.read_csv(tmp_path / file.name / "counts.csv")
+        assert counts["count"].sum() == len(cs.read(file).events)

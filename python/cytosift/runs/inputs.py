@@ -51,7 +51,7 @@ def origin(entry: Entry) -> str:
     """
     if entry.path is None:
         return f"sample {entry.name}"
-    if not all(map(os.path.exists, entry.files)):
+    if not os.path.exists(entry.path):  # noqa: PTH110 (a refusal to look counts as gone)
         return ""
     options = {
         "data set": entry.dataset,
