@@ -8,14 +8,15 @@ use crate::simd::Lanes;
 
 use super::edge::{Edge, Verdict};
 use super::pool::Pool;
-use super::sketch::{EDGE_PRICE, Side, Sketch};
+use super::sketch::{Side, Sketch};
 
 const BINS: usize = 256;
 /// The most that cutting off one member costs; polishing will win some of them back.
 const MEMBER_COST: f32 = 3.5;
 const FIRST_SHARPNESS: f32 = 7.4;
 /// There are many more pairs than markers, and so many more chances of a fluke.
-const DIAGONAL_PRICE: f32 = 3.0 * EDGE_PRICE;
+const DIAGONAL_PRICE: f32 = 12.0;
+const ALTERNATIVE_PRICE: f32 = 8.0;
 
 pub struct Proposal {
     pub side: Side,
@@ -51,10 +52,10 @@ impl Proposer<'_> {
         let mut best: Option<Proposal> = None;
         let consider = |best: &mut Option<Proposal>, line: Edge, follows: f32, index: usize| {
             let (values, price) = match (line.or_previous, line.is_tilted()) {
-                (true, _) => (&gains.if_admitted[index - 1], 2.0 * EDGE_PRICE),
+                (true, _) => (&gains.if_admitted[index - 1], ALTERNATIVE_PRICE),
                 (_, true) => (&gains.if_excluded, DIAGONAL_PRICE),
                 // Even a weak first edge beats calling every event.
-                _ => (&gains.if_excluded, if end == 0 { 0.0 } else { EDGE_PRICE }),
+                _ => (&gains.if_excluded, if end == 0 { 0.0 } else { sketch.edge_price }),
             };
             for (edge, cut, gain) in self.best_cuts(line, follows, pool, values) {
                 let leads = gain - price > best.as_ref().map_or(0.0, |best| best.gain);
@@ -184,7 +185,7 @@ fn gains<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Gains {
         }
     }
     for (gains, at_stake) in if_admitted.iter_mut().zip(at_stake) {
-        if at_stake.reduce_sum() < 4.0 * EDGE_PRICE {
+        if at_stake.reduce_sum() < 2.0 * ALTERNATIVE_PRICE {
             gains.clear();
         }
     }

@@ -11,7 +11,7 @@ use super::likelihood::{loss, losses_by_cut, telling_events, tilt_scores, worth}
 use super::polish::Polisher;
 use super::pool::{Labelled, Pool};
 use super::propose::Proposer;
-use super::sketch::{Side, Sketch};
+use super::sketch::{Side, Sketch, edge_price};
 
 const MOST_STEPS: usize = 50;
 const SEARCH_EVENTS: f32 = 2500.0;
@@ -36,7 +36,8 @@ pub struct Learned {
 
 pub fn learn(context: &Context, data: Labelled, seed: u64) -> Result<Vec<Learned>> {
     let search = Search { context, all: Pool::new(data, seed)?, shifts: data.shifts };
-    let mut sketch = search.choose_edges()?;
+    let mut sketch =
+        search.choose_edges(edge_price(data.members.iter().filter(|&&member| member).count()))?;
     let pool = &search.telling(&sketch, FINAL_EVENTS)?;
     let polisher = search.polisher(pool);
     prune_by_refitting(&mut sketch, &search, &polisher);
@@ -52,10 +53,10 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn choose_edges(&self) -> Result<Sketch> {
+    fn choose_edges(&self, edge_price: f32) -> Result<Sketch> {
         let (level, spread) = (self.context.level, self.all.member_spread());
         let mut proposer = Proposer { level, shifts: self.shifts, spread, failed: Vec::new() };
-        let mut sketch = Sketch { sides: Vec::new(), purity: 1.0 };
+        let mut sketch = Sketch { sides: Vec::new(), purity: 1.0, edge_price };
         let mut best = (sketch.clone(), f32::INFINITY);
         let (mut polished, mut tilted) = (true, false);
         for _ in 0..MOST_STEPS {
@@ -95,7 +96,7 @@ impl Search<'_> {
             prune(sketch, &self.polisher(pool));
         }
         let cost = self.cost(sketch);
-        let better = cost < best.1 - 1.0;
+        let better = cost < best.1 - 0.2 * sketch.edge_price;
         if better {
             *best = (sketch.clone(), cost);
         }
@@ -105,7 +106,8 @@ impl Search<'_> {
 
     /// Over all events, and so comparable between any two sketches.
     fn cost(&self, sketch: &Sketch) -> f32 {
-        let prices: f32 = sketch.sides.iter().map(|side| side.price(self.shifts)).sum();
+        let prices: f32 =
+            sketch.sides.iter().map(|side| side.price(self.shifts, sketch.edge_price)).sum();
         dispatch!(self.context.level, simd => loss(simd, sketch, &self.all)) + prices
     }
 
@@ -142,7 +144,11 @@ fn tilt(sketch: &mut Sketch, polisher: &Polisher) -> bool {
 /// Per side, its worth over its price.
 fn merits(sketch: &Sketch, polisher: &Polisher) -> Vec<f32> {
     let worths = dispatch!(polisher.level, simd => worth(simd, sketch, polisher.pool));
-    worths.iter().zip(&sketch.sides).map(|(w, side)| w / side.price(polisher.shifts)).collect()
+    worths
+        .iter()
+        .zip(&sketch.sides)
+        .map(|(w, side)| w / side.price(polisher.shifts, sketch.edge_price))
+        .collect()
 }
 
 /// Removes sides that do not pay, the worst first.

@@ -11,8 +11,13 @@ use super::pool::Block;
 pub const LOG_SHARPNESS: (f32, f32) = (2.3, 0.5);
 /// The standard deviation expected of an edge's second weight.
 pub const TILT: f32 = 0.5;
-/// The log-likelihood that an edge must gain to be worth having.
-pub const EDGE_PRICE: f32 = 4.0;
+const TILT_PRICE: f32 = 2.4;
+
+/// The log-likelihood that an edge must gain to be worth having. A handful of members can show
+/// little for any edge, and an outline with too few edges is the worse mistake.
+pub fn edge_price(members: usize) -> f32 {
+    4.0 * members as f32 / (members as f32 + 20.0)
+}
 
 #[derive(Clone, Debug)]
 pub struct Side {
@@ -49,9 +54,9 @@ impl Side {
     }
 
     /// What the side must gain to stay: a flat price, and Occam's charge for its free cuts.
-    pub fn price(&self, shifts: Matrix) -> f32 {
+    pub fn price(&self, shifts: Matrix, edge_price: f32) -> f32 {
         let freedom = |information: &f32| 0.5 * (self.spread.powi(2) * information).ln_1p();
-        let flat = if self.edge.is_tilted() { 1.6 * EDGE_PRICE } else { EDGE_PRICE };
+        let flat = if self.edge.is_tilted() { edge_price + TILT_PRICE } else { edge_price };
         flat + self.scatter_penalty(shifts) + self.information.iter().map(freedom).sum::<f32>()
     }
 }
@@ -62,6 +67,7 @@ pub struct Sketch {
     /// The share of the events inside that are members. Without it, the edges of an unfinished
     /// sketch would close in on the members to make up for the edges that are missing.
     pub purity: f32,
+    pub edge_price: f32,
 }
 
 impl Sketch {
