@@ -147,6 +147,7 @@ def test_a_terminal_gets_a_progress_bar(study):
     assert run.returncode == 0 and b"0/4" in shown
 
 
+@pytest.mark.filterwarnings("ignore::cytosift.errors.CytosiftWarning")
 def test_cluster_takes_every_instruments_files(tmp_path):
     files = [path for path in sorted(shared("fcs").iterdir()) if path.suffix in (".fcs", ".lmd")]
     assert files
