@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.cluster import DBSCAN
+
 from cluster_data import (
     REAL_SETS,
     UNGATED,
@@ -16,11 +18,9 @@ from cluster_data import (
     scores,
 )
 from cluster_peers import HOME, worker
-from reference_data import shared
-from sklearn.cluster import DBSCAN
-
 from cytosift import Floptics, _core
 from cytosift.jobs import job
+from reference_data import shared
 
 SEEDS = range(3)
 

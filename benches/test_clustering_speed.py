@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+
 from cluster_data import mixture, scores
 from cluster_peers import worker
 from cluster_worker import METHODS

@@ -57,7 +57,7 @@ def test_a_lone_file_is_clustered_as_its_sample_is(study, tmp_path):
     assert (from_file.predict(frame) == cs.Floptics(transform=150).fit_predict(frame)).all()
     frame.iloc[[20_000, 70_000], 2] = np.nan
     frame.to_parquet(path)
-    with pytest.raises(DataError, match="CD4 is NaN.* in 2 of its events, first in event 20,001"):
+    with pytest.raises(DataError, match=r"CD4 is NaN.* in 2 of its events, first in event 20,001"):
         cs.Floptics(transform=150).fit(path)
 
 
@@ -78,7 +78,9 @@ def test_counts_and_masks(study):
     result = cs.Floptics().fit(samples).assign(samples[0])
     first = ["sample", "population", "count", "events", "percent"]
     assert list(result.counts) == [*first, "lab", "metadata_events"]
-    assert result.counts.population.tolist() == [*result.masks] == [f"cluster_{k}" for k in range(11)]
+    assert (
+        result.counts.population.tolist() == [*result.masks] == [f"cluster_{k}" for k in range(11)]
+    )
     assert result.counts["count"].tolist() == [mask.sum() for mask in result.masks.values()]
     assert result.counts.percent.sum() == pytest.approx(100)
     assert (result.masks["cluster_2"] == (result.labels == 2)).all()

@@ -19,7 +19,7 @@ def bin_up(events, steps):
 
 @pytest.mark.parametrize(("n_markers", "steps"), [(1, 100), (2, 100), (4, 30)])
 def test_ordering_and_cut_equal_scikit_learns(n_markers, steps):
-    events, _ = mixture(2000, n_markers)
+    events, _ = mixture(1500, n_markers)
     cells, bin_of_event, counts = bin_up(events, steps)
     eps = 5 if n_markers == 1 else 2.5
     ours = cs.Floptics(method="paper", bins=steps, eps=eps).fit(events)

@@ -63,7 +63,10 @@ class EqualWidthGrid:
         known, new = self.cells.astype(np.float32), cells.astype(np.float32)
         nearest = _core.nearest_within(job(), known, new, self.eps)
         labels = np.where(nearest < 0, NOISE, self.bins.labels[nearest])
-        return labels.astype(np.int32).take(bin_of_event)
+        # Values past the grid's ends were put in its end bins.
+        margin = self.eps * (self.high - self.low) / self.steps
+        outside = ((events < self.low - margin) | (events > self.high + margin)).any(axis=1)
+        return np.where(outside, NOISE, labels.take(bin_of_event)).astype(np.int32)
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"bins": self.bins.state()}

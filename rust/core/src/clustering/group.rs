@@ -11,7 +11,7 @@ use crate::simd::{Blocks, Lanes};
 pub(super) struct Group {
     pub parts: Vec<(Blocks, Vec<Lanes>)>,
     pub points: usize,
-    mass: f64,
+    pub mass: f64,
     sums: Vec<f64>,
     /// The lower triangle, row by row.
     products: Vec<f64>,

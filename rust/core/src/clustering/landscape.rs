@@ -8,8 +8,11 @@ use crate::error::Result;
 
 /// Bins, itself included, within a bin's core distance.
 const MIN_PTS: usize = 6;
-/// A step this many times longer than is usual crosses a gap.
+/// A step crosses a gap if it is this many times the core distance where it ends,
 const GAP: f32 = 1.5;
+/// or if its length in bin radii is this many times the usual, or past the longest.
+const STRIDE: f32 = 1.25;
+const LONGEST_STRIDE: f32 = 4.0;
 
 pub(super) struct Landscape {
     /// For each bin, the nearest bins that no gap parts from it, nearest first.
@@ -29,12 +32,11 @@ impl Landscape {
             near.chunks_exact(count).map(|near| near[count - 1].squared()).collect();
         let ordering = visit(centres, &tree, &cores, context)?;
 
-        // A step is judged by the core distance where it ends, and by the size of the two bins.
         let radius = |bin: usize| layout.bins[bin].spread.sqrt() + 1e-9;
         let mut strides: Vec<f32> =
             cores.iter().enumerate().map(|(bin, core)| core.sqrt() / radius(bin)).collect();
         let usual = *strides.select_nth_unstable_by(cores.len() / 2, f32::total_cmp).1;
-        let stride = (GAP * usual).min(4.0);
+        let stride = (STRIDE * usual).min(LONGEST_STRIDE);
         // Populations are thin in most directions, so volumes grow by a low power of the radius.
         let dimension = centres.columns().min(4) as f32;
 
@@ -44,9 +46,10 @@ impl Landscape {
                 let by_size = stride * (radius(bin) + radius(other.index())) / 2.0;
                 other.squared().sqrt() <= by_size.min(GAP * ordering.core_distances[other.index()])
             });
-            touching.push(close.map(|other| other.index()).collect());
+            touching.push(close.clone().map(|other| other.index()).collect());
             let (mut mass, mut squares) = (1e-3, 0.0);
-            for other in near.iter().take(MIN_PTS - 1) {
+            // Nothing across a gap counts, or a rare population would take on its host's density.
+            for other in close.take(MIN_PTS - 1) {
                 let held = layout.bins[other.index()];
                 mass += held.mass;
                 squares += held.mass * (other.squared() + held.spread);

@@ -13,6 +13,8 @@ use crate::matrix::Matrix;
 pub(super) struct Space {
     pub scale: Scale,
     pub ties: Vec<Ties>,
+    /// Per marker, whether it could have been through arcsinh, which leaves nothing far below zero.
+    pub curved: Vec<bool>,
 }
 
 impl Space {
@@ -28,12 +30,13 @@ impl Space {
                 keys.into_iter().map(|key| f32::from_bits(in_order(key) as u32)).collect()
             })
             .collect();
+        let curved = sorted.iter().map(|values| values[values.len() / 100] > -5.0).collect();
         let scale = Scale::of(&sorted);
         for ((values, &origin), &factor) in sorted.iter_mut().zip(&scale.origin).zip(&scale.factor)
         {
             values.iter_mut().for_each(|value| *value = Scale::value(*value, origin, factor));
         }
-        Self { scale, ties: sorted.iter().map(|values| Ties::of(values)).collect() }
+        Self { scale, curved, ties: sorted.iter().map(|values| Ties::of(values)).collect() }
     }
 
     /// Whether points are just scaled events.

@@ -17,7 +17,8 @@ const BETWEEN: usize = 24;
 /// Slots beyond each mean.
 const BEYOND: usize = 12;
 const SLOTS: usize = BETWEEN + 2 * BEYOND;
-/// A cluster with fewer points is no evidence of anything.
+/// A cluster with fewer points is no evidence of anything. It needs one more for every three
+/// markers, since among many markers a few outliers lie together by chance.
 const FEWEST: usize = 5;
 /// Standard deviations by which every count is moved against there being a valley.
 const NOISE: f32 = 2.0;
@@ -36,7 +37,7 @@ pub(super) struct Valley {
 
 impl Valley {
     pub fn between(a: &Group, b: &Group, space: &Space, context: &Context) -> Option<Self> {
-        if a.points.min(b.points) < FEWEST {
+        if a.points.min(b.points) < FEWEST + (space.ties.len() / 3).min(20) {
             return None;
         }
         let (direction, from, to) = (a.direction(b)?, a.mean(), b.mean());
@@ -49,7 +50,11 @@ impl Valley {
             // How much of the way from one mean to the other is this marker's doing.
             let share = (step * (to[j] - from[j])).clamp(0.0, 1.0) as f32;
             let means = [from[j] as f32, to[j] as f32];
-            unstretch(&mut slots, means.map(|mean| space.scale.undo(j, mean)), share);
+            // Noise is symmetric and signal positive, so the hump below zero is no larger.
+            let (below, above) = if from[j] < to[j] { (a, b) } else { (b, a) };
+            if space.curved[j] && below.mass < 4.0 * above.mass {
+                unstretch(&mut slots, means.map(|mean| space.scale.undo(j, mean)), share);
+            }
             if means.iter().any(|&mean| space.ties[j].is_piled(mean)) {
                 needed += share * PILE_DEPTH;
             }
