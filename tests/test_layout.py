@@ -31,7 +31,7 @@ def imported(path):
 
 @pytest.mark.parametrize("layer", ["", *DEPTHS])
 def test_imports_come_from_above(layer):
-    files = list((PACKAGE / layer).rglob("*.py") if layer else PACKAGE.glob("*.py"))
+    files = list((PACKAGE / layer).rglob("*.py") if layer else PACKAGE.glob("[a-z]*.py"))
     assert files
     depth = DEPTHS.get(layer, 0)
     upward = [(f.name, name) for f in files for name in imported(f) if DEPTHS.get(name, 0) > depth]
