@@ -18,7 +18,7 @@ SAMPLES, EVENTS = 400, 30_000
 def study(pytestconfig):
     """Simulated FCS files and gates (one in forty with two channels swapped), and a model."""
     folder, rows = pytestconfig.cache.mkdir("report"), []
-    for i in range(0 if (folder / "model").exists() else SAMPLES):
+    for i in range(0 if (folder / "sheet.csv").exists() else SAMPLES):
         sample = challenge_sample(i, events=EVENTS)
         if i % 40 == 39:
             sample.events[:, [2, 4]] = sample.events[:, [4, 2]]
@@ -27,7 +27,8 @@ def study(pytestconfig):
         rows.append({"file": f"{i}.fcs", "gates": f"{i}.clr", **sample.metadata})
     if rows:
         pd.DataFrame(rows).to_csv(folder / "sheet.csv", index=False)
-        cs.GateEnsemble().fit(cs.Cohort.open(folder / "sheet.csv")[::10]).save(folder / "model")
+    model = cs.GateEnsemble().fit(cs.Cohort.open(folder / "sheet.csv")[::10])
+    model.save(folder / "model", overwrite=True)
     return folder
 
 

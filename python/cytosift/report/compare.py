@@ -28,11 +28,11 @@ def compare_page(comparison: Comparison, by: str | None, found: Sequence[Differe
     """`found` has the differences of the groups in `by`, or of the batches or samples."""
     samples, auc = comparison.samples, comparison.auc
     batches = int(comparison.batches.max())
-    facts = {
+    facts: dict[str, int | str] = {
         "samples": len(samples),
         "flagged for a look": len(flagged_samples(samples)),
         "markers": len(comparison.ground.preparation.markers),
-        "batches found": batches,
+        "batches found": batches if batches > 1 else "none",
     }
     telling = list(auc["column"][auc["auc"] >= _TELLING_AUC])
     column = by or next(iter(telling), BATCH if batches > 1 else None)

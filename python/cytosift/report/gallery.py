@@ -135,6 +135,7 @@ class Flag:
 @dataclass(frozen=True)
 class Flags:
     flags: Sequence[Flag]
+    key: Key
     left_out: int
 
 
@@ -147,7 +148,7 @@ def flagged_samples(table: pd.DataFrame) -> list[str]:
     return list(weights.sum().sort_values(ascending=False, kind="stable").index)
 
 
-def flags(table: pd.DataFrame, galleries: Iterable[Gallery] = ()) -> list[Any]:
+def flags(table: pd.DataFrame, galleries: Sequence[Gallery] = ()) -> list[Any]:
     """The blocks that list the flagged samples; none if there is no such sample."""
     names, listed = flagged_samples(table), []
     tiles = [tile for gallery in galleries for tile in gallery.tiles if tile.flagged]
@@ -161,4 +162,5 @@ def flags(table: pd.DataFrame, galleries: Iterable[Gallery] = ()) -> list[Any]:
         shown = [tile for tile in tiles if tile.sample == name] if place < _MOST_PICTURED else []
         reasons = {why: which * (len(which) < len(own)) for why, which in reasons.items()}
         listed.append(Flag(name, reasons, shown[:_TILES_PER_FLAG]))
-    return [Flags(listed, len(names) - len(listed))] if names else []
+    key = galleries[0].key if tiles else {}
+    return [Flags(listed, key, len(names) - len(listed))] if names else []

@@ -21,6 +21,7 @@ from cytosift.similarity.batches import evenly_spaced
 
 _COLUMNS = ["sample", "population", "true", "predicted", "low", "high", "detection_limit"]
 _COLUMNS += ["precision", "recall", "f1"]
+_MANUAL = {"true": "manual"}
 _MOST_POPULATIONS, _MOST_AUDITED, _PILOTS = 12, 10, 8
 
 _Item = tuple[Entry, dict[str, tuple[Mistakes, int]]]
@@ -31,7 +32,7 @@ def validate_page(check: CrossValidation) -> Page:
     scores = check.table
     by = groupings(scores, "review", "f1")
     column = check.by or next(iter(by), None)
-    audit = getattr(check, "audit", pd.DataFrame(columns=["sample", "population"]))[:_MOST_AUDITED]
+    audit = check.audit[:_MOST_AUDITED]
     galleries = _galleries(check, [*audit["sample"], *flagged_samples(scores)])
     pictures = links(galleries)
     facts: dict[str, int | str] = {
@@ -50,14 +51,14 @@ def validate_page(check: CrossValidation) -> Page:
     sections = []
     if len(audit):
         note = "The manual gates that disagree most with what the others teach. Check these first."
-        sections.append(Section("Audit", [note, table(audit, pictures)]))
+        sections.append(Section("Audit", [note, table(audit.rename(columns=_MANUAL), pictures)]))
     shown = scores[[*_COLUMNS, *by, "review"]].dropna(axis=1, how="all")
     note = (
         "A prediction marked ▽ is below its detection limit. A sample's name leads to its picture."
     )
     gates = "Each population in the two pairs of markers that show it best, worst agreement first."
     sections += [
-        Section("Scores", [note, table(shown.rename(columns={"true": "manual"}), pictures)]),
+        Section("Scores", [note, table(shown.rename(columns=_MANUAL), pictures)]),
         Section("Plots", _plots(check, column)),
         Section("Gates", [gates, *galleries]),
     ]

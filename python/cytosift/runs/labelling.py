@@ -82,7 +82,8 @@ def _label(model: "GateEnsemble | Floptics", entry: Entry, paths: dict[str, Path
     sample = entry.load(gates=False)
     result: GatingResult | ClusterResult
     if isinstance(model, GateEnsemble):
-        result = found = model.predict(sample)
+        gating: GateEnsemble = model
+        result = found = gating.predict(sample)
         # Kept with or without a report, so that one can be added later without predicting again.
         preparation, shown = model.groups_[0].preparation, preview(model, sample, found)
     else:
