@@ -19,8 +19,8 @@ MARKERS = ["CD3", "CD4", "CD8", "CD19"]
 
 @pytest.fixture(scope="module")
 def study():
-    """Three samples and their labels. Only the last has the 100 rare events."""
-    events, truth = mixture(300_000, 4, rare=100)
+    """Three samples and their labels. Only the last has the 200 rare events."""
+    events, truth = mixture(300_000, 4, rare=200)
     pieces = np.split(events, [20_000, 100_000])
     metadata = {"lab": "north", "events": "many"}
     return [cs.Sample(x, MARKERS, None, f"s{i}", metadata) for i, x in enumerate(pieces)], truth
