@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,6 +94,24 @@ def wide_file(data, events):
     return path
 
 
+def test_starting_up(data, scratch):
+    def quickest(*arguments):
+        times = []
+        for _ in range(9):
+            start = time.perf_counter()
+            subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
+            times.append(time.perf_counter() - start)
+        return min(times)
+
+    file = linked(data, scratch / "one", 1, 100_000) / "0.fcs"
+    numpy = quickest("-c", "import numpy")
+    for arguments in (["--help"], ["inspect", file]):
+        seconds = quickest("-m", "cytosift", *arguments)
+        print(f"\n{arguments[0]}: {seconds:.3f} s, {seconds / numpy:.1f}x importing NumPy", end="")
+        assert seconds < 3 * numpy
+    assert measure("demo", "demo", "--out", scratch / "demo").seconds < 20
+
+
 def test_ten_times_the_files(data, scratch):
     model = scratch / "model"
     cs.run_train(cs.GateEnsemble(), linked(data, scratch / "gated", 20, 100_000, True), model)
@@ -103,6 +122,8 @@ def test_ten_times_the_files(data, scratch):
         costs[count] = measure(f"predict {count} files", *call, "--no-report")
         if count > 1:
             reports[count] = measure("  again, which only adds the report", *call)
+    call = ["predict", model, scratch / "400", "--out", scratch / "alone", "--no-report"]
+    measure("predict 400 files on one thread", *call, "--jobs", 1)
     # The run on one file is the cost of starting, which would flatter the longer run.
     each = {n: (costs[n].seconds - costs[1].seconds) / (n - 1) for n in (400, 4000)}
     print(f"\nper file: {each[400] * 1e3:.1f} ms, then {each[4000] * 1e3:.1f} ms")

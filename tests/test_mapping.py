@@ -32,6 +32,11 @@ def test_an_error_ends_the_work_unless_asked_otherwise(n_jobs):
         list(map_samples(fail_on_three, range(20), "squaring"))
 
 
+def test_an_unforeseen_error_costs_only_its_own_item():
+    first, second = map_samples(lambda x: 1 / x, [0, 2], "dividing", keep_going=True)
+    assert "ZeroDivisionError" in first.message and second == 0.5
+
+
 def test_a_full_disk_is_never_blamed_on_an_item():
     def write(item):
         raise OutputError("no room")

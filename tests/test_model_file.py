@@ -10,10 +10,13 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import cytosift as cs
+import fuzz_models
+import small_study
 from cytosift.errors import ModelError, OutputError
 from cytosift.io import model_file
 from cytosift.io.atomic import atomic_path
 from cytosift.io.model_file import encode, read_model, write_model
+from stored_models import FOLDER
 
 STATE = {"markers": ["CD3", "CD4"], "trees": [{"cuts": np.arange(12, dtype="f4").reshape(3, 4)}]}
 CONTENT = encode("gating", STATE)
@@ -139,3 +142,17 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         temporary.write_text("half")
         raise OSError(28, "No space left on device")
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("counts.csv", "old")]
+
+
+@pytest.mark.parametrize("name", ["gating", "gating-paper", "clustering"])
+def test_a_stored_model_of_format_1_still_finds_its_cells(name):
+    model, sample = cs.load(FOLDER / f"format-1-{name}.cytosift"), small_study.sample(0)
+    if name == "clustering":
+        np.testing.assert_array_equal(model.predict(sample) == 0, sample.gates["CD4"])
+    else:
+        np.testing.assert_array_equal(model.predict(sample).masks["Th17"], sample.gates["Th17"])
+
+
+def test_damaged_and_miswritten_models_load_or_are_refused(path):
+    refused = [fuzz_models.loads(seed, path) is None for seed in range(300)]
+    assert sum(refused) > 150

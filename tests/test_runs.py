@@ -178,6 +178,15 @@ def test_results_outlive_an_input_that_has_gone(new, out):
     assert contents(out) == before
 
 
+def test_a_run_in_which_every_file_failed_is_in_nobodys_way(new, out):
+    assert len(predict(new, out, rename={"FITC-A": "CD19"}).failures) == 3
+    truth = small_study.sample(60)
+    other = cs.GateEnsemble(["CD4"], transform=150).fit([truth])
+    assert not predict(new, out, model=other).failures
+    with pytest.raises(OutputError, match="differs in: model"):
+        predict(new, out)
+
+
 def test_a_file_that_no_run_wrote_is_kept(new, out):
     out.mkdir()
     (out / "counts.csv").write_text("mine")

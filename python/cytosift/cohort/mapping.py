@@ -56,8 +56,8 @@ def map_samples(
     stage
         The name under which progress is reported.
     keep_going
-        Yield a `Failure` for an item that raises a `CytosiftError`. A full disk or a lost
-        scheduler is no fault of the item's, and always ends the work.
+        Yield a `Failure` for an item that raises an error. A full disk or a lost scheduler is no
+        fault of the item's, and always ends the work.
     """
     given, listed = resources(), list(items)
     if given.client is not None:
@@ -91,6 +91,9 @@ def _settle(outcome: Callable[[], Result], item: Any) -> Result | Failure:
         return Failure(item, str(error))
     except MemoryError:
         return Failure(item, "There is not enough memory for this file; try fewer jobs at once.")
+    except Exception as error:
+        # One odd file must not cost the thousands after it, in this run and in every repeat.
+        return Failure(item, f"cytosift met a fault of its own; please report it: {error!r}")
 
 
 def _call(work: Callable[[Item], Result], job: Job, item: Item) -> Result:

@@ -33,6 +33,7 @@ class Folder:
     path: Path
     staging: Path
     settings: Mapping[str, Any]
+    claims: Claims
 
     def publish(self, name: str) -> None:
         """Move a staged file or folder into place."""
@@ -48,6 +49,13 @@ class Folder:
         """Yield where to write `name`, and publish it afterwards."""
         yield self.staging / name
         self.publish(name)
+
+    def write_ledger(self, settings: Mapping[str, Any]) -> None:
+        """Tell the next run whose results these are; with no settings, that they are nobody's."""
+        with self.publishing(_LEDGER) as staged, atomic_path(staged) as temporary:
+            temporary.write_text(
+                json.dumps({"settings": settings, "claims": self.claims}, indent=1)
+            )
 
     def remove(self, name: str) -> None:
         target = self.path / name
@@ -68,7 +76,7 @@ def claim_folder(
     that that one left. Anything else in its way takes `overwrite`; an input is never given up.
     """
     path, settings = path.absolute(), json.loads(json.dumps(settings, default=str))
-    folder = Folder(path, path / PRIVATE / "staging" / os.urandom(8).hex(), settings)
+    folder = Folder(path, path / PRIVATE / "staging" / os.urandom(8).hex(), settings, claims)
     lock = FileLock(path / PRIVATE / "lock", timeout=0)
     with writing(path):
         (path / PRIVATE).mkdir(parents=True, exist_ok=True)
@@ -80,7 +88,7 @@ def claim_folder(
             ) from None
     try:
         shutil.rmtree(folder.staging.parent, ignore_errors=True)
-        _take_over(folder, claims, inputs, overwrite)
+        _take_over(folder, inputs, overwrite)
         yield folder
     finally:
         shutil.rmtree(folder.staging.parent, ignore_errors=True)
@@ -104,15 +112,17 @@ def _stays_inside(name: Path) -> bool:
     return bool(name.parts) and not name.anchor and ".." not in name.parts
 
 
-def _take_over(folder: Folder, claims: Claims, inputs: Iterable[Path], overwrite: bool) -> None:
-    settings, (earlier, owned) = folder.settings, _last_run(folder.path)
+def _take_over(folder: Folder, inputs: Iterable[Path], overwrite: bool) -> None:
+    settings, claims = folder.settings, folder.claims
+    earlier, owned = _last_run(folder.path)
     present = [name for name in {**owned, **claims} if os.path.lexists(folder.path / name)]
     _protect(inputs, [folder.path / name for name in present])
 
     changed = [key for key in {**earlier, **settings} if earlier.get(key) != settings.get(key)]
     in_the_way = [name for name in present if changed or owned.get(name) != claims.get(name)]
-    if in_the_way and not overwrite:
-        name = in_the_way[0]
+    precious = [name for name in in_the_way if earlier or name not in owned]
+    if precious and not overwrite:
+        name = precious[0]
         if name not in owned:
             raise OutputError(f"{folder.path / name} exists and is not from this run. {_REMEDY}")
         reason = (
@@ -123,8 +133,7 @@ def _take_over(folder: Folder, claims: Claims, inputs: Iterable[Path], overwrite
         raise OutputError(f"{folder.path} holds another run's results ({reason}). {_REMEDY}")
     for name in in_the_way:
         folder.remove(name)
-    with folder.publishing(_LEDGER) as staged, atomic_path(staged) as temporary:
-        temporary.write_text(json.dumps({"settings": settings, "claims": claims}, indent=1))
+    folder.write_ledger(settings)
 
 
 def files_at(path: Path) -> list[Path]:

@@ -76,6 +76,9 @@ class Run:
                 # The record goes last: it vouches for the rest.
                 for pattern in (*self.outputs, _RECORD):
                     self.folder.publish(pattern.format(task.stem))
+        if not self.finished:
+            # The likely cause is a wrong model or option, and mending it should need no overwrite.
+            self.folder.write_ledger({})
         if failed := [entry for entry in self.entries if entry.name in self.failures]:
             rows = [
                 (entry.name, str(entry.path or ""), self.failures[entry.name]) for entry in failed
