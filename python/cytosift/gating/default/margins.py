@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cytosift.arrays import Doubles, Floats, Indices
+from cytosift.arrays import Doubles, Floats
 from cytosift.gating.default.frame import Atlas
 from cytosift.gating.default.outline import Outline
 from cytosift.gating.default.pool import Pool
@@ -26,18 +26,16 @@ class Region:
     cuts: Doubles
     purity: float = 1.0
 
-    def scores(self, atlas: Atlas, events: Floats, shift: Floats) -> tuple[Indices, Floats]:
+    def cuts_at(self, atlas: Atlas, shift: Floats) -> Doubles:
         """The region stretches with a sample's `shift`, and never shrinks."""
-        moves = self.outline.along(shift / atlas.frame.landmarks.gain)
-        rows, chances = self.outline.scores(events, self.cuts + np.minimum(moves, 0))
-        return rows, chances * np.float32(self.purity)
+        return self.cuts + np.minimum(self.outline.along(shift / atlas.frame.landmarks.gain), 0)
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Region":
         return cls(**state | {"outline": Outline(**state["outline"])})
 
 
-def fence(atlas: Atlas, outline: Outline, pools: Sequence[Pool]) -> Region | None:
+def fence(atlas: Atlas, outline: Outline, pools: Sequence[Pool]) -> Region:
     """Closes the sides that no training event needed closed, against cells that training lacked.
 
     A marker on which the population is like all other cells stays open, as it would by hand.
@@ -56,10 +54,9 @@ def fence(atlas: Atlas, outline: Outline, pools: Sequence[Pool]) -> Region | Non
             markers.append((j, j))
             weights.append((sign * scaling.gain[j], 0))
             cuts.append(bounds[j])
-    if not cuts:
-        return None
-    edges = np.array(markers), np.array(weights, np.float64), np.full(len(cuts), FENCE_SHARPNESS)
-    return Region(Outline(*edges, np.zeros(len(cuts), bool), outline.centre), np.array(cuts))
+    pairs = np.array(markers, np.int64).reshape(-1, 2), np.reshape(weights, (-1, 2)).astype(float)
+    sharpness, either = np.full(len(cuts), FENCE_SHARPNESS), np.zeros(len(cuts), bool)
+    return Region(Outline(*pairs, sharpness, either, outline.centre), np.array(cuts, np.float64))
 
 
 def island(atlas: Atlas, outside: Pool, seed: int) -> Region | None:

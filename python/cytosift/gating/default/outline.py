@@ -1,7 +1,7 @@
 """The straight edges that bound a population, and the chance that an event lies within them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,8 @@ class Outline:
     ) -> tuple["Outline", Cuts]:
         """From a pool per sample, the markers' `gain`, and the samples' standardised `shifts`."""
         pool = Pool.join(pools)
-        origin = np.median(pool.events[pool.members], axis=0)
+        members = np.flatnonzero(pool.members)
+        origin = np.median(pool.events[members[:: len(members) // 1000 + 1]], axis=0)
         standard = ((pool.events - origin) * gain).clip(-FARTHEST, FARTHEST)
         sizes = [len(part.events) for part in pools]
         learned = _core.learn_outline(
@@ -79,6 +80,11 @@ class Outline:
 
     def __len__(self) -> int:
         return len(self.markers)
+
+    def joined(self, other: "Outline") -> "Outline":
+        """The edges of both."""
+        names = "markers", "weights", "sharpness", "or_previous"
+        return replace(self, **{n: np.concatenate([vars(self)[n], vars(other)[n]]) for n in names})
 
     def along(self, values: NDArray[np.floating[Any]]) -> Doubles:
         """The position along each edge of values whose last axis is the markers."""

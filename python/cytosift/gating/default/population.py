@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,8 +50,8 @@ class Population:
     placement: Placement
     clearance: Clearance
     purity: float
+    fence: Region
     svms: SvmEnsemble | None = None
-    fence: Region | None = None
     island: Region | None = None
     calibration: Calibration | None = None
 
@@ -62,7 +63,7 @@ class Population:
         profiles = _training_profiles(outline, cuts, placement.middles, lesson)
         clearance = Clearance.fit(profiles, cuts.fitted - placement.middles)
         purity, error = outline.agreement(cuts, lesson.pools)
-        population = cls(outline, placement, clearance, purity)
+        population = cls(outline, placement, clearance, purity, fence(atlas, outline, lesson.pools))
 
         # Each training sample is now treated as a new one, with cuts from the others alone.
         means, doubts = placement.rehearse()
@@ -72,11 +73,8 @@ class Population:
             unseen = [Placed(cuts.fitted[0], placement.variances.sum(1), shifts[0])]
         if error > EXPLAINED:
             population = replace(population, svms=population._svms(atlas, lesson, unseen, seed))
-        population = replace(
-            population,
-            fence=fence(atlas, outline, lesson.pools),
-            island=island(atlas, _outside(outline, cuts, lesson.pools), seed),
-        )
+        outside = _outside(outline, cuts, lesson.pools)
+        population = replace(population, island=island(atlas, outside, seed))
         trials = zip(lesson.pools, lesson.sizes, unseen, strict=True)
         rehearsals = [population._rehearse(atlas, *trial) for trial in trials]
         apart = atlas.distances(atlas.select(lesson.samples), lesson.samples)[0]
@@ -98,25 +96,26 @@ class Population:
 
     def scores(self, atlas: Atlas, events: Floats, placed: Placed) -> tuple[Indices, Floats]:
         """The rows that pass the prefilter, and their chances of being in the population."""
-        rows, chances = self.outline.scores(events, placed.cuts, placed.doubt)
-        hopeful = np.flatnonzero(chances > HOPELESS)
+        cuts = np.concatenate([placed.cuts, self.fence.cuts_at(atlas, placed.shift)])
+        doubt = np.concatenate([placed.doubt, np.zeros(len(self.fence.cuts))])
+        rows, chances = self._fenced.scores(events, cuts, doubt)
         chances *= np.float32(self.purity)
         if self.svms:
-            features = self._features(atlas, events[rows[hopeful]], placed)
+            hopeful = np.flatnonzero(chances > HOPELESS * self.purity)
+            features = self._features(atlas, events.take(rows[hopeful], 0), placed)
             chances[hopeful] = self.svms.revise(features, chances[hopeful])
-        if self.fence:
-            within, passes = self.fence.scores(atlas, events.take(rows[hopeful], 0), placed.shift)
-            factors = np.full(len(hopeful), HOPELESS, np.float32)
-            factors[within] = np.maximum(passes, HOPELESS)
-            chances[hopeful] *= factors
-        if self.island:
-            more, others = self.island.scores(atlas, events, placed.shift)
+        if isle := self.island:
+            more, others = isle.outline.scores(events, isle.cuts_at(atlas, placed.shift))
             merged = np.zeros(len(events), np.float32)
             merged[rows] = chances
-            merged[more] = np.maximum(merged[more], others)
+            merged[more] = np.maximum(merged[more], others * isle.purity)
             rows = np.flatnonzero(merged)
             chances = merged[rows]
         return rows, chances
+
+    @cached_property
+    def _fenced(self) -> Outline:
+        return self.outline.joined(self.fence.outline)
 
     def _svms(
         self, atlas: Atlas, lesson: Lesson, unseen: Sequence[Placed], seed: int
@@ -152,8 +151,8 @@ class Population:
             Placement(**state["placement"]),
             Clearance(**state["clearance"]),
             float(state["purity"]),
+            Region.from_state(state["fence"]),
             state["svms"] and SvmEnsemble(**state["svms"]),
-            state["fence"] and Region.from_state(state["fence"]),
             state["island"] and Region.from_state(state["island"]),
             Calibration(**state["calibration"]),
         )

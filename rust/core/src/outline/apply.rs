@@ -7,11 +7,12 @@ use rayon::prelude::*;
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
-use crate::simd::{Blocks, Lanes};
+use crate::simd::{LANES, Lanes};
 
 use super::edge::{Edge, Verdict, require_sound};
 
-const CHUNK: usize = 8192;
+/// Few enough that a chunk stays in the second-level cache from clause to clause.
+const CHUNK_VALUES: usize = 1 << 15;
 pub const PROFILE_BINS: usize = 120;
 pub const PROFILE_STEP: f32 = 0.05;
 
@@ -27,16 +28,15 @@ pub fn scores(
     require(reaches.len() == edges.len(), "each edge needs a reach")?;
     let widened = edges.iter().zip(cuts).zip(reaches).map(|((&e, cut), reach)| (e, cut - reach));
     let widened: Vec<(Edge, f32)> = widened.collect();
+    let size = CHUNK_VALUES.div_ceil(events.columns());
     let score = |(number, chunk): (usize, Matrix)| {
         context.check()?;
         let near = prefilter(chunk, &widened);
-        let blocks = Blocks::from_rows(near.iter().map(|&i| chunk.row(i)), chunk.columns(), 0.0);
-        let mut chances = dispatch!(context.level, simd => chances(simd, &blocks, edges, cuts));
-        chances.truncate(near.len());
-        Ok((near.iter().map(|&i| (number * CHUNK + i) as i64).collect(), chances))
+        let chances = dispatch!(context.level, simd => chances(simd, chunk, &near, edges, cuts));
+        Ok((near.iter().map(|&i| (number * size + i) as i64).collect(), chances))
     };
     let (rows, chances): (Vec<Vec<i64>>, Vec<Vec<f32>>) =
-        events.par_chunks(CHUNK).enumerate().map(score).collect::<Result<_>>()?;
+        events.par_chunks(size).enumerate().map(score).collect::<Result<_>>()?;
     Ok((rows.concat(), chances.concat()))
 }
 
@@ -78,13 +78,47 @@ fn passing<'a>(
 }
 
 #[simd]
-fn chances<S: Simd>(simd: S, blocks: &Blocks, edges: &[Edge], cuts: &[f32]) -> Vec<f32> {
-    let (mut verdict, mut chances) = (Verdict::new(simd), Vec::new());
-    for block in blocks.iter() {
-        verdict.judge(edges.iter().zip(cuts.iter().copied()), block);
+fn chances<S: Simd>(
+    simd: S,
+    events: Matrix,
+    rows: &[usize],
+    edges: &[Edge],
+    cuts: &[f32],
+) -> Vec<f32> {
+    let (mut verdict, mut block) = (Verdict::new(simd), Gathered::new(events, edges));
+    let mut chances = Vec::with_capacity(rows.len() + LANES);
+    for some in rows.chunks(LANES) {
+        verdict.judge(edges.iter().zip(cuts.iter().copied()), block.load(some.iter().copied()));
         chances.extend(verdict.inside.to_array());
     }
+    chances.truncate(rows.len());
     chances
+}
+
+/// Up to sixteen events as a block, in which only the markers of some edges are filled.
+struct Gathered<'a> {
+    events: Matrix<'a>,
+    markers: Vec<usize>,
+    lanes: Vec<Lanes>,
+}
+
+impl<'a> Gathered<'a> {
+    fn new(events: Matrix<'a>, edges: &[Edge]) -> Self {
+        let used = |j: &usize| edges.iter().any(|edge| edge.markers.contains(j));
+        let markers = (0..events.columns()).filter(used).collect();
+        Self { events, markers, lanes: vec![Lanes([0.0; LANES]); events.columns()] }
+    }
+
+    #[inline(always)]
+    fn load(&mut self, rows: impl Iterator<Item = usize> + Clone) -> &[Lanes] {
+        let (values, width) = (self.events.values(), self.events.columns());
+        for &j in &self.markers {
+            for (lane, row) in self.lanes[j].0.iter_mut().zip(rows.clone()) {
+                *lane = values[row * width + j];
+            }
+        }
+        &self.lanes
+    }
 }
 
 /// Per edge, a histogram along it of the events that meet the other clauses: the plot that a
@@ -100,32 +134,31 @@ pub fn profiles(
     require_sound(edges, cuts, events.columns())?;
     require(middles.len() == edges.len(), "each edge needs a middle")?;
     require(weights.len() == events.len(), "each event needs a weight")?;
-    let blocks = Blocks::from_rows(events.rows(), events.columns(), 0.0);
-    let weights = Lanes::pack(weights.iter().copied(), 0.0);
-    Ok(dispatch!(context.level, simd => histograms(simd, &blocks, &weights, edges, cuts, middles)))
+    Ok(dispatch!(context.level, simd => histograms(simd, events, weights, edges, cuts, middles)))
 }
 
 #[simd]
 fn histograms<S: Simd>(
     simd: S,
-    blocks: &Blocks,
-    weights: &[Lanes],
+    events: Matrix,
+    weights: &[f32],
     edges: &[Edge],
     cuts: &[f32],
     middles: &[f32],
 ) -> Vec<f32> {
     // The bin at each end collects what is out of range.
     let mut counts = vec![[0.0; PROFILE_BINS + 2]; edges.len()];
-    let mut verdict = Verdict::new(simd);
-    for (block, weights) in blocks.iter().zip(weights) {
+    let (mut verdict, mut gathered) = (Verdict::new(simd), Gathered::new(events, edges));
+    for (start, weights) in (0..).step_by(LANES).zip(weights.chunks(LANES)) {
+        let block = gathered.load(start..start + weights.len());
         verdict.judge(edges.iter().zip(cuts.iter().copied()), block);
         for (index, (edge, counts)) in edges.iter().zip(&mut counts).enumerate() {
             let offset = (edge.along_lanes(simd, block) - middles[index]) * PROFILE_STEP.recip();
             let place = offset + (PROFILE_BINS / 2 + 1) as f32;
             let places: i32x16<S> = place.max(0.0).min((PROFILE_BINS + 1) as f32).to_int();
-            let masses = verdict.others(index) * weights.load(simd);
-            for (&place, mass) in places.as_array().iter().zip(masses.to_array()) {
-                counts[(place as usize).min(PROFILE_BINS + 1)] += mass;
+            let masses = verdict.others(index).to_array().into_iter().zip(weights);
+            for (&place, (chance, weight)) in places.as_array().iter().zip(masses) {
+                counts[(place as usize).min(PROFILE_BINS + 1)] += chance * weight;
             }
         }
     }
