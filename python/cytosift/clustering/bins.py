@@ -29,7 +29,8 @@ class Bins:
     def from_state(cls, state: Mapping[str, Any], size: int) -> "Bins":
         """Raises ValueError unless `state` describes `size` bins."""
         arrays = {field.name: np.asarray(state[field.name]).reshape(size) for field in fields(cls)}
-        bins = cls(**arrays | {"labels": arrays["labels"].astype(np.int32)})
+        arrays["labels"] = arrays["labels"].astype(np.int32)
+        bins = cls(**arrays)
         if bins.labels.min() < NOISE or bins.labels.max() >= size:
             raise ValueError("a bin is in no cluster")
         return bins

@@ -105,7 +105,7 @@ class Floptics(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     @transform.setter
     def transform(self, value: str | float | None) -> None:
-        vars(self)["transform"] = value
+        self.__dict__["transform"] = value
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -226,7 +226,7 @@ class Floptics(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return grid, labels
 
     def _adopt(self, grid: Grid, preparation: Preparation, scale: Scale, columns: int) -> None:
-        vars(self).pop("labels_", None)
+        self.__dict__.pop("labels_", None)
         self._grid, self._scale, bins = grid, scale, grid.bins
         self.preparation_, self.n_features_in_ = preparation, columns
         self.n_clusters_ = int(bins.labels.max()) + 1

@@ -117,4 +117,4 @@ class _Plot:
 
         # Low cuts decide most, so they are tried most closely.
         tried = np.unique(np.geomspace(len(heights), 1, _CUTS_TRIED).round().astype(int)) - 1
-        return max(heights[tried].tolist(), key=merit)
+        return float(max(heights[tried], key=merit))
