@@ -9,12 +9,12 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-from reference_data import shared
 
 import cytosift as cs
 from cytosift import _core
 from cytosift.jobs import job, using
 from cytosift.prepare.preparation import Preparation
+from reference_data import shared
 
 # Events, markers and populations.
 SIZES = [(500, 2, 1), (100_000, 12, 4), (1_000_000, 50, 30), (10_000_000, 8, 2)]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from blobs import blob_sample
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -13,6 +12,7 @@ from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.mixture import GaussianMixture
 
 import cytosift as cs
+from blobs import blob_sample
 from cytosift import _core
 from cytosift.gating.default.outline import Outline
 from cytosift.jobs import job

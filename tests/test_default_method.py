@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from blobs import RARE, WIDTH, blob_sample, f1, regated
-from reference_data import shared
 from scipy.stats import norm
 
 import cytosift as cs
+from blobs import RARE, WIDTH, blob_sample, f1, regated
+from reference_data import shared
 
 
 def fit(samples, **settings):

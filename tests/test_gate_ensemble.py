@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from blobs import blob_sample, f1, regated
 from sklearn.base import clone
 
 import cytosift as cs
+from blobs import blob_sample, f1, regated
 from cytosift.errors import DataError, GateError, MarkerError, ModelError, SettingError
 
 METHODS = ["default", "paper"]

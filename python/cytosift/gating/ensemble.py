@@ -114,7 +114,8 @@ class GateEnsemble:
         groups = self._fitted()
         sample = as_sample(sample)
         calls: dict[str, Calls] = {}
-        reviews, nearest = {}, {}
+        reviews: dict[str, list[str]] = {}
+        nearest: dict[str, float] = {}
         with using(self.n_jobs):
             for group in groups:
                 verdict, concerns = group.judge(

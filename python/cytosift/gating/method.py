@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from cytosift.arrays import Doubles, Floats, Indices, Mask
-from cytosift.cohort.cohort import Entry
+from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import map_samples
 from cytosift.gating.intervals import Calibration
 from cytosift.prepare.preparation import Preparation

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytosift.arrays import Floats, Indices, Mask
-from cytosift.cohort.cohort import Entry
+from cytosift.cohort.entry import Entry
 from cytosift.gating.method import Memo, Training, map_remembered
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import PROBE_EVENTS, probe_rows

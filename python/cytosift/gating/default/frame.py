@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cytosift import _core
-from cytosift.arrays import Doubles, Floats
+from cytosift.arrays import Doubles, Floats, Indices
 from cytosift.jobs import job
 from cytosift.similarity.landmarks import Landmarks, pool_parts, squared_hellinger
 
@@ -58,7 +58,7 @@ class Frame:
         parts = [landmarks.standardised(part) for part in pool_parts(some)]
         # Started on a pool of batches, the mixture would learn the batches as cell types.
         signatures = np.stack([landmarks.signature(part) for part in parts])
-        central = np.argmin(np.median(squared_hellinger(signatures, signatures), axis=1))
+        central = int(np.median(squared_hellinger(signatures, signatures), axis=1).argmin())
         start = landmarks.standardised(some[central][:5000])
         count = min(COMPONENTS, max(1, len(start) // 20))
         means = start[kmeans_plusplus(start.astype(float), count, random_state=seed)[1]]
@@ -89,7 +89,7 @@ class Atlas:
         usual: Floats = (self.known.means * trust).sum(0) / trust.sum(0)
         return usual
 
-    def distances(self, position: Position, among: slice | Sequence[int] = slice(None)) -> Doubles:
+    def distances(self, position: Position, among: slice | Indices = slice(None)) -> Doubles:
         """Two squared distances to each training sample, along the first axis.
 
         Hellinger's sees composition too; the other sees only where each cell type lies.
@@ -99,7 +99,7 @@ class Atlas:
         hellinger = squared_hellinger(position.signature, self.known.signature[among])
         return np.stack([hellinger, np.maximum(staining, 0)])
 
-    def select(self, samples: Sequence[int]) -> Position:
+    def select(self, samples: Indices) -> Position:
         return Position(*(values[samples] for values in vars(self.known).values()))
 
     @cached_property

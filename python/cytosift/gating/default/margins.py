@@ -11,7 +11,7 @@ from cytosift.gating.default.frame import Atlas
 from cytosift.gating.default.outline import Outline
 from cytosift.gating.default.pool import Pool
 
-# A side is fenced if this many members would lie beyond it, were they like the cohort's other cells.
+# A side is fenced if this many members would lie beyond it, were they like the other cells.
 TELLING_ABSENCE, LEAST_SHARE = 6, 0.05
 FENCE_SHARPNESS = 10.0
 # An island needs this many members in training, and this share of members among its events.
@@ -32,7 +32,7 @@ class Region:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Region":
-        return cls(**state | {"outline": Outline(**state["outline"])})
+        return cls(Outline(**state["outline"]), state["cuts"], state["purity"])
 
 
 def fence(atlas: Atlas, outline: Outline, pools: Sequence[Pool]) -> Region:

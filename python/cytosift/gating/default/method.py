@@ -115,7 +115,7 @@ def _surveyed(training: Training, p: int, samples: Indices) -> list[Pool]:
 
 
 def _rough(frame: Frame, seed: int, pools: Sequence[Pool]) -> tuple[Outline, Doubles]:
-    """A first outline, from the gate against random events: enough to tell which events are near."""
+    """A first outline, from the gate against random events: enough to tell which are near."""
     no_shifts = np.zeros((len(pools), len(frame.landmarks.gain)), np.float32)
     outline, cuts = Outline.learn(pools, frame.landmarks.gain, no_shifts, seed)
     return outline, cuts.fitted

@@ -144,7 +144,8 @@ def _drifts(atlas: Atlas, outline: Outline, witnesses: Doubles, position: Positi
     voices = witnesses * position.trust[..., None, None, :]
     # Without witnesses, the drift fades to none.
     drifts: Doubles = (voices * moves.swapaxes(-1, -2)[..., None, :]).sum(-1)
-    return drifts / (voices.sum(-1) + 0.02)
+    drifts /= voices.sum(-1) + 0.02
+    return drifts
 
 
 def _covariance(variances: Doubles, noise: Doubles, drifts: Doubles, likeness: Doubles) -> Doubles:

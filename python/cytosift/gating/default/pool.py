@@ -69,14 +69,15 @@ class Pool:
     @classmethod
     def join(cls, pools: Sequence["Pool"]) -> "Pool":
         parts = [(pool.events, pool.members, pool.weights) for pool in pools]
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        events, members, weights = map(np.concatenate, zip(*parts, strict=True))
+        return cls(events, members, weights)
 
 
 def _rates(interest: Floats, total: int) -> Floats:
     """Chances in proportion to `interest`, capped at 1, that add up to about `total` at most."""
     scale = 30.0
     for _ in range(8):
-        rates = np.minimum(scale * interest, 1)
+        rates: Floats = np.minimum(scale * interest, 1)
         if (expected := float(rates.sum())) < 1.1 * total:
             break
         scale *= total / expected

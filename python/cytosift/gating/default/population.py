@@ -132,7 +132,7 @@ class Population:
         return SvmEnsemble.fit(Pool.join(parts), np.concatenate(chances), owners, seed)
 
     def _features(self, atlas: Atlas, events: Floats, placed: Placed) -> Floats:
-        """The distance to each edge where that is small, and every marker less the sample's shift."""
+        """The distance to each edge where that is small, and each marker less the drift."""
         margins = (self.outline.along(events) - placed.cuts).clip(-1, 1)
         standard = atlas.frame.landmarks.standardised(events) - placed.shift
         return np.ascontiguousarray(np.hstack([2 * margins, standard]), np.float32)

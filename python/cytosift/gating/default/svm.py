@@ -22,7 +22,7 @@ WORTHWHILE = 0.9
 
 @dataclass(frozen=True, eq=False)
 class SvmEnsemble:
-    """The members' mean decision as one kernel sum, scaled to be log-odds, and its vote (0 to 1)."""
+    """The members' mean decision as one kernel sum, scaled to log-odds, and its vote (0 to 1)."""
 
     weights: Floats
     support: Floats
@@ -89,9 +89,8 @@ class SvmEnsemble:
         """The outline's `chances`, after the SVMs' vote."""
         points = features * self.weights
         logits = _core.laplacian_decisions(job(), points, self.support, self.coefficients)
-        opinions = 0.5 + 0.5 * np.tanh(0.5 * (logits + np.float32(self.bias)))
-        revised: Floats = chances + np.float32(self.vote) * (opinions - chances)
-        return revised
+        opinions = 0.5 + 0.5 * np.tanh(0.5 * (logits + self.bias))
+        return (chances + self.vote * (opinions - chances)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
