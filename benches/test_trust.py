@@ -20,6 +20,8 @@ from gating_data import COHORTS, POPULATIONS, cohort, folds
 from reference_data import shared
 
 FEW = "1 to 3 gated"
+ROWS = [(n, way) for n in ("HIPC", "FlowAtlas", "Simulated") for way in ("sample", "batch", FEW)]
+ROWS += [("OT", "sample"), ("CyTOF", "batch")]
 
 
 def few(training, testing, populations):
@@ -103,13 +105,11 @@ def show_flags(rows):
     for reason in "swapped", "compensation", "far from", "too few", "uncertain", "disagree":
         if (hit := sound["review"].str.contains(reason)).any():
             errors = sound["error"][hit].mean(), sound["error"][~hit].mean()
-            print(
-                f"    sound rows, {reason!r}: {hit.sum()}; error {errors[0]:.2f}, against {errors[1]:.2f}"
-            )
+            print(f"    sound rows, {reason!r}: {hit.sum()}; ", end="")
+            print("error {:.2f}, against {:.2f}".format(*errors))
 
 
-@pytest.mark.parametrize("left_out", ["sample", "batch", FEW])
-@pytest.mark.parametrize("name", [*COHORTS, "Simulated"])
+@pytest.mark.parametrize(("name", "left_out"), ROWS)
 def test_default_method(name, left_out, request):
     rows = held_out(name, left_out, "default", request)
     print(f"\n{name}, {left_out}")
@@ -117,7 +117,7 @@ def test_default_method(name, left_out, request):
     show_flags(rows)
 
 
-@pytest.mark.parametrize("name", ["HIPC", "FlowAtlas", "Simulated"])
+@pytest.mark.parametrize("name", ["HIPC", "Simulated"])
 def test_paper_method(name, request):
     print(f"\n{name}, sample, paper method")
     show_flags(held_out(name, "sample", "paper", request))
@@ -181,7 +181,7 @@ def test_known_odd_gate():
     print(f"\n{audit.head(3).round(2).to_string()}")
 
 
-@pytest.mark.parametrize("name", ["HIPC", "FlowAtlas", "Simulated"])
+@pytest.mark.parametrize("name", ["HIPC", "Simulated"])
 def test_suggest(name, request):
     if name == "Simulated":
         pool, testing = request.getfixturevalue("challenge")

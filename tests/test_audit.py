@@ -10,7 +10,7 @@ from reference_data import shared
 
 FAULTS = {
     "half missing": lambda x, gate: gate & (x[:, 3] > 0),
-    "other cells": lambda x, gate: gate | ((x[:, 3] > 0.8) & (x[:, 0] < 2)),
+    "other cells": lambda x, gate: gate | ((x[:, 0] > 4.8) & (x[:, 1] < 2) | (x[:, 2] > 0.9)),
     "forgotten": lambda x, gate: np.zeros_like(gate),
 }
 

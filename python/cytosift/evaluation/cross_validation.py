@@ -75,7 +75,7 @@ class CrossValidation:
 
     @cached_property
     def audit(self) -> pd.DataFrame:
-        return audit(self.table, {key: events.scores for key, events in self.mistakes.items()})
+        return audit(self.table)
 
     def __repr__(self) -> str:
         return f"CrossValidation by {self.by or 'sample'}\n{self.summary.round(3)}"

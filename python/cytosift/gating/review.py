@@ -11,10 +11,10 @@ from cytosift.gating.method import Calls, Prepared, Training
 from cytosift.gating.review_staining import Staining
 from cytosift.gating.review_timing import Timeline
 
-# A sample is short below this share of the median training sample, and of the small ones.
+# A sample is short below this share of the median training sample, and of the smallest.
 SHORT_OF_MEDIAN, SHORT_OF_SMALL = 0.1, 0.5
 # Events in doubt per called event that need a look, and the margin over the training samples'.
-MOST_DOUBT, DOUBT_MARGIN = 0.7, 1.25
+MOST_DOUBT, DOUBT_MARGIN = 1.0, 1.25
 # Where scores are shares of votes, only called events have them, so doubt cannot pass a half.
 MOST_DISSENT = 0.25
 
@@ -29,7 +29,7 @@ class Review:
 
     @classmethod
     def of(cls, training: Training) -> "Review":
-        small, median = np.quantile(training.sizes, [0.1, 0.5], method="lower")
+        small, median = np.quantile(training.sizes, [0.02, 0.5], method="lower")
         least = min(SHORT_OF_MEDIAN * median, SHORT_OF_SMALL * small)
         return cls(Staining.of(training.probes), int(least), int(median))
 

@@ -23,7 +23,10 @@ NOISY_EVENTS = 300
 # A misfit this small is as good as none, and so is this much more, shared among the training
 # samples: with few of them, two like markers often seem to have drifted past each other.
 SLIGHT, UNSURE = 2.0, 80.0
-# Per sign: its least limit, and the margin over what nine in ten training samples show.
+# The same goes for a new batch: this much for each unit by which its median marker's misfit per
+# feature exceeds a replicate's.
+UNFAMILIAR, REPLICATE_MISFIT = 25.0, 0.1
+# Per sign: its least limit, and the margin over the second strongest in training (one may be bad).
 LEAST_LIMITS, MARGINS = np.array([1.25, 0.85, 3.0]), np.array([1.1, 1.3, 1.15])
 # Few training samples know little of many markers: this many per sample double the least limits.
 UNKNOWN_MARKERS = 50
@@ -101,7 +104,7 @@ class Staining:
                 cls(np.delete(profiles, i, 0), limits).signs(profiles[i], len(probes[i]))
                 for i in range(0, len(probes), -(-len(probes) // MOST_REHEARSALS))
             ]
-            usual = np.quantile(np.array(rehearsals)[..., 0], 0.9, axis=0, method="lower")
+            usual = np.sort(np.array(rehearsals)[..., 0], axis=0)[-2]
             limits = np.maximum(limits, MARGINS * usual)
         # Rounding hides the last bits, which may depend on the linear algebra library's threads.
         return cls(profiles, limits.round(3))
@@ -134,7 +137,9 @@ class Staining:
         markers, noise = len(new), 1 + NOISY_EVENTS / min(events, EVENTS)
         misfits = self._misfits(new)
         own = misfits.diagonal().T.clip(0)
-        slight = noise * (SLIGHT + UNSURE / (len(self.profiles) + 1))
+        nearest = own[:, own.sum(0).argmin()] / (noise * self._importance[0].sum())
+        novelty = max(sorted(nearest)[(markers - 1) // 2] - REPLICATE_MISFIT, 0)
+        slight = noise * (SLIGHT + UNSURE / (len(self.profiles) + 1) + UNFAMILIAR * novelty)
         as_named = (own[:, None] + own).min(2)
         exchanged = (misfits + misfits.swapaxes(0, 1)).min(2).clip(0)
         exchange = Sign.strongest((as_named + slight) / (exchanged + slight))
@@ -145,10 +150,8 @@ class Staining:
         both = np.minimum(excess[:, :markers], excess[:, markers:-markers])
         spill = Sign.strongest(both / by_chance)
 
-        nearest = own[:, own.sum(0).argmin()]
         worst = int(nearest.argmax())
-        distance = math.sqrt(nearest[worst] / noise / self._importance[worst].sum())
-        return exchange, spill, Sign(distance, worst, worst)
+        return exchange, spill, Sign(math.sqrt(nearest[worst]), worst, worst)
 
     def _misfits(self, new: Floats) -> Doubles:
         """(i, j, samples): how badly the new sample's marker j fits each known one's marker i."""
