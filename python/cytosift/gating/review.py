@@ -16,7 +16,7 @@ SHORT_OF_MEDIAN, SHORT_OF_SMALL = 0.1, 0.5
 # Events in doubt per called event that need a look, and the margin over the training samples'.
 MOST_DOUBT, DOUBT_MARGIN = 1.0, 1.25
 # Where scores are shares of votes, only called events have them, so doubt cannot pass a half.
-MOST_DISSENT = 0.25
+MOST_DISSENT = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
