@@ -139,9 +139,9 @@ def _background(rehearsals: Sequence[Rehearsal]) -> tuple[float, float]:
     if not len(controls):
         # In rich samples false calls are the population's own fringe, and no background.
         poorest = np.argsort(shares, kind="stable")[: -(-len(shares) // 3)]
-        level = float(np.median([rehearsals[i].false_calls / events[i] for i in poorest]))
+        level = float(np.median((np.array([r.false_calls for r in rehearsals]) / events)[poorest]))
         return level, BACKGROUND_CV * level
-    called = np.array([rehearsals[i].doubt.called for i in controls]) / events[controls]
+    called = (np.array([r.doubt.called for r in rehearsals]) / events)[controls]
     level = float(called.mean())
     beyond_counting = max(float(((called - level) ** 2 - level / events[controls]).sum()), 0)
     return level, math.sqrt((beyond_counting + (BACKGROUND_CV * level) ** 2) / len(controls))
