@@ -5,11 +5,21 @@
 
 from pathlib import Path
 
+import numpy as np
+
 import cytosift as cs
 import small_study
+from blobs import blob_sample, regated
 from cytosift.io.model_file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "models"
+
+
+def ringed(seed):
+    """With a gate that takes SVMs."""
+    sample = blob_sample(seed, events=800)
+    return regated(sample, ring=lambda a, b, c, d, e: np.abs(np.hypot(d, e) - 0.6) < 0.15)
+
 
 if __name__ == "__main__":
     samples = [small_study.sample(index) for index in (50, 51)]
@@ -20,3 +30,5 @@ if __name__ == "__main__":
     }.items():
         path = FOLDER / f"format-{FORMAT_VERSION}-{name}.cytosift"
         model.fit(samples).save(path, overwrite=True)
+    model = cs.GateEnsemble().fit([ringed(seed) for seed in range(3)])
+    model.save(FOLDER / f"format-{FORMAT_VERSION}-gating-svms.cytosift", overwrite=True)

@@ -1,7 +1,5 @@
 """What both gating methods share: choosing populations, hierarchy, results, errors and files."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -10,15 +8,12 @@ import cytosift as cs
 from blobs import blob_sample, f1, regated
 from cytosift.errors import DataError, GateError, MarkerError, ModelError, SettingError
 
-METHODS = ["default", "paper"]
-FIXTURES = Path(__file__).parent / "fixtures"
-
 
 def small(seed, **options):
     return blob_sample(seed, events=3_000, **options)
 
 
-@pytest.fixture(scope="module", params=METHODS)
+@pytest.fixture(scope="module", params=["default", "paper"])
 def model(request):
     return cs.GateEnsemble(method=request.param).fit([small(s) for s in range(3)])
 
@@ -67,13 +62,6 @@ def test_a_saved_model_gives_the_same_scores(model, tmp_path):
         loaded.predict(sample).scores["rare"], model.predict(sample).scores["rare"]
     )
     assert loaded.get_params() == model.get_params()
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_a_model_of_format_1_still_opens(method):
-    model = cs.load(FIXTURES / f"gating_{method}_format_1.cytosift")
-    assert model.method == method
-    assert f1(model, small(9)) == 1
 
 
 def test_clone_keeps_the_settings_and_forgets_the_fit(model):

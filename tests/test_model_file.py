@@ -12,11 +12,12 @@ from hypothesis.extra import numpy as arrays
 import cytosift as cs
 import fuzz_models
 import small_study
+from blobs import f1
 from cytosift.errors import ModelError, OutputError
 from cytosift.io import model_file
 from cytosift.io.atomic import atomic_path
 from cytosift.io.model_file import encode, read_model, write_model
-from stored_models import FOLDER
+from stored_models import FOLDER, ringed
 
 STATE = {"markers": ["CD3", "CD4"], "trees": [{"cuts": np.arange(12, dtype="f4").reshape(3, 4)}]}
 CONTENT = encode("gating", STATE)
@@ -151,6 +152,10 @@ def test_a_stored_model_of_format_1_still_finds_its_cells(name):
         np.testing.assert_array_equal(model.predict(sample) == 0, sample.gates["CD4"])
     else:
         np.testing.assert_array_equal(model.predict(sample).masks["Th17"], sample.gates["Th17"])
+
+
+def test_stored_svms_of_format_1_still_find_their_cells():
+    assert f1(cs.load(FOLDER / "format-1-gating-svms.cytosift"), ringed(9), "ring") > 0.85
 
 
 def test_damaged_and_miswritten_models_load_or_are_refused(path):
