@@ -55,6 +55,11 @@ def using(
 
     None keeps the enclosing block's setting. As in scikit-learn, -1 is every core, -2 all but one.
     """
+    if client is not None and not hasattr(client, "submit"):
+        raise SettingError(
+            f"client must be a Dask client, not a {type(client).__name__}. Gates go with their "
+            "events: cytosift.Sample(X, gates={name: mask})."
+        )
     outer = resources()
     inner = outer.job if n_jobs is None else Job(_threads(n_jobs))
     with holding(Resources(inner, client or outer.client, progress or outer.progress)):

@@ -134,6 +134,8 @@ class Cohort:
 
     def headers(self, gates: bool = True) -> list[Header]:
         """Every sample's header, or one error that lists every problem."""
+        if not self.entries:
+            raise DataError("There are no samples. Give at least one.")
         headers, problems = [], []
         work = partial(_checked_header, gates=gates)
         # Only tables and gate files take long enough for threads to help.

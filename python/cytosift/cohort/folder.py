@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 from cytosift.cohort.entry import Entry, gate_source
@@ -22,7 +23,12 @@ def read_folder(folder: Path) -> list[Entry]:
         listed = {path for entry in entries for path in entry.files}
         _skipped([p for p in files if _is(p, BINARY) and p not in listed], f"{sheet} omits them")
         return entries
-    entries = _binary_files(files) or [e for inner in folders for e in _binary_below(inner)]
+    if entries := _binary_files(files):
+        with suppress(FileError):
+            below = [inner for inner in folders if _binary_below(inner)]
+            _skipped(below, f"{folder} has samples of its own; name these folders too, if wanted")
+    else:
+        entries = [entry for inner in folders for entry in _binary_below(inner)]
     used = {path for entry in entries for path in entry.files}
     tables = [path for path in files if _is(path, (".csv", ".tsv")) and path not in used]
     if entries:

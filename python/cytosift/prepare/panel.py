@@ -78,6 +78,11 @@ def candidates(marker: Marker, panel: Panel) -> list[Channel]:
     return named or longer or [channel for channel in usual if not channel.label]
 
 
+def lacking(markers: Sequence[Marker], header: Header) -> list[str]:
+    """The markers that no channel of this file could be."""
+    return [marker.name for marker in markers if not candidates(marker, panel_of(header))]
+
+
 def locate(markers: Sequence[Marker], header: Header) -> tuple[Channel, ...]:
     """The channel of each marker, or an error that lists the candidates."""
     found = _locate(tuple(markers), header.channels, header.markers)
@@ -93,6 +98,11 @@ def _locate(
     panel = _panel(channels, names)
     options = [candidates(marker, panel) for marker in markers]
     if missing := [m.name for m, found in zip(markers, options, strict=True) if not found]:
+        if names == tuple(f"x{j}" for j in range(len(names))):
+            return (
+                f"has no marker {listing(missing)}, since its {len(names)} columns have no names. "
+                "Name them: cytosift.Sample(X, markers=[...])."
+            )
         return (
             f"has no marker {listing(missing)}. It has {listing(panel, 100)}. "
             "Rename a channel that is the same marker, or choose other markers."
