@@ -11,7 +11,7 @@ import numpy as np
 
 from cytosift.arrays import Doubles
 from cytosift.errors import FileError
-from cytosift.names import name_key
+from cytosift.names import name_key, spelled
 
 MAX_EVENTS = 100_000_000
 MAX_CHANNELS = 1_000
@@ -96,4 +96,4 @@ class Header:
 
     def gated(self, population: str) -> bool:
         """Whether this sample can teach `population`, if only that it has none."""
-        return self.labelled or population in self.populations
+        return self.labelled or spelled(population, self.populations) is not None

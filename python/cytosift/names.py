@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import Any
 
 _COMPENSATED = re.compile(r"\s*(?:FJ)?Comp-", re.IGNORECASE)
@@ -27,6 +28,20 @@ def plain(name: str) -> str:
 def name_key(name: str) -> str:
     """Equal for two spellings of one marker or detector. FlowJo writes a slash as `_`."""
     return plain(without_prefix(name)).casefold().replace("/", "_")
+
+
+@lru_cache(4096)
+def population_key(name: str) -> str:
+    """Equal for two spellings of one population."""
+    return plain(name).casefold()
+
+
+def spelled(population: str, names: Collection[str]) -> str | None:
+    """How `names` spells a population, if it holds it."""
+    if population in names:
+        return population
+    key = population_key(population)
+    return next((name for name in names if population_key(name) == key), None)
 
 
 def listing(names: Iterable[object], most: int = 40) -> str:

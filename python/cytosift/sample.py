@@ -14,7 +14,7 @@ from cytosift.arrays import Floats, Mask
 from cytosift.columns import channel_and_marker, coded, holds_gates, table_gates
 from cytosift.errors import DataError, GateError, MarkerError
 from cytosift.header import Header, Spillover
-from cytosift.names import Metadata
+from cytosift.names import Metadata, name_key, spelled
 
 __all__ = ["Header", "Sample", "Spillover", "as_sample"]
 
@@ -30,7 +30,8 @@ class Sample:
         Numbers of shape (events, channels). C-ordered float32 is kept without a copy. The values
         are taken as already compensated and transformed, unless an estimator is given `transform`.
     markers
-        A name per column; by default a DataFrame's own, or else x0, x1 and so on.
+        A name per column; by default a DataFrame's own, or else x0, x1 and so on. Names that are
+        all among a DataFrame's choose those columns.
     gates
         Population name to a boolean mask with one entry per event.
     name, metadata
@@ -54,7 +55,7 @@ class Sample:
     ) -> None:
         self.name = str(name)
         self.path: Path | None = None
-        self.events = _as_events(events, self.source)
+        self.events = _as_events(_by_name(events, markers), self.source)
         width = self.events.shape[1]
         names = getattr(events, "columns", None) if markers is None else markers
         if names is None or (markers is None and list(names) == list(range(width))):
@@ -139,9 +140,9 @@ class Sample:
 
     def gate(self, population: str) -> Mask:
         """The events of a population that was gated here; none if the labels do not name it."""
-        if population not in self.gates:
+        if (name := spelled(population, self.gates)) is None:
             return np.zeros(len(self.events), bool)
-        return self._as_mask(population, self.gates[population])
+        return self._as_mask(name, self.gates[name])
 
     def checked(self, masks: Mapping[str, ArrayLike]) -> dict[str, Mask]:
         """`masks` as boolean arrays, if each has an entry per event of this sample."""
@@ -187,7 +188,20 @@ def as_sample(x: Any, name: str = "sample") -> Sample:
         return Sample.from_frame(x, name=name)
     if isinstance(x, str | os.PathLike):
         raise DataError(f"{x} is a path, and events are needed here. Pass cytosift.read(path).")
+    if hasattr(x, "entries") or (isinstance(x, list | tuple) and x and isinstance(x[0], Sample)):
+        raise DataError("One sample is needed here, not several. Pass them one at a time.")
     return Sample(x, name=name)
+
+
+def _by_name(events: Any, markers: Sequence[str] | None) -> Any:
+    """Naming a DataFrame's columns in another order must not relabel them."""
+    if markers is None or isinstance(markers, str) or not hasattr(events, "iloc"):
+        return events
+    own = [name_key(str(column)) for column in getattr(events, "columns", ())]
+    keys = [name_key(str(marker)) for marker in markers]
+    if keys == own or any(own.count(key) != 1 for key in keys):
+        return events
+    return events.iloc[:, [own.index(key) for key in keys]]
 
 
 def _as_events(values: Any, source: str) -> Floats:

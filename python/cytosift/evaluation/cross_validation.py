@@ -12,19 +12,21 @@ from cytosift.arrays import Floats, Indices
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import map_samples
-from cytosift.errors import GateError, SettingError
+from cytosift.errors import GateError, MarkerError, SettingError
 from cytosift.evaluation.audit import audit
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.group import matched_value
 from cytosift.gating.method import Calls, Memo
-from cytosift.gating.populations import known_populations, resolve
+from cytosift.gating.populations import drawn_on, known_populations, resolve
 from cytosift.header import Header
 from cytosift.jobs import job, resources, using
 from cytosift.metrics import Agreement, bootstrap_interval
-from cytosift.names import listing
+from cytosift.names import listing, spelled
+from cytosift.prepare.markers import shared_markers
 
 _SCORES = ("precision", "recall", "f1")
 _MOST_MISTAKES = 1_000
+_UNLEARNED = "no training sample has any"
 
 
 class Mistakes(NamedTuple):
@@ -112,7 +114,7 @@ def cross_validate(
         if not wanted:
             raise SettingError(f"populations is empty. Choose among: {listing(known)}.")
         gated = [i for i, header in enumerate(headers) if any(map(header.gated, wanted))]
-        folds = _folds(headers, gated, by)
+        folds = _folds(cohort.entries, headers, gated, by)
         found = map_samples(partial(_present, wanted), cohort.entries, "Checking gates")
         run = _Run(estimator, cohort, headers, wanted, list(found), {})
         outcomes = sorted(run.all(folds), key=lambda outcome: outcome.position)
@@ -128,7 +130,9 @@ def cross_validate(
     )
 
 
-def _folds(headers: Sequence[Header], gated: Sequence[int], by: str | None) -> list[list[int]]:
+def _folds(
+    entries: Sequence[Entry], headers: Sequence[Header], gated: Sequence[int], by: str | None
+) -> list[list[int]]:
     """The samples that each fold leaves out. One with no gate to score is in none."""
     columns = dict.fromkeys(key for header in headers for key in header.metadata)
     if by is not None and not any(by in header.metadata for header in headers):
@@ -136,7 +140,9 @@ def _folds(headers: Sequence[Header], gated: Sequence[int], by: str | None) -> l
         raise SettingError(f"No sample has a metadata column {by!r}. {choices}")
     folds: dict[object, list[int]] = {}
     for i in gated:
-        folds.setdefault(i if by is None else matched_value(headers[i], by), []).append(i)
+        # A file that is listed twice, as with two people's gates, must not train its own model.
+        events = entries[i].path or id(entries[i].sample), entries[i].dataset or 0
+        folds.setdefault(events if by is None else matched_value(headers[i], by), []).append(i)
     if len(folds) < 2:
         cause = "Only one sample is gated" if by is None else f"All gated samples have one {by}"
         raise SettingError(f"{cause}, so leaving it out leaves nothing to learn from. Add another.")
@@ -203,22 +209,38 @@ class _Run:
         model = replace(self.estimator, populations=asked, n_jobs=None).fit(cohort, memo=self.memo)
         score = partial(_score, model, [name for name in self.wanted if name in anywhere])
         items = [(i, self.cohort.entries[i]) for i in held_out]
+        try:
+            return list(map_samples(score, items, "Scoring"))
+        except MarkerError:
+            if model.markers is not None:
+                raise
+        # Only the left-out samples lack some marker, which a fit to them all would not use either.
+        gated = [header for header in self.headers if any(map(header.gated, self.wanted))]
+        model.markers = shared_markers(gated, None, drawn_on(self.wanted, gated))
+        model.fit(cohort, memo=self.memo)
         return list(map_samples(score, items, "Scoring"))
 
 
 def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Entry]) -> _Outcome:
     index, entry = item
     sample = entry.load()
-    result = model.predict(sample)
     scored = [name for name in populations if sample.gated(name)]
+    # A fold's own samples may spell a population differently.
+    learned = {name: own for name in scored if (own := spelled(name, model.populations_))}
+    result = model.predict(sample, populations=[*learned.values()])
     # What only the left-out samples hold counts as missed.
-    unlearned = [name for name in scored if name not in model.populations_]
     nothing = Calls(np.zeros(0, np.int64), np.zeros(0, np.float32))
     result = replace(
         result,
         populations=scored,
-        calls={**result.calls, **dict.fromkeys(unlearned, nothing)},
-        reviews={**result.reviews, **{n: ["no training sample has any"] for n in unlearned}},
+        parents={
+            name: result.parents[own] for name, own in learned.items() if own in result.parents
+        },
+        calls={
+            **result.calls,
+            **{n: result.calls[learned[n]] if n in learned else nothing for n in scored},
+        },
+        reviews={n: result.reviews[learned[n]] if n in learned else [_UNLEARNED] for n in scored},
     )
     rows, mistakes = [], {}
     for name, counts in zip(scored, result.counts.to_dict("records"), strict=True):

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,6 +22,7 @@ from cytosift.header import Header
 from cytosift.io.model_file import write_model
 from cytosift.jobs import using
 from cytosift.names import listing
+from cytosift.prepare.panel import lacking
 from cytosift.prepare.preparation import Preparation
 from cytosift.prepare.scale import Scale
 from cytosift.sample import as_sample
@@ -93,26 +94,40 @@ class GateEnsemble:
             wanted, parents = self._choose(headers)
             learned = list(dict.fromkeys([*wanted, *parents.values()]))
             trainings = [
-                self._survey(cohort, headers, names, memo)
+                self._survey(cohort, headers, names, parents, memo)
                 for names in choice.by_markers(learned, headers, self.markers)
             ]
             held = self._held(trainings)
-            matched = {h.name: matched_value(h, self.match) for h in headers if self.match}
+            by_name = {header.name: header for header in headers}
             groups = [
-                self._learn(t.only(held), matched) for t in trainings if held & {*t.populations}
+                self._learn(t.only(held), by_name) for t in trainings if held & {*t.populations}
             ]
         self.populations_ = [name for name in wanted if name in held]
         self.parents_ = {name: parent for name, parent in parents.items() if {name, parent} <= held}
         self.groups_ = groups
         return self
 
-    def predict(self, sample: Any, memo: Memo | None = None) -> GatingResult:
-        """Find every population in one Sample, array, DataFrame or AnnData.
+    def predict(
+        self, sample: Any, memo: Memo | None = None, populations: Sequence[str] | None = None
+    ) -> GatingResult:
+        """Find the populations in one Sample, array, DataFrame or AnnData.
 
-        `memo` is a dict in which several models share their work on this one sample.
+        Parameters
+        ----------
+        memo
+            A dict in which several models share their work on this one sample.
+        populations
+            Find only these. By default all; but where none were named for training, those that
+            need a marker that this sample's panel lacks are left out, with a note.
         """
-        groups = self._fitted()
+        self._fitted()
         sample = as_sample(sample)
+        if populations is None:
+            wanted = self._countable(sample.header)
+        else:
+            wanted = [choice.resolve(name, self.populations_) for name in _names(populations)]
+        needed = [*wanted, *(old for name in wanted for old in choice.lineage(name, self.parents_))]
+        groups = [group for group in self.groups_ if {*group.populations} & {*needed}]
         calls: dict[str, Calls] = {}
         reviews: dict[str, list[str]] = {}
         nearest: dict[str, float] = {}
@@ -125,14 +140,15 @@ class GateEnsemble:
                 reviews.update(zip(group.populations, concerns, strict=True))
                 names = (group.samples[i] for i in verdict.neighbors)
                 nearest = nearest or dict(zip(names, verdict.divergences.tolist(), strict=True))
-        for name in sorted(self.parents_, key=lambda n: len(choice.lineage(n, self.parents_))):
+        children = self.parents_.keys() & needed
+        for name in sorted(children, key=lambda n: len(choice.lineage(n, self.parents_))):
             calls[name] = calls[name].within(calls[self.parents_[name]])
-        ordered = {name: calls[name] for name in [*self.populations_, *calls]}
+        ordered = {name: calls[name] for name in needed}
         return GatingResult(
             sample.name,
             len(sample.events),
             sample.metadata,
-            self.populations_,
+            wanted,
             self.parents_,
             ordered,
             reviews,
@@ -170,7 +186,7 @@ class GateEnsemble:
         """What a model file holds."""
         groups = [group.state() for group in self._fitted()]
         settings = self.get_params() | {
-            "populations": self.populations and self.populations_,
+            "populations": None if self.populations is None else self.populations_,
             "markers": self.markers if self.markers is None else _names(self.markers),
             "n_jobs": None,
         }
@@ -188,6 +204,15 @@ class GateEnsemble:
         if not hasattr(self, "groups_"):
             raise ModelError("This GateEnsemble has learned nothing yet. Call fit first.")
         return self.groups_
+
+    def _countable(self, header: Header) -> list[str]:
+        """Where training's panels differed, no one panel need serve every population."""
+        if self.populations is not None or len(self.groups_) == 1:
+            return self.populations_
+        lacks = {
+            p: lacking(g.preparation.features, header) for g in self.groups_ for p in g.populations
+        }
+        return choice.countable(self.populations_, self.parents_, lacks)
 
     def _check_settings(self) -> None:
         if self.method not in METHODS:
@@ -211,7 +236,12 @@ class GateEnsemble:
         return wanted, {} if self.method == "paper" else choice.common_parents(wanted, headers)
 
     def _survey(
-        self, cohort: Cohort, headers: Sequence[Header], names: tuple[str, ...], memo: Memo | None
+        self,
+        cohort: Cohort,
+        headers: Sequence[Header],
+        names: tuple[str, ...],
+        parents: Mapping[str, str],
+        memo: Memo | None,
     ) -> Training:
         rows = [i for i, header in enumerate(headers) if any(map(header.gated, names))]
         gated = [headers[i] for i in rows]
@@ -224,7 +254,7 @@ class GateEnsemble:
                 1
             ]
         entries = [cohort.entries[i] for i in rows]
-        return survey(entries, preparation, names, groups, int(self.random_state), memo)
+        return survey(entries, preparation, names, parents, groups, int(self.random_state), memo)
 
     def _held(self, trainings: Sequence[Training]) -> set[str]:
         """The populations that have events to learn from."""
@@ -241,18 +271,23 @@ class GateEnsemble:
             warnings.warn(f"{cause} It is left out.", CytosiftWarning, stacklevel=3)
         return set(totals) - set(empty)
 
-    def _learn(self, training: Training, matched: dict[str, str]) -> Group:
+    def _learn(self, training: Training, headers: Mapping[str, Header]) -> Group:
         samples = tuple(entry.name for entry in training.entries)
+        # One sample on another scale would spoil what all the others teach. A dim one is allowed.
+        scale = Scale.of(training.probes)
+        for name, probe in zip(samples, training.probes, strict=True):
+            scale.check(replace(headers[name], raw=True), training.preparation.markers, probe)
         return Group(
             training.populations,
             samples,
-            tuple(matched[name] for name in samples if matched),
+            tuple(matched_value(headers[name], self.match) for name in samples if self.match),
             training.preparation,
-            Scale.of(training.probes),
+            scale,
             Review.of(training),
             METHODS[self.method].fit(training),
         )
 
 
 def _names(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in names]
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return [str(name) for name in names] if several else [str(names)]

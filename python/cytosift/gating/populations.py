@@ -1,16 +1,20 @@
 """Which populations to learn, within which parents, and on which markers."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
-from cytosift.errors import GateError
+from cytosift.errors import CytosiftWarning, GateError
 from cytosift.header import Header
-from cytosift.names import listing
+from cytosift.names import listing, population_key, spelled
 from cytosift.prepare.markers import required_markers, shared_markers
 
 
 def known_populations(headers: Sequence[Header]) -> list[str]:
-    """Every population that some sample has a gate for, in order of appearance."""
-    known = list(dict.fromkeys(name for header in headers for name in header.populations))
+    """Every population that some sample has a gate for, as first spelled and in that order."""
+    spellings: dict[str, dict[str, None]] = {}
+    for name in dict.fromkeys(name for header in headers for name in header.populations):
+        spellings.setdefault(population_key(name), {})[name] = None
+    known = [name for alike in spellings.values() for name in _distinct([*alike], headers)]
     if not known:
         raise GateError(
             f"No sample has gates ({listing((h.source for h in headers), 3)}). Give a FlowJo "
@@ -19,9 +23,25 @@ def known_populations(headers: Sequence[Header]) -> list[str]:
     return known
 
 
+def _distinct(alike: list[str], headers: Sequence[Header]) -> list[str]:
+    """Names that differ only in case are one population, unless the samples hold each of them."""
+    if len(alike) == 1:
+        return alike
+    held = {sum(name in header.populations for name in alike): header for header in headers}
+    if max(held) == 1:
+        return alike[:1]
+    if held.keys() <= {0, len(alike)}:
+        return alike
+    raise GateError(
+        f"{held[max(held)].source} has gates whose names differ only in case or spacing "
+        f"({listing(map(repr, alike))}), and other samples have only some of them. Spell one "
+        "population in one way, and name different ones differently."
+    )
+
+
 def resolve(name: str, known: Sequence[str]) -> str:
     """The known population that a user means, whatever the letter case and outer spaces."""
-    alike = [other for other in known if other.strip().casefold() == str(name).strip().casefold()]
+    alike = [other for other in known if population_key(other) == population_key(str(name))]
     if name in known or len(alike) == 1:
         return name if name in known else alike[0]
     raise GateError(f"No sample has a gate named {name!r}. Choose among: {listing(known, 100)}.")
@@ -30,8 +50,15 @@ def resolve(name: str, known: Sequence[str]) -> str:
 def common_parents(populations: Iterable[str], headers: Sequence[Header]) -> dict[str, str]:
     """Each population's nearest ancestor in every sample, where it has one."""
     parents: dict[str, str] = {}
+    known = known_populations(headers)
     for name in populations:
-        lines = [lineage(name, h.parents)[1:] for h in headers if name in h.parents]
+        # A gate that a workspace has at its top has no ancestor; a mask alone says nothing.
+        placed = [(h, spelled(name, {**h.parents, **h.gate_markers})) for h in headers]
+        lines = [
+            [spelled(older, known) or older for older in lineage(own, header.parents)[1:]]
+            for header, own in placed
+            if own is not None
+        ]
         common = [older for line in lines[:1] for older in line if all(older in x for x in lines)]
         if common and name not in lineage(common[0], parents):
             parents[name] = common[0]
@@ -41,6 +68,19 @@ def common_parents(populations: Iterable[str], headers: Sequence[Header]) -> dic
 def lineage(name: str, parents: Mapping[str, str]) -> list[str]:
     """A population, its parent, and so on upwards."""
     return [name, *lineage(parents[name], parents)] if name in parents else [name]
+
+
+def countable(
+    populations: list[str], parents: Mapping[str, str], lacks: Mapping[str, Sequence[str]]
+) -> list[str]:
+    """Those of whose markers a sample `lacks` none; failing any, all, for the error to list."""
+    unmet = {n: [m for older in lineage(n, parents) for m in lacks[older]] for n in populations}
+    kept = [name for name in populations if not unmet[name]]
+    if kept and (left := [name for name in populations if unmet[name]]):
+        markers = listing(dict.fromkeys(marker for name in left for marker in unmet[name]))
+        note = f"Not counted in samples that lack {markers}: {listing(left)}."
+        warnings.warn(note, CytosiftWarning, stacklevel=1)
+    return kept or populations
 
 
 def drawn_on(populations: Iterable[str], headers: Sequence[Header]) -> list[str]:

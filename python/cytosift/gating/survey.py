@@ -1,6 +1,6 @@
 """The first pass over a cohort: a few events of every sample, and the size of every gate."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from cytosift.arrays import Floats, Indices, Mask
 from cytosift.cohort.entry import Entry
+from cytosift.errors import GateError
 from cytosift.gating.method import Memo, Training, map_remembered
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import PROBE_EVENTS, probe_rows
@@ -15,6 +16,8 @@ from cytosift.similarity.landmarks import PROBE_EVENTS, probe_rows
 # Shared among the samples, so that memory does not grow with the cohort.
 ALL_PROBES, LEAST_PROBE = 300_000, 200
 ALL_MEMBERS, MOST_MEMBERS, LEAST_MEMBERS = 15_000, 500, 20
+# A parent cuts its child to size, but one that holds next to none of it is a mistake.
+_MOST_ASTRAY = 0.99
 
 
 class _Glimpse(NamedTuple):
@@ -23,12 +26,14 @@ class _Glimpse(NamedTuple):
     members: list[Floats]
     size: int
     counts: list[int]
+    astray: dict[str, int]
 
 
 def survey(
     entries: Sequence[Entry],
     preparation: Preparation,
     populations: tuple[str, ...],
+    parents: Mapping[str, str],
     groups: Indices | None,
     seed: int,
     memo: Memo | None,
@@ -36,9 +41,19 @@ def survey(
     """What a method needs to start on these samples."""
     probe = int(np.clip(ALL_PROBES // len(entries), LEAST_PROBE, PROBE_EVENTS))
     members = int(np.clip(ALL_MEMBERS // len(entries), LEAST_MEMBERS, MOST_MEMBERS))
-    setting = preparation, populations, probe, members, seed
+    nested = tuple((name, parents[name]) for name in populations if name in parents)
+    setting = preparation, populations, nested, probe, members, seed
     glimpses = map_remembered(partial(_glimpse, *setting), entries, "Reading", memo, setting)
-    probes, probe_gates, kept, sizes, counts = zip(*glimpses, strict=True)
+    probes, probe_gates, kept, sizes, counts, astray = zip(*glimpses, strict=True)
+    for name, parent in nested:
+        outside = sum(own[name] for own in astray)
+        total = sum(max(own[populations.index(name)], 0) for own in counts)
+        if outside > _MOST_ASTRAY * total:
+            raise GateError(
+                f"{parent!r} cannot be the parent of {name!r}: {outside:,} of the {total:,} events "
+                f"of {name!r} lie outside it. Name a gate that holds them; one column of labels "
+                "has none, since it puts each event in one population."
+            )
     return Training(
         entries=entries,
         preparation=preparation,
@@ -57,6 +72,7 @@ def survey(
 def _glimpse(
     preparation: Preparation,
     populations: Sequence[str],
+    nested: Sequence[tuple[str, str]],
     probe_size: int,
     most_members: int,
     seed: int,
@@ -71,4 +87,9 @@ def _glimpse(
     events = preparation.apply(sample, np.concatenate(chosen))
     probe, *members = np.split(events, np.cumsum([len(rows) for rows in chosen[:-1]]))
     counts = [len(r) if header.gated(p) else -1 for p, r in zip(populations, inside, strict=True)]
-    return _Glimpse(probe, [gate[probed] for gate in gates], members, header.n_events, counts)
+    rows = dict(zip(populations, inside, strict=True))
+    astray = {
+        name: int((~sample.gate(parent)[rows[name]]).sum()) if header.gated(parent) else 0
+        for name, parent in nested
+    }
+    return _Glimpse(probe, [g[probed] for g in gates], members, header.n_events, counts, astray)

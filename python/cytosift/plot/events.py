@@ -173,7 +173,8 @@ def population(
 
 def _viewed(model: GateEnsemble, sample: Any, name: str) -> tuple[View, Scene]:
     sample = as_sample(sample)
-    scene = scenes(preview(model, sample, model.predict(sample), detail=8))[name]
+    result = model.predict(sample, populations=[name])
+    scene = scenes(preview(model, sample, result, detail=8))[name]
     return View.of(preparations(model)[name], scene), scene
 
 

@@ -54,7 +54,9 @@ def preview(
     each = detail * min(_PER_KIND, _ALL_POPULATIONS // len(model.populations_) + 1)
     background, parts = probe_rows(result.events, 0, detail * _BACKGROUND), []
     for group in model.groups_:
-        names = [name for name in group.populations if name in model.populations_]
+        names = [name for name in group.populations if name in result.populations]
+        if not names:
+            continue
         drawn = [_drawn(result.calls[name], each) for name in names]
         rows = np.unique(np.concatenate([background, *(r for own in drawn for r in own.values())]))
         kinds, places = np.zeros((len(names), len(rows)), np.uint8), rows.searchsorted(background)

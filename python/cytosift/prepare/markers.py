@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cytosift.errors import DataError, MarkerError
 from cytosift.header import Header
-from cytosift.names import listing, name_key, without_prefix
+from cytosift.names import listing, name_key, spelled, without_prefix
 from cytosift.prepare.channels import is_bookkeeping
 from cytosift.prepare.panel import Marker, Panel, candidates, extends, locate, panel_of
 
@@ -25,7 +25,7 @@ def required_markers(headers: Iterable[Header], population: str) -> tuple[str, .
     files lack is excused only if each of those has the gate drawn on markers that all files share.
     """
     gated = {
-        (h.channels, h.markers, h.gate_markers.get(population)): h
+        (h.channels, h.markers, h.gate_markers.get(spelled(population, h.populations) or "")): h
         for h in headers
         if h.gated(population)
     }

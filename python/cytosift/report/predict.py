@@ -27,7 +27,10 @@ def predict_page(model: GateEnsemble, counts: pd.DataFrame, scenes: Scenes) -> P
     flagged, by = flagged_samples(counts), groupings(counts, "review", "percent")
     galleries = _galleries(model, counts, flagged, scenes)
     shown = counts[[*(c for c in _COLUMNS if c in counts), *by, "review"]].dropna(axis=1, how="all")
-    samples, seen = counts["sample"].nunique(), len(galleries[0].tiles)
+    samples, seen = (
+        counts["sample"].nunique(),
+        len({tile.sample for gallery in galleries for tile in gallery.tiles}),
+    )
     facts = {
         "samples": samples,
         "flagged for a look": len(flagged),
@@ -108,7 +111,7 @@ def _galleries(
     plans, galleries = preparations(model), []
     for k, (name, rows) in enumerate(counts.groupby("population", sort=False)):
         richest = scenes(rows.sort_values("count", kind="stable")["sample"].iloc[-1])
-        own = [pilot[str(name)] for pilot in (*pilots, richest)]
+        own = [pilot[str(name)] for pilot in (*pilots, richest) if name in pilot]
         galleries.append(Gallery.of(k, str(name), plans[str(name)], own, PREDICTED))
     chosen = pictured(list(counts["sample"].unique()), flagged, len(galleries))
     kept = counts[counts["sample"].isin(chosen)].to_dict("records")
@@ -116,8 +119,8 @@ def _galleries(
     for sample in chosen:
         drawn = scenes(sample)
         for gallery in galleries:
-            row = found[sample, gallery.population]
-            gallery.add(sample, drawn[gallery.population], _caption(row), bool(row["review"]))
+            if row := found.get((sample, gallery.population)):
+                gallery.add(sample, drawn[gallery.population], _caption(row), bool(row["review"]))
     return galleries
 
 

@@ -85,7 +85,10 @@ def _label(model: "GateEnsemble | Floptics", entry: Entry, paths: dict[str, Path
         gating: GateEnsemble = model
         result = found = gating.predict(sample)
         # Kept with or without a report, so that one can be added later without predicting again.
-        preparation, shown = model.groups_[0].preparation, preview(model, sample, found)
+        shown = preview(model, sample, found)
+        # The group with most populations names the markers, so that all samples share columns.
+        main = max(model.groups_, key=lambda group: len(found.calls.keys() & group.populations))
+        preparation = main.preparation
     else:
         result, preparation, shown = model.assign(sample), model.preparation_, []
     write_clr(paths[LABELS], result.masks)
