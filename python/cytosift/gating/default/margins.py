@@ -15,7 +15,8 @@ from cytosift.gating.default.pool import Pool
 TELLING_ABSENCE, LEAST_SHARE = 6, 0.05
 FENCE_SHARPNESS = 10.0
 # An island needs this many members in training, and this share of members among its events.
-LEAST_ISLANDERS, LEAST_PURITY = 8, 0.02
+LEAST_ISLANDERS, LEAST_PURITY = 8, 0.01
+STRAY_RATE = 3e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,10 @@ def island(atlas: Atlas, outside: Pool, seed: int) -> Region | None:
     if outside.members.sum() < LEAST_ISLANDERS:
         return None
     gain = atlas.frame.landmarks.gain
-    outline, cuts = Outline.learn([outside], gain, np.zeros_like(gain)[None], seed)
+    # Diluted to the rate that an outline puts down to chance, only a dense group earns edges.
+    dilution = max(1.0, outside.members.sum() / outside.weights.sum() / STRAY_RATE)
+    weights = np.where(outside.members, outside.weights, dilution * outside.weights)
+    diluted = Pool(outside.events, outside.members, weights.astype(np.float32))
+    outline, cuts = Outline.learn([diluted], gain, np.zeros_like(gain)[None], seed)
     purity, _ = outline.agreement(cuts, [outside])
     return Region(outline, cuts.fitted[0], purity) if purity > LEAST_PURITY else None

@@ -115,12 +115,12 @@ class Outline:
 
     def agreement(self, cuts: Cuts, pools: Sequence[Pool]) -> tuple[float, float]:
         """The share of members among the events within, and the squared error per member."""
-        agreed, claimed = 1.0, 1.0
+        agreed, claimed = 0.0, 1e-3
         for pool, fitted in zip(pools, cuts.fitted, strict=True):
             rows, chances = self.scores(pool.events, fitted)
             agreed += float(chances[pool.members[rows]].sum())
             claimed += float((pool.weights[rows] * chances**2).sum())
-        purity, members = min(1.0, agreed / claimed), 1 + sum(pool.members.sum() for pool in pools)
+        purity, members = min(1.0, agreed / claimed), sum(pool.members.sum() for pool in pools)
         return purity, 1 + (purity**2 * claimed - 2 * purity * agreed) / members
 
     def rule(self, cuts: Doubles, preparation: Preparation) -> str:

@@ -47,10 +47,13 @@ pub fn purity<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> f32 {
     let (mut members, mut inside) = (zero, zero);
     for block in pool.blocks() {
         sketch.judge(&block, &mut verdict);
-        members += block.members.load(simd) * block.weights.load(simd);
+        // Members far outside would make it seem purer, and the edges would close to match.
+        let near = (verdict.inside * (20.0 / sketch.purity)).min(1.0);
+        members += near * block.members.load(simd) * block.weights.load(simd);
         inside += verdict.inside * block.weights.load(simd);
     }
-    (1.25 * sketch.purity * members.reduce_sum() / inside.reduce_sum()).clamp(1e-6, 1.0)
+    let purity = sketch.purity * members.reduce_sum() / inside.reduce_sum();
+    if purity < 0.8 { purity.max(1e-6) } else { 1.0 }
 }
 
 #[simd]
