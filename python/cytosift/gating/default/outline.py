@@ -75,6 +75,9 @@ class Outline:
         fitted, measured, precisions = np.reshape(
             [s[1:] for s in learned], (-1, 3, len(pools))
         ).T.swapaxes(0, 1)
+        # An empty gate does not say which of its edges keeps it empty.
+        empty = [not part.members.any() for part in pools]
+        precisions[empty] = np.minimum(precisions[empty], 1)
         offset = outline.along(origin)
         return outline, Cuts(fitted + offset, measured + offset, precisions)
 
