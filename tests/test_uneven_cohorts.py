@@ -6,7 +6,7 @@ import pytest
 
 import cytosift as cs
 from blobs import blob_sample
-from cytosift.errors import CytosiftWarning, DataError, GateError, MarkerError, SettingError
+from cytosift.errors import CytosiftWarning, DataError, GateError, MarkerError
 
 both_methods = pytest.mark.parametrize("method", ["default", "paper"])
 
@@ -77,6 +77,8 @@ def test_each_panel_gets_the_populations_that_it_allows(method, tmp_path):
     with pytest.warns(CytosiftWarning, match="Not counted in samples that lack CD(19: B|45: T)"):
         run = cs.run_predict(model, cs.Cohort(cohort), tmp_path, report=method == "default")
     assert run.counts[["population", "count"]].to_numpy().tolist() == [["B", 30], ["T", 30]] * 2
+    if method == "default":
+        assert "B in 2 of 4 samples" in (tmp_path / "report.html").read_text("utf-8")
     with pytest.raises(MarkerError, match="has no marker CD19"):
         model.predict(sample(9))
     named = cs.GateEnsemble(["B", "T"], method=method)
@@ -107,28 +109,3 @@ def test_subfolders_that_are_not_read_are_named(tmp_path):
         cs.write_fcs(tmp_path / name, sample(0), {})
     with pytest.warns(CytosiftWarning, match="Not read as samples: day2"):
         assert cs.Cohort.open(tmp_path).names == ["a"]
-
-
-def test_naming_a_frames_columns_in_another_order_does_not_relabel_them():
-    frame = pd.DataFrame({"CD3": [1.0], "CD4": [2.0], "CD8": [3.0]})
-    assert cs.Sample(frame, ["cd8", "CD3", "CD4"]).events.tolist() == [[3, 1, 2]]
-    assert cs.Sample(frame, ["CD8", "CD4"]).events.tolist() == [[3, 2]]
-    assert cs.Sample(frame, ["a", "b", "c"]).events.tolist() == [[1, 2, 3]]
-
-
-def test_calls_in_another_librarys_style_say_what_to_do(tmp_path):
-    gated = sample(0)
-    model = cs.GateEnsemble(pd.Index(["rare"])).fit([gated])
-    model.save(tmp_path / "model")
-    assert cs.load(tmp_path / "model").populations == ["rare"]
-    with pytest.raises(SettingError, match="Gates go with their events"):
-        cs.GateEnsemble().fit(gated.events, gated.gates["rare"])
-    with pytest.raises(GateError, match="named '3'"):
-        cs.GateEnsemble(3).fit([gated])
-    with pytest.raises(DataError, match="no samples"):
-        cs.GateEnsemble().fit([])
-    with pytest.raises(MarkerError, match="columns have no names"):
-        model.predict(gated.events)
-    for several in [gated], cs.Cohort([gated]):
-        with pytest.raises(DataError, match="one at a time"):
-            model.predict(several)

@@ -44,6 +44,18 @@ def spelled(population: str, names: Collection[str]) -> str | None:
     return next((name for name in names if population_key(name) == key), None)
 
 
+def as_names(names: object) -> list[str]:
+    """One name or several, as a list."""
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return [str(name) for name in names]
+    return [str(names)]
+
+
+def unnamed(width: int) -> tuple[str, ...]:
+    """What the columns of a bare array are called."""
+    return tuple(f"x{j}" for j in range(width))
+
+
 def listing(names: Iterable[object], most: int = 40) -> str:
     """Names for a message."""
     texts = [str(name) for name in names]

@@ -1,6 +1,7 @@
 """One tube's events, with what is known about them."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
@@ -11,10 +12,17 @@ from numpy.typing import ArrayLike
 
 from cytosift import keywords as fcs
 from cytosift.arrays import Floats, Mask
-from cytosift.columns import channel_and_marker, coded, holds_gates, table_gates
-from cytosift.errors import DataError, GateError, MarkerError
+from cytosift.columns import (
+    by_name,
+    channel_and_marker,
+    coded,
+    holds_gates,
+    in_row_order,
+    table_gates,
+)
+from cytosift.errors import CytosiftWarning, DataError, GateError, MarkerError
 from cytosift.header import Header, Spillover
-from cytosift.names import Metadata, name_key, spelled
+from cytosift.names import Metadata, as_names, listing, spelled, unnamed
 
 __all__ = ["Header", "Sample", "Spillover", "as_sample"]
 
@@ -55,20 +63,23 @@ class Sample:
     ) -> None:
         self.name = str(name)
         self.path: Path | None = None
-        self.events = _as_events(_by_name(events, markers), self.source)
+        markers = None if markers is None else as_names(markers)
+        self.events = _as_events(by_name(events, markers), self.source)
         width = self.events.shape[1]
         names = getattr(events, "columns", None) if markers is None else markers
         if names is None or (markers is None and list(names) == list(range(width))):
-            names = [f"x{j}" for j in range(width)]
-        self.markers = [names] if isinstance(names, str) else [str(n).strip() for n in names]
+            names = unnamed(width)
+        self.markers = [str(name).strip() for name in names]
         if len(self.markers) != width:
             raise MarkerError(
                 f"{self.source} has {width} columns and {len(self.markers)} marker names. "
                 "Give one name per column."
             )
         self.channels = list(self.markers)
-        self.gates = self.checked({} if gates is None else gates)
-        self.metadata: Mapping[str, Any] = Metadata(metadata or {})
+        self.gates = self.checked({} if gates is None else in_row_order(gates, events))
+        if not isinstance(metadata, Mapping | None) and not hasattr(metadata, "keys"):
+            raise DataError(f"{self.source}: give metadata as {{column: value}}.")
+        self.metadata: Mapping[str, Any] = Metadata({} if metadata is None else metadata)
         self.keywords: Mapping[str, str] = {}
         self.raw = False
         self.spillover: Spillover | None = None
@@ -109,7 +120,14 @@ class Sample:
         source = f"Sample {name!r}"
         gating = {str(c): coded(column) for c, column in frame.items() if holds_gates(str(c))}
         gates, labelled = table_gates(gating, source)
+        if any(dtype == np.dtype(object) for dtype in frame.dtypes):
+            frame = frame.infer_objects()
         numeric = [t.kind in "fiu" and str(c) not in gating for c, t in frame.dtypes.items()]
+        if words := [
+            c for c, n in zip(frame, numeric, strict=True) if not n and str(c) not in gating
+        ]:
+            message = f"Columns without numbers are not read as channels: {listing(words)}."
+            warnings.warn(message, CytosiftWarning, stacklevel=1)
         sample = cls(frame if all(numeric) else frame.loc[:, numeric], None, gates, name, metadata)
         sample.labelled = labelled
         pairs = [channel_and_marker(column) for column in sample.markers]
@@ -163,7 +181,7 @@ class Sample:
                 f"{self.source} has {len(self.events):,} events, but its gate {population!r} has "
                 f"shape {mask.shape}. Give one true or false per event."
             )
-        if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
+        if mask.dtype != bool and not _zeros_and_ones(mask):
             raise GateError(
                 f"{self.source}: gate {population!r} holds values other than true and false. "
                 "Give a mask, such as `labels == name`."
@@ -193,15 +211,10 @@ def as_sample(x: Any, name: str = "sample") -> Sample:
     return Sample(x, name=name)
 
 
-def _by_name(events: Any, markers: Sequence[str] | None) -> Any:
-    """Naming a DataFrame's columns in another order must not relabel them."""
-    if markers is None or isinstance(markers, str) or not hasattr(events, "iloc"):
-        return events
-    own = [name_key(str(column)) for column in getattr(events, "columns", ())]
-    keys = [name_key(str(marker)) for marker in markers]
-    if keys == own or any(own.count(key) != 1 for key in keys):
-        return events
-    return events.iloc[:, [own.index(key) for key in keys]]
+def _zeros_and_ones(values: Any) -> bool:
+    if values.dtype == object:
+        return {*values} <= {0, 1}
+    return bool(np.isin(values, (0, 1)).all())
 
 
 def _as_events(values: Any, source: str) -> Floats:

@@ -78,7 +78,7 @@ def validate(out: Path, scheduler: str | None, **given: Any) -> None:
             row["population"],
             row["samples"],
             *(f"{row[score]:.3f}" for score in ("precision", "recall", "f1")),
-            f"{row['f1_low']:.3f} to {row['f1_high']:.3f}",
+            f"{row['f1_low']:.3f} to {row['f1_high']:.3f}" if row["samples"] > 1 else "-",
         )
         for row in check.summary.to_dict("records")
     ]

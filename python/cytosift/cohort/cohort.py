@@ -16,6 +16,7 @@ from cytosift.cohort.sheet import is_sheet, read_sheet
 from cytosift.cohort.workspace import workspace_entries
 from cytosift.errors import CytosiftError, DataError, FileError, SettingError
 from cytosift.header import Header
+from cytosift.io.atomic import as_path
 from cytosift.io.formats import FCS
 from cytosift.io.spillover import as_spillover
 from cytosift.names import Metadata, listing
@@ -95,7 +96,9 @@ class Cohort:
         group
             Take only this group of a workspace.
         """
-        sources = _items(source)
+        sources = list(_items(source))
+        if group is not None and not any(str(item).lower().endswith(".wsp") for item in sources):
+            raise SettingError(f"group is {group!r}, but only a FlowJo workspace has groups.")
         entries = [entry for i, item in enumerate(sources) for entry in _entries(item, i, group)]
         return cls(_with_options(entries, dataset, compensation, rename))
 
@@ -166,10 +169,8 @@ def _checked_header(entry: Entry, gates: bool) -> Header | CytosiftError:
 
 
 def _absolute(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise SettingError(f"A path is needed here, not {path!r:.60}.")
     # Links stay as they are: a file is named, and finds its gates, by where the user keeps it.
-    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
+    return Path(os.path.abspath(as_path(path)))  # noqa: PTH100
 
 
 def _items(x: Any) -> Iterable[Any]:

@@ -26,6 +26,7 @@ def read_folder(folder: Path) -> list[Entry]:
     if entries := _binary_files(files):
         with suppress(FileError):
             below = [inner for inner in folders if _binary_below(inner)]
+            below = [] if (folder / ".cytosift").is_dir() else below
             _skipped(below, f"{folder} has samples of its own; name these folders too, if wanted")
     else:
         entries = [entry for inner in folders for entry in _binary_below(inner)]

@@ -21,7 +21,7 @@ from cytosift.gating.populations import drawn_on, known_populations, resolve
 from cytosift.header import Header
 from cytosift.jobs import job, resources, using
 from cytosift.metrics import Agreement, bootstrap_interval
-from cytosift.names import listing, spelled
+from cytosift.names import as_names, listing, spelled
 from cytosift.prepare.markers import shared_markers
 
 _SCORES = ("precision", "recall", "f1")
@@ -109,7 +109,7 @@ def cross_validate(
     with using(estimator.n_jobs, client):
         headers = cohort.headers()
         known, asked = known_populations(headers), estimator.populations
-        asked = known if asked is None else [asked] if isinstance(asked, str) else asked
+        asked = known if asked is None else as_names(asked)
         wanted = list(dict.fromkeys(resolve(name, known) for name in asked))
         if not wanted:
             raise SettingError(f"populations is empty. Choose among: {listing(known)}.")
@@ -135,7 +135,7 @@ def _folds(
 ) -> list[list[int]]:
     """The samples that each fold leaves out. One with no gate to score is in none."""
     columns = dict.fromkeys(key for header in headers for key in header.metadata)
-    if by is not None and not any(by in header.metadata for header in headers):
+    if by is not None and not (isinstance(by, str) and any(by in h.metadata for h in headers)):
         choices = f"Choose among: {listing(columns)}." if columns else "Add it to the sheet."
         raise SettingError(f"No sample has a metadata column {by!r}. {choices}")
     folds: dict[object, list[int]] = {}

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
@@ -21,8 +21,8 @@ from cytosift.gating.survey import survey
 from cytosift.header import Header
 from cytosift.io.model_file import write_model
 from cytosift.jobs import using
-from cytosift.names import listing
-from cytosift.prepare.panel import lacking
+from cytosift.names import as_names, listing
+from cytosift.prepare.panel import check_widths, lacking
 from cytosift.prepare.preparation import Preparation
 from cytosift.prepare.scale import Scale
 from cytosift.sample import as_sample
@@ -122,10 +122,12 @@ class GateEnsemble:
         """
         self._fitted()
         sample = as_sample(sample)
+        if self.markers is None:
+            check_widths([sample.markers, *(group.preparation.markers for group in self.groups_)])
         if populations is None:
             wanted = self._countable(sample.header)
         else:
-            wanted = [choice.resolve(name, self.populations_) for name in _names(populations)]
+            wanted = [choice.resolve(name, self.populations_) for name in as_names(populations)]
         needed = [*wanted, *(old for name in wanted for old in choice.lineage(name, self.parents_))]
         groups = [group for group in self.groups_ if {*group.populations} & {*needed}]
         calls: dict[str, Calls] = {}
@@ -187,7 +189,7 @@ class GateEnsemble:
         groups = [group.state() for group in self._fitted()]
         settings = self.get_params() | {
             "populations": None if self.populations is None else self.populations_,
-            "markers": self.markers if self.markers is None else _names(self.markers),
+            "markers": self.markers if self.markers is None else as_names(self.markers),
             "n_jobs": None,
         }
         learned = {"populations": self.populations_, "parents": self.parents_, "groups": groups}
@@ -225,7 +227,7 @@ class GateEnsemble:
     def _choose(self, headers: Sequence[Header]) -> tuple[list[str], dict[str, str]]:
         """The populations to count, and their parents."""
         known = choice.known_populations(headers)
-        asked = known if self.populations is None else _names(self.populations)
+        asked = known if self.populations is None else as_names(self.populations)
         wanted = list(dict.fromkeys(choice.resolve(name, known) for name in asked))
         if not wanted:
             raise SettingError(f"populations is empty. Choose among: {listing(known, 100)}.")
@@ -286,8 +288,3 @@ class GateEnsemble:
             Review.of(training),
             METHODS[self.method].fit(training),
         )
-
-
-def _names(names: Sequence[str]) -> list[str]:
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    return [str(name) for name in names] if several else [str(names)]

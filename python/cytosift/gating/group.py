@@ -67,8 +67,9 @@ class Group:
 
 def matched_value(header: Header, column: str) -> str:
     """A sample's value of a metadata column, without regard to letter case and outer spaces."""
-    value = str(header.metadata.get(column, "")).strip().casefold()
-    if not value:
+    given = header.metadata.get(column)
+    value = str(given).strip().casefold()
+    if not value or (not isinstance(given, str) and value in ("none", "nan", "<na>", "nat")):
         raise SettingError(
             f"{header.source} has no value for {column!r}, by which samples are matched. "
             f"Give it one, in a sheet's column or in its metadata."

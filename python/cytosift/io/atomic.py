@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cytosift.errors import OutputError
+from cytosift.errors import OutputError, SettingError
 
 PARTIAL_PREFIX = ".cytosift-partial-"
 
@@ -50,3 +50,10 @@ def check_writable(path: Path) -> None:
     with writing(path):
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         tempfile.TemporaryFile(dir=folder).close()
+
+
+def as_path(path: object) -> Path:
+    """A path that a user gave, in which `~` is their home folder."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise SettingError(f"A path is needed here, not {path!r:.60}.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111

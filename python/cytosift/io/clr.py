@@ -23,7 +23,7 @@ from cytosift.columns import (
 )
 from cytosift.errors import GateError
 from cytosift.header import Header
-from cytosift.io.atomic import atomic_path
+from cytosift.io.atomic import as_path, atomic_path
 from cytosift.io.delimited import (
     Row,
     as_text,
@@ -53,7 +53,7 @@ def write_clr(path: str | os.PathLike[str], masks: Mapping[str, ArrayLike]) -> N
     csv.writer(heading, quoting=csv.QUOTE_ALL).writerow(names)
     zeros = np.frombuffer(",".join("0" * len(columns)).encode() + b"\r\n", np.uint8)
     block = np.tile(zeros, (max(_BLOCK_BYTES // len(zeros), 1 << 12), 1))
-    with atomic_path(Path(path)) as temporary, temporary.open("wb") as file:
+    with atomic_path(as_path(path)) as temporary, temporary.open("wb") as file:
         file.write(heading.getvalue().encode())
         for start in range(0, len(columns[0]), len(block)):
             rows = block[: len(columns[0]) - start]

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from cytosift import keywords as fcs
 from cytosift.arrays import Mask
 from cytosift.errors import OutputError
-from cytosift.io.atomic import atomic_path
+from cytosift.io.atomic import as_path, atomic_path
 from cytosift.io.tables import safe_name
 from cytosift.names import name_key
 from cytosift.sample import Sample
@@ -31,7 +31,7 @@ def write_fcs(
 
     The channel's $PnN is the population's name, and its $PnS is `gate:<name>`.
     """
-    _write(Path(path), sample, slice(None), sample.checked(masks or {}))
+    _write(as_path(path), sample, slice(None), sample.checked(masks or {}))
 
 
 def write_populations(
@@ -44,7 +44,7 @@ def write_populations(
         # Some file systems take names that differ only in case for one.
         while stem.casefold() in paths:
             stem += "_"
-        paths[stem.casefold()] = Path(folder, f"{stem}.fcs")
+        paths[stem.casefold()] = as_path(folder) / f"{stem}.fcs"
         _write(paths[stem.casefold()], sample, mask, {})
     return list(paths.values())
 

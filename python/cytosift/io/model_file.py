@@ -14,7 +14,7 @@ from safetensors.numpy import save
 
 from cytosift._core import __version__
 from cytosift.errors import ModelError, OutputError
-from cytosift.io.atomic import atomic_path, writing
+from cytosift.io.atomic import as_path, atomic_path, writing
 
 FORMAT_VERSION = 1
 
@@ -34,7 +34,7 @@ def write_model(
 
     A different model at `path` is replaced only with `overwrite`, and any other file never.
     """
-    path, content = Path(path), encode(kind, state)
+    path, content = as_path(path), encode(kind, state)
     with writing(path):
         if holds_model(path) and not overwrite and path.read_bytes() != content:
             raise OutputError(
@@ -73,7 +73,7 @@ def encode(kind: str, state: Mapping[str, Any]) -> bytes:
 
 def read_model(path: str | os.PathLike[str]) -> tuple[str, State]:
     """The kind and state that `write_model` stored. Nothing in the file is run."""
-    path = Path(path)
+    path = as_path(path)
     try:
         if not _is_signed(path):
             raise ModelError(

@@ -9,7 +9,7 @@ from cytosift.names import name_key
 _BOOKKEEPING = re.compile(
     r"time(\d|stamp|[ _(-].*)?|hdr-(t|ce|se|v)|unnamed: \d+|__index_level_\d+__|"
     r"(event|cell|row|file|sample)s?[ _.-]?(#|no\.?|nr|num|number|id|index|count)|"
-    r"events?|index|id|#|gate:.*|"
+    r"events?|index|id|label|#|gate:.*|"
 )
 _SCATTER = re.compile(r"([a-z]{1,6}[ _-]?)?(fsc|ssc)\d*(?![a-z]{2}).*|[fs]s([ _.-].*)?|.*scatter.*")
 _METAL = re.compile(r"\(?[a-z]{1,2}\d{2,3}\)?d[id]")

@@ -6,9 +6,17 @@ from dataclasses import replace
 
 from cytosift.errors import DataError, MarkerError
 from cytosift.header import Header
-from cytosift.names import listing, name_key, spelled, without_prefix
+from cytosift.names import as_names, listing, name_key, spelled, without_prefix
 from cytosift.prepare.channels import is_bookkeeping
-from cytosift.prepare.panel import Marker, Panel, candidates, extends, locate, panel_of
+from cytosift.prepare.panel import (
+    Marker,
+    Panel,
+    candidates,
+    check_widths,
+    extends,
+    locate,
+    panel_of,
+)
 
 
 def shared_markers(
@@ -62,13 +70,13 @@ def choose_markers(
     known = _known_markers(panels)
     drawn = [_called(name, known) for name in required if not is_bookkeeping(name)]
     if markers is None:
+        check_widths(header.markers for header in distinct.values())
         signals = [m for m in known if not any(map(is_bookkeeping, (m.name, *m.detectors)))]
         chosen = [m for m in signals if all(candidates(m, panel) for panel in panels)]
         chosen += [marker for marker in dict.fromkeys(drawn) if marker not in chosen]
         left, reason = [m for m in signals if m not in chosen], "since not every file has them"
     else:
-        names = [markers] if isinstance(markers, str) else [str(name) for name in markers]
-        chosen = list(dict.fromkeys(_called(name, known) for name in names))
+        chosen = list(dict.fromkeys(_called(name, known) for name in as_names(markers)))
         left, reason = [m for m in drawn if m not in chosen], "as asked, though gates are on them"
     if not chosen:
         described = [f"{h.source} has {listing(panel_of(h))}" for h in [*distinct.values()][:3]]

@@ -1,13 +1,13 @@
 """Finding a marker among one file's channels: by name, and never by position."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from cytosift.errors import MarkerError
 from cytosift.header import Header
-from cytosift.names import is_compensated, listing, name_key, without_prefix
+from cytosift.names import is_compensated, listing, name_key, unnamed, without_prefix
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,16 @@ def candidates(marker: Marker, panel: Panel) -> list[Channel]:
     return named or longer or [channel for channel in usual if not channel.label]
 
 
+def check_widths(panels: Iterable[Sequence[str]]) -> None:
+    """Columns without names can only go by position, which is safe only if there are as many."""
+    widths = sorted({len(names) for names in panels if tuple(names) == unnamed(len(names))})
+    if len(widths) > 1:
+        raise MarkerError(
+            f"Arrays of {widths[0]} and of {widths[-1]} columns cannot be matched, since the "
+            "columns have no names. Name them: cytosift.Sample(X, markers=[...])."
+        )
+
+
 def lacking(markers: Sequence[Marker], header: Header) -> list[str]:
     """The markers that no channel of this file could be."""
     return [marker.name for marker in markers if not candidates(marker, panel_of(header))]
@@ -98,7 +108,7 @@ def _locate(
     panel = _panel(channels, names)
     options = [candidates(marker, panel) for marker in markers]
     if missing := [m.name for m, found in zip(markers, options, strict=True) if not found]:
-        if names == tuple(f"x{j}" for j in range(len(names))):
+        if names == unnamed(len(names)):
             return (
                 f"has no marker {listing(missing)}, since its {len(names)} columns have no names. "
                 "Name them: cytosift.Sample(X, markers=[...])."

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cytosift.gating.ensemble import GateEnsemble
+from cytosift.names import listing
 from cytosift.plot import tables as plot
 from cytosift.plot.events import PREDICTED, preparations
 from cytosift.plot.scene import Scene
@@ -60,10 +61,17 @@ def predict_page(model: GateEnsemble, counts: pd.DataFrame, scenes: Scenes) -> P
     return Page(
         "Predicted populations",
         facts,
-        [table(overview(counts))],
+        [table(overview(counts)), *_uncounted(model, counts)],
         flags(counts, galleries),
         sections,
     )
+
+
+def _uncounted(model: GateEnsemble, counts: pd.DataFrame) -> list[str]:
+    rows, samples = counts["population"].value_counts(), counts["sample"].nunique()
+    absent = {name: samples - rows.get(name, 0) for name in model.populations_}
+    gaps = listing(f"{name} in {n:,} of {samples:,} samples" for name, n in absent.items() if n)
+    return [f"Not counted, for want of a marker: {gaps}."] if gaps else []
 
 
 def overview(counts: pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from cytosift.clustering.floptics import Floptics
 from cytosift.cohort.cohort import PathLike
 from cytosift.datasets.study import Study, write_study
 from cytosift.gating.ensemble import GateEnsemble
+from cytosift.io.atomic import as_path
 from cytosift.jobs import using
 from cytosift.runs.cluster import run_cluster
 from cytosift.runs.folder import claim_folder
@@ -33,7 +34,7 @@ def run_demo(
 
     The folder `out` gets `simulated/`, `model.cytosift`, `predict/` and `cluster/`.
     """
-    folder = Path(out).expanduser()
+    folder = as_path(out)
     with using(n_jobs), claim_folder(folder, {"command": "demo"}, {_STUDY: ""}, (), overwrite):
         study, model = write_study(folder / _STUDY), folder / "model.cytosift"
         run_train(GateEnsemble(), study.training, model, overwrite=overwrite)

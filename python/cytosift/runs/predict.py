@@ -2,10 +2,10 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from cytosift.cohort.cohort import PathLike
+from cytosift.io.atomic import as_path
 from cytosift.jobs import using
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.labelling import SUMMARIES, RunResult, label_files, model_digest, outputs
@@ -59,7 +59,7 @@ def run_predict(
         fitted = load(model) if isinstance(model, str | os.PathLike) else model
         given = Inputs.open(inputs, reading)
         if isinstance(model, str | os.PathLike):
-            given = replace(given, paths=(*given.paths, Path(model)))
+            given = replace(given, paths=(*given.paths, as_path(model)))
         settings = {"command": "predict", "model": model_digest(fitted)}
         with open_run(out, given, settings, SUMMARIES, outputs(fcs, split), overwrite) as run:
             result = label_files(run, fitted, "Predicting")

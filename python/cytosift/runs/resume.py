@@ -16,6 +16,7 @@ from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import Failure, map_samples
 from cytosift.errors import ModelError
+from cytosift.io.atomic import as_path
 from cytosift.io.model_file import State, read_model, write_model
 from cytosift.io.tables import safe_name, write_table
 from cytosift.runs.folder import PRIVATE, Folder, claim_folder, files_at
@@ -144,7 +145,7 @@ def open_run(
     claims = dict.fromkeys(summaries, "")
     for entry, stem in stems.items():
         claims |= dict.fromkeys((name.format(stem) for name in (*outputs, _RECORD)), origin(entry))
-    with claim_folder(Path(out).expanduser(), settings, claims, inputs.files, overwrite) as folder:
+    with claim_folder(as_path(out), settings, claims, inputs.files, overwrite) as folder:
         yield Run(folder, entries, stems, outputs, summaries)
 
 

@@ -1,11 +1,10 @@
 """Training a gating model and saving it."""
 
-from pathlib import Path
 from typing import Any, Unpack
 
 from cytosift.cohort.cohort import PathLike
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.io.atomic import check_writable
+from cytosift.io.atomic import as_path, check_writable
 from cytosift.io.model_file import holds_model
 from cytosift.runs.inputs import Inputs, Reading, Sources
 
@@ -30,7 +29,7 @@ def run_train(
     inputs, client, **reading
         As for `run_predict`.
     """
-    path = Path(out).expanduser()
+    path = as_path(out)
     # Both refuse before the long work, not after it.
     holds_model(path)
     check_writable(path)
