@@ -180,6 +180,15 @@ def test_a_real_file_is_compensated_as_its_publishers_did():
     assert_allclose(prepared(raw, markers=table.markers), prepared(table, transform=150), 0, 1e-4)
 
 
+def test_another_labs_gain_on_linear_values_is_no_other_scale():
+    counts = np.random.default_rng(1).lognormal(4, 1, (3000, 5)).astype(np.float32)
+    scale, header = Scale.of([counts]), cs.Sample(counts).header
+    assert scale.check(header, "abcde", counts / 5) == []
+    assert "unlike any training sample's" in scale.check(header, "abcde", counts * 5)[0]
+    with pytest.raises(DataError, match="another scale"):
+        scale.check(header, "abcde", np.arcsinh(counts / 5))
+
+
 def test_another_scale_is_an_error_and_an_odd_channel_a_flag():
     rng = np.random.default_rng(1)
     raw = [rng.lognormal(6, 1.5, (3000, 5)).astype(np.float32) for _ in range(4)]

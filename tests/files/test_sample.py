@@ -39,8 +39,8 @@ def test_a_gate_column_wins_over_the_label_and_ungated_is_no_population():
     frame = pd.DataFrame(X, columns=["CD4", "Comp-PE-A :: CD8"])
     frame["label"] = ["T", "B", "ungated", None]
     frame["gate:T"] = [True, True, False, False]
-    frame["note"] = "text"
-    sample = cs.Sample.from_frame(frame)
+    with pytest.warns(cs.CytosiftWarning, match="not read as channels: note"):
+        sample = cs.Sample.from_frame(frame.assign(note="text"))
     assert (sample.channels, sample.markers) == (["CD4", "Comp-PE-A"], ["CD4", "CD8"])
     assert {k: v.tolist() for k, v in sample.gates.items()} == {
         "B": [0, 1, 0, 0],

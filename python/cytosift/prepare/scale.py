@@ -17,6 +17,8 @@ _FEW_EVENTS = 100
 _FACTOR = 4.0
 # An unstained tube or a handful of events is small without being on another scale.
 _LENIENT_FACTOR = 20.0
+# No logarithm gets this large, and linear values differ more: fourfold between two real labs.
+_LINEAR_SIZE, _LINEAR_FACTOR = 20.0, 10.0
 
 
 def _landmarks(probe: Floats) -> Doubles:
@@ -63,8 +65,9 @@ class Scale:
         low, middle, high = _landmarks(probe)
         size, few = np.maximum(-low, high), len(probe) < _FEW_EVENTS
         telling = self.size > 0
-        larger = size > _FACTOR * self.size
-        smaller = size * (_LENIENT_FACTOR if few or header.raw else _FACTOR) < self.size
+        factor = np.where(np.minimum(size, self.size) > _LINEAR_SIZE, _LINEAR_FACTOR, _FACTOR)
+        larger = size > factor * self.size
+        smaller = size * (_LENIENT_FACTOR if few or header.raw else factor) < self.size
         for word, off in ("larger", larger & telling), ("smaller", smaller):
             if 2 * off.sum() > telling.sum():
                 j = int(np.argmax(off))
