@@ -167,7 +167,8 @@ class Staining:
 
     @cached_property
     def _mean(self) -> Doubles:
-        return self.profiles.mean(0, dtype=np.float64)
+        mean: Doubles = self.profiles.mean(0, dtype=np.float64)
+        return mean
 
     @cached_property
     def _variances(self) -> Doubles:
@@ -178,7 +179,8 @@ class Staining:
         own = ranges * [USUAL_LEVEL, *[USUAL_SHAPE] * len(LEVELS)]
         usual = np.hstack([own, np.full_like(floors, USUAL_CORRELATION), floors.T, floors])
         squares = ((self.profiles - self._mean) ** 2).sum(0) + USUAL_SAMPLES * usual**2
-        return squares / (len(self.profiles) - 1 + USUAL_SAMPLES)
+        variances: Doubles = squares / (len(self.profiles) - 1 + USUAL_SAMPLES)
+        return variances
 
     @cached_property
     def _importance(self) -> Doubles:
