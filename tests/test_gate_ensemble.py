@@ -70,6 +70,15 @@ def test_clone_keeps_the_settings_and_forgets_the_fit(model):
     assert clone(model).method == model.method
 
 
+def test_a_changed_setting_needs_a_new_fit():
+    model = cs.GateEnsemble().fit([small(0)])
+    assert f1(model.set_params(n_jobs=1), small(9)) > 0.95
+    with pytest.raises(ModelError, match="fit first"):
+        model.set_params(method="paper").predict(small(9))
+    with pytest.raises(SettingError, match="colour"):
+        model.set_params(colour=1)
+
+
 def test_populations_that_cannot_be_learned_say_why():
     cohort = [regated(small(0), rare=lambda a, b, c, *_: c > 2, none=lambda a, *_: a > 99)]
     with pytest.raises(GateError, match=r"'Th17'.*rare, none"):

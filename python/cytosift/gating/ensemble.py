@@ -107,15 +107,11 @@ class GateEnsemble:
         self.groups_ = groups
         return self
 
-    def predict(
-        self, sample: Any, memo: Memo | None = None, populations: Sequence[str] | None = None
-    ) -> GatingResult:
+    def predict(self, sample: Any, populations: Sequence[str] | None = None) -> GatingResult:
         """Find the populations in one Sample, array, DataFrame or AnnData.
 
         Parameters
         ----------
-        memo
-            A dict in which several models share their work on this one sample.
         populations
             Find only these. By default all; but where none were named for training, those that
             need a marker that this sample's panel lacks are left out, with a note.
@@ -135,9 +131,7 @@ class GateEnsemble:
         nearest: dict[str, float] = {}
         with using(self.n_jobs):
             for group in groups:
-                verdict, concerns = group.judge(
-                    sample, self.match, self.random_state, {} if memo is None else memo
-                )
+                verdict, concerns = group.judge(sample, self.match, self.random_state)
                 calls.update(zip(group.populations, verdict.calls, strict=True))
                 reviews.update(zip(group.populations, concerns, strict=True))
                 names = (group.samples[i] for i in verdict.neighbors)
@@ -183,6 +177,15 @@ class GateEnsemble:
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings, as scikit-learn's `clone` asks for them."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings. Any but `n_jobs` makes the model forget its fit."""
+        if unknown := settings.keys() - self.get_params():
+            raise SettingError(f"There is no setting {listing(unknown)}; see get_params().")
+        if settings.keys() - {"n_jobs"}:
+            vars(self).pop("groups_", None)
+        vars(self).update(settings)
+        return self
 
     def state(self) -> dict[str, Any]:
         """What a model file holds."""

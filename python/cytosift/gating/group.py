@@ -8,7 +8,7 @@ import numpy as np
 from cytosift.arrays import Mask
 from cytosift.errors import SettingError
 from cytosift.gating.default.method import DefaultMethod
-from cytosift.gating.method import Memo, Method, Prepared, Verdict
+from cytosift.gating.method import Method, Prepared, Verdict
 from cytosift.gating.paper import PaperMethod
 from cytosift.gating.review import Review
 from cytosift.header import Header
@@ -32,7 +32,7 @@ class Group:
     method: Method
 
     def judge(
-        self, sample: Sample, match: str | None, seed: int, memo: Memo
+        self, sample: Sample, match: str | None, seed: int
     ) -> tuple[Verdict, list[list[str]]]:
         """The calls of every population, and for each the reasons why a person should look."""
         header, events = sample.header, Prepared(sample, self.preparation, seed)
@@ -44,8 +44,7 @@ class Group:
             if not eligible.any():
                 concerns.append(f"no training sample has {match} {header.metadata[match]}")
                 eligible = None
-        own = memo.setdefault((self.preparation, seed), {})
-        verdict = self.method.judge(events, eligible, own)
+        verdict = self.method.judge(events, eligible)
         return verdict, [concerns + more for more in self.review.reasons(events, verdict.calls)]
 
     def state(self) -> dict[str, Any]:

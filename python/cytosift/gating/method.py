@@ -142,11 +142,10 @@ class Method(Protocol):
     @classmethod
     def fit(cls, training: Training) -> Self: ...
 
-    def judge(self, prepared: Prepared, eligible: Mask | None, memo: Memo) -> Verdict:
+    def judge(self, prepared: Prepared, eligible: Mask | None) -> Verdict:
         """Call every population, with neighbours among the `eligible` training samples.
 
-        `eligible` is None unless `match` is set. `memo` is this sample's own, and lasts across
-        folds.
+        `eligible` is None unless `match` is set.
         """
 
     def state(self) -> dict[str, Any]: ...

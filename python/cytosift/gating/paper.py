@@ -16,7 +16,7 @@ from cytosift import _core
 from cytosift.arrays import Doubles, Floats, Indices, Mask
 from cytosift.errors import CytosiftWarning
 from cytosift.gating.linear_svm import fit_linear_svm
-from cytosift.gating.method import Calls, Memo, Prepared, Training, Verdict
+from cytosift.gating.method import Calls, Prepared, Training, Verdict
 from cytosift.jobs import job
 from cytosift.similarity.paper_divergence import Density, Summary
 
@@ -77,7 +77,7 @@ class PaperMethod:
         summaries, members = [s for s, _ in learned], [m for _, m in learned]
         return cls(summaries, members, training.counts >= 0, training.seed)
 
-    def judge(self, prepared: Prepared, eligible: Mask | None, memo: Memo) -> Verdict:
+    def judge(self, prepared: Prepared, eligible: Mask | None) -> Verdict:
         """Every `eligible` sample votes, as in the paper's phase two; else the nearest do."""
         events = prepared.whole()
         summary = Summary.of(events, self.seed)

@@ -54,7 +54,8 @@ def profile(probe: Floats) -> Floats:
     tamed = np.minimum(np.maximum(values, quantiles[:, :1]), quantiles[:, -1:])
     own = np.arange(markers)
     overall, bright = _centred(tamed), _centred(among_bright)
-    products = overall @ overall.T
+    # A matrix product would wake BLAS's threads, which then spin on the cores that kernels need.
+    products = np.einsum("ik,jk->ij", overall, overall)
     squares, local = products.diagonal(), np.einsum("ijk,ijk->ij", bright, bright)
     fisher = _fisher(products, squares[:, None] * squares)
     fisher += _fisher((bright @ bright[own, own, :, None])[..., 0], local[own, own, None] * local)

@@ -1,5 +1,6 @@
 //! The one way from Python into a kernel: it releases the GIL and honours Ctrl-C.
 
+use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use cytosift_core::context::Context;
 use cytosift_core::error::{Error, Result};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyRuntimeError};
 use pyo3::prelude::*;
-use rayon::ThreadPoolBuilder;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 pyo3::import_exception!(cytosift.errors, DataError);
 
@@ -26,13 +27,15 @@ pub struct Job {
     #[pyo3(get)]
     threads: usize,
     context: Context,
+    /// Pools between calls, with the process that started their threads.
+    idle: Mutex<Vec<(u32, ThreadPool)>>,
 }
 
 #[pymethods]
 impl Job {
     #[new]
     fn new(threads: usize) -> Self {
-        Self { threads: threads.max(1), context: Context::default() }
+        Self { threads: threads.max(1), context: Context::default(), idle: Mutex::default() }
     }
 
     /// Stops this job's kernels, on any thread, with `KeyboardInterrupt`.
@@ -43,19 +46,14 @@ impl Job {
 
 impl Job {
     /// Runs `kernel` while the calling thread watches for signals, which only it can see.
-    ///
-    /// Each call has its own pool, because a shared one would lose its threads in a fork.
     pub fn run<T: Send>(
         &self,
         py: Python<'_>,
         kernel: impl FnOnce(&Context) -> Result<T> + Send,
     ) -> PyResult<T> {
         self.context.check().map_err(exception)?;
-        py.detach(|| {
-            let pool = ThreadPoolBuilder::new()
-                .num_threads(self.threads)
-                .build()
-                .map_err(|error| PyOSError::new_err(error.to_string()))?;
+        let pool = self.pool()?;
+        let result = py.detach(|| {
             let (sender, receiver) = channel();
             pool.in_place_scope(|scope| {
                 // Nobody listens for the result after Ctrl-C.
@@ -71,6 +69,21 @@ impl Job {
                     }
                 }
             })
-        })
+        });
+        if let Ok(mut idle) = self.idle.lock() {
+            idle.push((std::process::id(), pool));
+        }
+        result
+    }
+
+    /// A pool that no other call is using. Starting threads costs more than a small kernel, so a
+    /// job keeps its pools; the global one is never used, since a fork would leave it threadless.
+    fn pool(&self) -> PyResult<ThreadPool> {
+        match self.idle.lock().ok().and_then(|mut idle| idle.pop()) {
+            Some((process, pool)) if process == std::process::id() => return Ok(pool),
+            inherited => std::mem::forget(inherited),
+        }
+        let built = ThreadPoolBuilder::new().num_threads(self.threads).build();
+        built.map_err(|error| PyOSError::new_err(error.to_string()))
     }
 }

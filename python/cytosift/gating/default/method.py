@@ -13,7 +13,7 @@ from cytosift.gating.default.frame import Atlas, Frame, Position
 from cytosift.gating.default.outline import Outline
 from cytosift.gating.default.pool import Budget, Pool
 from cytosift.gating.default.population import Lesson, Population
-from cytosift.gating.method import Calls, Memo, Prepared, Training, Verdict
+from cytosift.gating.method import Calls, Prepared, Training, Verdict
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import Landmarks, probe_rows
 
@@ -56,7 +56,7 @@ class DefaultMethod:
         learn = partial(Population.fit, atlas, training.groups, seed)
         return cls(atlas, list(map_samples(learn, lessons, "Learning gates")))
 
-    def judge(self, prepared: Prepared, eligible: Mask | None, memo: Memo) -> Verdict:
+    def judge(self, prepared: Prepared, eligible: Mask | None) -> Verdict:
         atlas = self.atlas
         position = atlas.frame.locate(prepared.probe)
         distances = atlas.distances(position)
