@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import cytosift as cs
+from blobs import SHAPES, blob_sample, regated
 from cytosift.datasets import challenge as design
 from cytosift.gating.default import clearance, placement, population
 from cytosift.metrics import f_measure
@@ -106,6 +107,17 @@ def test_ablation(monkeypatch, part):
     for name, by in [("HIPC", None), ("HIPC", "lab"), ("FlowAtlas", "donor"), ("CyTOF", "batch")]:
         scores = [score("default", POPULATIONS[name], folds(name, by), seed) for seed in SEEDS]
         show(f"Without {part}, {name} by {by or 'sample'}", scores)
+
+
+@pytest.mark.parametrize("svms", [True, False])
+def test_curved_gates(monkeypatch, svms):
+    """Simulated gates that no few straight edges bound."""
+    if not svms:
+        monkeypatch.setattr(population, "EXPLAINED", np.inf)
+    samples = [regated(blob_sample(seed), **SHAPES) for seed in range(6)]
+    for shape in ("disc", "ring", "oblique"):
+        scores = [score("default", [shape], [(samples[:3], samples[3:])], s) for s in SEEDS]
+        show(f"{shape}, {'with' if svms else 'without'} SVMs", scores)
 
 
 def seconds_each(masks, samples):

@@ -7,6 +7,15 @@ import cytosift as cs
 TYPES = np.array([[0, 0, 0], [4, 0, 0], [0, 4, 0], [4, 4, 0]])
 RARE = np.array([4, 0, 3.5])
 WIDTH = 0.4
+SHAPES = {
+    "overlapping": lambda a, b, c, d, e: (a > 2) & (d > 0.3),
+    "slanted": lambda a, b, c, d, e: (a > 2) & (np.abs(d - e) < 0.2),
+    "either": lambda a, b, c, d, e: (a > 2) & ((d > 0.6) | (e > 0.6)),
+    "disc": lambda a, b, c, d, e: np.hypot(d - 0.3, e) < 0.4,
+    "ring": lambda a, b, c, d, e: np.abs(np.hypot(d, e) - 0.6) < 0.15,
+    "opposite corners": lambda a, b, c, d, e: (a > 2) == (b > 2),
+    "oblique": lambda a, b, c, d, e: (a < 2) & (b < 2) & (a + b + c + d + e > 1.2),
+}
 
 
 def blob_sample(seed, rare=60, events=20_000, markers=5, drift=0.0, name=None, **metadata):

@@ -5,11 +5,9 @@
 
 from pathlib import Path
 
-import numpy as np
-
 import cytosift as cs
 import small_study
-from blobs import blob_sample, regated
+from blobs import SHAPES, blob_sample, regated
 from cytosift.io.model_file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "models"
@@ -18,7 +16,7 @@ FOLDER = Path(__file__).parent / "models"
 def ringed(seed):
     """With a gate that takes SVMs."""
     sample = blob_sample(seed, events=800)
-    return regated(sample, ring=lambda a, b, c, d, e: np.abs(np.hypot(d, e) - 0.6) < 0.15)
+    return regated(sample, ring=SHAPES["ring"])
 
 
 if __name__ == "__main__":

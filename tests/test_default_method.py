@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm
 
 import cytosift as cs
-from blobs import RARE, WIDTH, blob_sample, f1, regated
+from blobs import RARE, SHAPES, WIDTH, blob_sample, f1, regated
 from reference_data import shared
 
 
@@ -75,17 +75,6 @@ def test_match_tells_labs_apart_when_their_events_cannot():
     model = fit(cohort, match="lab")
     assert f1(model, new, "bright") > 0.97 > f1(fit(cohort), new, "bright")
     assert set(model.predict(new).neighbors["neighbor"]) == {"s1", "s3", "s5", "s7"}
-
-
-SHAPES = {
-    "overlapping": lambda a, b, c, d, e: (a > 2) & (d > 0.3),
-    "slanted": lambda a, b, c, d, e: (a > 2) & (np.abs(d - e) < 0.2),
-    "either": lambda a, b, c, d, e: (a > 2) & ((d > 0.6) | (e > 0.6)),
-    "disc": lambda a, b, c, d, e: np.hypot(d - 0.3, e) < 0.4,
-    "ring": lambda a, b, c, d, e: np.abs(np.hypot(d, e) - 0.6) < 0.15,
-    "opposite corners": lambda a, b, c, d, e: (a > 2) == (b > 2),
-    "oblique": lambda a, b, c, d, e: (a < 2) & (b < 2) & (a + b + c + d + e > 1.2),
-}
 
 
 @pytest.fixture(scope="module")
