@@ -19,18 +19,20 @@ def inspect(**given: Any) -> None:
     """Show files' events, channels, markers, spillover and gates."""
     from cytosift.cohort.mapping import Failure
 
-    failed, above = False, None
+    problems: set[str] = set()
+    above = None
     with working(progress=False):
         for found in cs.run_inspect(**given):
             if isinstance(found, Failure):
-                complain("error", found.message)
-                failed = True
+                if found.message not in problems:
+                    complain("error", found.message)
+                problems.add(found.message)
                 continue
             channels = _channels(found.header)
             say(found.header.source, *_facts(found))
             say(*(["  channels as above"] if channels == above else channels), *_gates(found), "")
             above = channels
-    if failed:
+    if problems:
         raise SystemExit(INPUT_FAILED)
 
 

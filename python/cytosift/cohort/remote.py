@@ -13,9 +13,9 @@ from cytosift.errors import (
     CytosiftError,
     CytosiftWarning,
     FileError,
-    MissingExtraError,
     SchedulerError,
 )
+from cytosift.io.opening import optional
 
 _LOST = "The Dask scheduler has gone away. Start it again, and then repeat the command."
 _heard: ContextVar[list[str] | None] = ContextVar("cytosift_warnings", default=None)
@@ -24,14 +24,9 @@ _heard: ContextVar[list[str] | None] = ContextVar("cytosift_warnings", default=N
 @contextmanager
 def connect(address: str) -> Iterator[Any]:
     """A client of the Dask scheduler at `address`."""
+    distributed = optional("distributed", "dask", "A scheduler")
     try:
-        from distributed import Client
-    except ImportError:
-        raise MissingExtraError(
-            'A scheduler needs Dask: install the extra with pip install ".[dask]".'
-        ) from None
-    try:
-        client: Any = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+        client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise SchedulerError(
             f"No Dask scheduler answers at {address}: {error}. Give the address that "

@@ -42,5 +42,6 @@ def optional(module: str, extra: str, purpose: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f"{purpose} needs {module} ({error}). Run: pip install 'cytosift[{extra}]'"
+            f"{purpose} needs {module} ({error}). Install the extra cytosift[{extra}]: "
+            f'in the source folder, pip install ".[{extra}]".'
         ) from None
