@@ -29,7 +29,6 @@ fcsparser: .venv/built .venv-numpy1/ready
 bench: .venv/built
 	"$(BIN)/pip" install --quiet --editable ".[test,bench]"
 	"$(BIN)/python" -m pytest benches --capture=no
-	cargo bench --locked -p cytosift-core
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
