@@ -63,6 +63,11 @@ def listing(names: Iterable[object], most: int = 40) -> str:
     return ", ".join(texts[:most]) + more
 
 
+def with_metadata(row: Mapping[str, Any], metadata: Mapping[Any, Any]) -> dict[str, Any]:
+    """A table's `row`, then the metadata, renamed where a column would be overwritten."""
+    return {**row, **{f"metadata_{k}" if k in row else str(k): v for k, v in metadata.items()}}
+
+
 class Metadata(dict[str, Any]):
     """Keeps its keys as they were typed, and finds them in any letter case."""
 

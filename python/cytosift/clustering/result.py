@@ -8,6 +8,7 @@ import numpy as np
 
 from cytosift.arrays import Labels, Mask
 from cytosift.header import Header
+from cytosift.names import with_metadata
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,9 +49,8 @@ class ClusterResult:
             "events": len(self.labels),
             "percent": 100 * count / len(self.labels),
         }
-        for key, value in self.header.metadata.items():
-            columns[f"metadata_{key}" if key in columns else key] = [value] * size
-        return pd.DataFrame(columns)
+        repeated = {key: [value] * size for key, value in self.header.metadata.items()}
+        return pd.DataFrame(with_metadata(columns, repeated))
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ from cytosift.gating.populations import drawn_on, known_populations, resolve
 from cytosift.header import Header
 from cytosift.jobs import job, resources, using
 from cytosift.metrics import Agreement, bootstrap_interval
-from cytosift.names import as_names, listing, spelled
+from cytosift.names import as_names, listing, spelled, with_metadata
 from cytosift.prepare.markers import shared_markers
 
 _SCORES = ("precision", "recall", "f1")
@@ -252,7 +252,7 @@ def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Ent
         }
         row |= {"true": agreement.true, "predicted": counts.pop("count")}
         row |= {score: getattr(agreement, score) for score in _SCORES}
-        rows.append(row | {f"metadata_{k}" if k in row else str(k): v for k, v in counts.items()})
+        rows.append(with_metadata(row, counts))
         wrong = np.flatnonzero(truth != called)
         wrong = wrong[:: len(wrong) // _MOST_MISTAKES + 1].copy()
         mistakes[sample.name, name] = Mistakes(wrong, result.scores[name][wrong])

@@ -9,6 +9,7 @@ import numpy as np
 
 from cytosift.arrays import Floats, Mask
 from cytosift.gating.method import Calls
+from cytosift.names import with_metadata
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,4 +92,4 @@ class GatingResult:
             row["low"], row["high"] = calls.calibration.interval(calls.scores, self.events)
             row["detection_limit"] = calls.calibration.detection_limit(self.events)
         row["review"] = "; ".join(self.reviews[name])
-        return row | {f"metadata_{k}" if k in row else k: v for k, v in self.metadata.items()}
+        return with_metadata(row, self.metadata)

@@ -15,6 +15,7 @@ from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import map_samples
 from cytosift.errors import SettingError
 from cytosift.jobs import using
+from cytosift.names import with_metadata
 from cytosift.similarity.landmarks import squared_hellinger
 from cytosift.similarity.sketch import Ground
 
@@ -113,8 +114,7 @@ class Request(NamedTuple):
             entry = entries[i]
             row = {"sample": entry.name, "file": str(entry.path or "")}
             numbers = {"events": int(sizes[i]), "represents": represents}
-            taken, metadata = row | numbers, entry.metadata.items()
-            rows.append(taken | {f"metadata_{k}" if k in taken else k: v for k, v in metadata})
+            rows.append(with_metadata(row | numbers, entry.metadata))
         return pd.DataFrame(rows)
 
 
