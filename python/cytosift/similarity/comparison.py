@@ -14,7 +14,7 @@ from cytosift.cohort.mapping import map_samples
 from cytosift.errors import SettingError
 from cytosift.jobs import using
 from cytosift.metrics import same_group_auc, same_group_roc
-from cytosift.names import listing
+from cytosift.names import listing, with_metadata
 from cytosift.similarity.batches import evenly_spaced, find_batches, group_labels, select
 from cytosift.similarity.difference import Difference
 from cytosift.similarity.hellinger import read_probe, square_matrix
@@ -177,6 +177,5 @@ class Comparison:
             found = self.batches.iloc[i], self._entries[nearest[i]].name, gaps[i]
             values = entry.name, sketch.size, *found, "; ".join(reasons)
             row = dict(zip(_OWN_COLUMNS, values, strict=True))
-            metadata = entry.metadata.items()
-            rows.append(row | {f"metadata_{k}" if k in row else str(k): v for k, v in metadata})
+            rows.append(with_metadata(row, entry.metadata))
         return pd.DataFrame(rows)
