@@ -61,7 +61,9 @@ def test_bad_input_is_named(X, settings, message):
 
 
 SETUP = """
-import os, numpy as np, cytosift as cs
+import os, signal, numpy as np, cytosift as cs
+# A process that is started in the background inherits an ignored Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 X = np.random.default_rng(0).normal(size=(200_000, 30)).astype("f")
 first = cs.faithful_downsample(X[:2000], n=50)
 """
