@@ -29,7 +29,7 @@ def study():
 @pytest.fixture(autouse=True)
 def small_pool(monkeypatch):
     monkeypatch.setattr(pool, "_POOL_EVENTS", 30_000)
-    monkeypatch.setattr(pool, "_BLOCK_VALUES", 50_000)
+    monkeypatch.setattr("cytosift.prepare.preparation._BLOCK_VALUES", 50_000)
 
 
 def test_numbers_mean_the_same_in_every_sample_and_rare_events_survive(study):

@@ -17,7 +17,7 @@ from cytosift.cohort.cohort import Cohort
 from cytosift.errors import DataError
 from cytosift.io.model_file import write_model
 from cytosift.jobs import using
-from cytosift.prepare.preparation import Preparation
+from cytosift.prepare.preparation import Preparation, row_blocks
 from cytosift.prepare.scale import Scale
 from cytosift.sample import Sample
 
@@ -240,7 +240,7 @@ class Floptics(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         probe = self.preparation_.apply(sample, pool.probe_rows(len(sample.events)))
         pool.check_scale(self._scale, sample.header, self.preparation_, probe)
         labels = np.empty(len(sample.events), np.int32)
-        for rows in pool.blocks(sample):
+        for rows in row_blocks(sample):
             labels[rows] = self._grid.label(self.preparation_.apply(sample, rows))
         return labels
 

@@ -14,14 +14,12 @@ from cytosift.cohort.mapping import Failure, map_samples
 from cytosift.errors import DataError
 from cytosift.header import Header
 from cytosift.jobs import job
-from cytosift.prepare.preparation import Preparation
+from cytosift.prepare.preparation import Preparation, row_blocks
 from cytosift.prepare.scale import Scale
-from cytosift.sample import Sample
 
 _POOL_EVENTS = 2**19
 _FEWEST_PER_FILE = 64
 _PROBE_EVENTS = 1000
-_BLOCK_VALUES = 2**22
 
 
 @dataclass(frozen=True)
@@ -31,12 +29,6 @@ class Pool:
     events: Floats
     weights: Floats | None
     scale: Scale
-
-
-def blocks(sample: Sample) -> list[slice]:
-    """Runs of rows whose prepared copies take little memory."""
-    step = max(1, _BLOCK_VALUES // len(sample.markers))
-    return [slice(start, start + step) for start in range(0, max(len(sample.events), 1), step)]
 
 
 def probe_rows(n_events: int, size: int = _PROBE_EVENTS) -> slice:
@@ -99,7 +91,7 @@ def _prepared(entry: Entry, preparation: Preparation) -> Floats:
     shape = len(sample.events), len(preparation.markers)
     out = sample.events.reshape(-1)[: shape[0] * shape[1]].reshape(shape)
     try:
-        for rows in blocks(sample):
+        for rows in row_blocks(sample):
             out[rows] = preparation.apply(sample, rows)
     except DataError:
         # The message counts bad events, which needs them as they were.

@@ -11,15 +11,13 @@ from cytosift.arrays import Doubles, Floats, Indices, Mask
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import map_samples
 from cytosift.gating.intervals import Calibration
-from cytosift.prepare.preparation import Preparation
+from cytosift.prepare.preparation import Preparation, row_blocks
 from cytosift.sample import Sample
 from cytosift.similarity.landmarks import probe_rows
 
 T = TypeVar("T")
 Memo = dict[Hashable, Any]
 """Per-sample work that the folds of a cross-validation share."""
-
-BLOCK_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -68,18 +66,16 @@ class Training:
         self,
         work: Callable[[Floats, list[Mask | None]], T],
         stage: str,
-        key: Hashable | None = None,
-    ) -> Iterator[T]:
+        key: Hashable,
+    ) -> list[T]:
         """`work(events, gates)` for every sample in order; a gate never drawn is None.
 
-        Give a `key` that holds all else that `work` depends on, and the folds of a
-        cross-validation will share its results.
+        `key` holds all else that `work` depends on, so that the folds of a cross-validation can
+        share its results.
         """
         task = partial(_on_prepared, work, self.preparation, self.populations)
-        if key is None:
-            return map_samples(task, self.entries, stage)
         setting = (key, self.preparation, self.populations, self.seed)
-        return iter(map_remembered(task, self.entries, stage, self.memo, setting))
+        return map_remembered(task, self.entries, stage, self.memo, setting)
 
     def each_with(
         self, work: Callable[[Any, Floats, list[Mask | None]], T], extras: Iterable[Any], stage: str
@@ -107,9 +103,8 @@ class Prepared:
 
     def blocks(self) -> Iterator[tuple[int, Floats]]:
         """Every event, a few megabytes at a time, with the row at which each block starts."""
-        step = max(1, BLOCK_VALUES // len(self.preparation.markers))
-        for start in range(0, len(self.sample.events), step):
-            yield start, self.preparation.apply(self.sample, slice(start, start + step))
+        for rows in row_blocks(self.sample):
+            yield rows.start, self.preparation.apply(self.sample, rows)
 
 
 @dataclass(frozen=True)

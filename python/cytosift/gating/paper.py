@@ -73,7 +73,7 @@ class PaperMethod:
                 )
         scale = common_scale(training.probes)
         work = partial(learn, scale=scale, seed=training.seed)
-        learned = list(training.each(work, "Fitting SVMs", key=("paper", scale)))
+        learned = training.each(work, "Fitting SVMs", key=("paper", scale))
         summaries, members = [s for s, _ in learned], [m for _, m in learned]
         return cls(summaries, members, training.counts >= 0, training.seed)
 

@@ -24,6 +24,7 @@ from cytosift.sample import Sample
 PAPER_COFACTOR = 100.0
 # A linear channel's whole scale becomes this many units, about what arcsinh leaves of the others.
 _LINEAR_UNITS = 5.0
+_BLOCK_VALUES = 2**22
 
 
 @dataclass(frozen=True)
@@ -160,6 +161,12 @@ class Preparation:
             for p in state["precedents"]
         )
         return cls(features, divisors, curved, known)
+
+
+def row_blocks(sample: Sample) -> list[slice]:
+    """Runs of rows whose prepared copies take little memory."""
+    step = max(1, _BLOCK_VALUES // len(sample.markers))
+    return [slice(start, start + step) for start in range(0, max(len(sample.events), 1), step)]
 
 
 def _stored_matrix(state: Mapping[str, Any]) -> Spillover | None:
