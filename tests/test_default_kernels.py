@@ -24,6 +24,13 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
 
 
+@given(sizes, widths)
+def test_standardise(n, d):
+    events, (low, high, mean, gain) = normal(n, d), np.sort(normal(4, d, seed=1), axis=0)
+    found = _core.standardise(job(), events, (low, high, mean, gain))
+    np.testing.assert_array_equal(found, (events.clip(low, high) - mean) * gain)
+
+
 @given(sizes, st.integers(1, 70), widths)
 def test_nearest_landmarks(n, k, d):
     events, landmarks = normal(n, d), normal(k, d, seed=1)

@@ -16,9 +16,9 @@ def cloud(events, markers, seed=0):
 
 
 @pytest.mark.parametrize("markers", [1, 6, 40])
-@pytest.mark.parametrize("unit", [1e-4, 1, 1e5])
-def test_every_event_joins_its_earliest_representative_within_sigma(markers, unit):
-    X = cloud(25_000, markers) * unit
+@pytest.mark.parametrize(("events", "unit"), [(25_000, 1e-4), (25_000, 1e5), (120_000, 1)])
+def test_every_event_joins_its_earliest_representative_within_sigma(events, markers, unit):
+    X = cloud(events, markers) * unit
     reps = cs.faithful_downsample(X, n=200)
     assert 190 <= len(reps.indices) <= 210
     distances = cdist(X, X[reps.indices]) / reps.sigma
@@ -26,6 +26,13 @@ def test_every_event_joins_its_earliest_representative_within_sigma(markers, uni
     assert (distances[np.arange(len(reps.indices)) < reps.assignment[:, None]] > 1 - 1e-6).all()
     assert pdist(X[reps.indices]).min() > reps.sigma * (1 - 1e-6)
     np.testing.assert_allclose(reps.weights, np.bincount(reps.assignment) / len(X))
+
+
+def test_sorted_rows_favour_no_representative():
+    """Rows are swept in file order, which must not make early ones likelier to be chosen."""
+    X = np.arange(200_000, dtype=np.float32)[:, None]
+    late = cs.faithful_downsample(X, n=80_000).indices[-10_000:]
+    assert abs(np.corrcoef(late, np.arange(len(late)))[0, 1]) < 0.05
 
 
 def test_the_seed_decides_the_result_and_the_threads_do_not():

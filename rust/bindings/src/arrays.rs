@@ -9,8 +9,9 @@ use crate::doorway::exception;
 
 /// A C-ordered `float32` argument of shape (rows, columns).
 pub type Table<'py> = PyReadonlyArray2<'py, f32>;
-/// A `float32` result of one dimension.
-pub type Vector<'py> = Bound<'py, PyArray1<f32>>;
+/// Results of one and of two dimensions.
+pub type Vector<'py, T = f32> = Bound<'py, PyArray1<T>>;
+pub type Rows<'py, T = f32> = Bound<'py, PyArray2<T>>;
 
 pub fn matrix<'a>(table: &'a Table<'_>) -> PyResult<Matrix<'a>> {
     // `as_slice` alone would accept Fortran order and scramble it.
@@ -21,11 +22,7 @@ pub fn matrix<'a>(table: &'a Table<'_>) -> PyResult<Matrix<'a>> {
 }
 
 /// Hands row-major `values` to Python as a two-dimensional array.
-pub fn table<T: Element>(
-    py: Python<'_>,
-    values: Vec<T>,
-    columns: usize,
-) -> PyResult<Bound<'_, PyArray2<T>>> {
+pub fn table<T: Element>(py: Python<'_>, values: Vec<T>, columns: usize) -> PyResult<Rows<'_, T>> {
     let rows = values.len().checked_div(columns).unwrap_or(0);
     PyArray1::from_vec(py, values).reshape([rows, columns])
 }

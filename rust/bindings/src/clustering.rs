@@ -8,15 +8,14 @@ use cytosift_core::clustering::tree::Tree;
 use cytosift_core::clustering::{adaptive, equal_width, optics, sampling};
 use cytosift_core::error::require;
 use cytosift_core::simd::LANES;
-use numpy::{Element, IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArrayDyn};
+use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::{Table, matrix, table};
+use crate::arrays::{Rows, Table, Vector, matrix, table};
 use crate::doorway::{Job, exception};
 
 type Dict<'py> = Bound<'py, PyDict>;
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 
 fn ordering_to_dict(py: Python<'_>, ordering: Ordering) -> PyResult<Dict<'_>> {
     let order = ordering.order.into_iter().map(|bin| bin as i64);
@@ -98,7 +97,7 @@ fn equal_width_bins<'py>(
     low: Vec<f32>,
     high: Vec<f32>,
     steps: u16,
-) -> PyResult<(Bound<'py, PyArray2<u16>>, Vector<'py, i32>)> {
+) -> PyResult<(Rows<'py, u16>, Vector<'py, i32>)> {
     let (py, events) = (events.py(), matrix(&events)?);
     let found =
         job.run(py, |context| equal_width::occupied(events, (&low, &high), steps, context))?;

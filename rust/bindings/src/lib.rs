@@ -2,6 +2,7 @@
 
 mod arrays;
 mod clustering;
+mod distinct;
 mod doorway;
 mod outline;
 mod paper;
@@ -15,6 +16,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<doorway::Job>()?;
     paper::register(module)?;
+    distinct::register(module)?;
     outline::register(module)?;
     prepare::register(module)?;
     clustering::register(module)?;

@@ -1,10 +1,10 @@
 //! Learning a gate's outline, and laying it over new events.
 
 use cytosift_core::outline::{self, Edge, Labelled};
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use crate::arrays::{Table, Vector, matrix, table};
+use crate::arrays::{Rows, Table, Vector, matrix, table};
 use crate::doorway::Job;
 
 /// The fields of `Edge`, in order.
@@ -24,7 +24,7 @@ fn edges(plain: Vec<PlainEdge>) -> Vec<Edge> {
 
 #[pyfunction]
 fn learn_outline(
-    job: &Bound<'_, Job>,
+    job: &Job,
     events: Table<'_>,
     members: PyReadonlyArray1<'_, bool>,
     weights: PyReadonlyArray1<'_, f32>,
@@ -39,7 +39,7 @@ fn learn_outline(
         sizes: &sizes,
         shifts: matrix(&shifts)?,
     };
-    let learned = job.get().run(job.py(), |context| outline::learn(context, data, seed))?;
+    let learned = job.run(events.py(), |context| outline::learn(context, data, seed))?;
     let plain = |side: outline::Learned| {
         let Edge { markers, weights, sharpness, or_previous } = side.edge;
         ((markers, weights, sharpness, or_previous), side.cuts, side.measured, side.precisions)
@@ -49,32 +49,33 @@ fn learn_outline(
 
 #[pyfunction]
 fn outline_scores<'py>(
-    job: &Bound<'py, Job>,
+    py: Python<'py>,
+    job: &Job,
     events: Table<'_>,
     outline: Vec<PlainEdge>,
     cuts: Vec<f32>,
     reaches: Vec<f32>,
-) -> PyResult<(Bound<'py, PyArray1<i64>>, Vector<'py>)> {
-    let (py, events, edges) = (job.py(), matrix(&events)?, edges(outline));
+) -> PyResult<(Vector<'py, i64>, Vector<'py>)> {
+    let (events, edges) = (matrix(&events)?, edges(outline));
     let (rows, chances) =
-        job.get().run(py, |context| outline::scores(context, events, &edges, &cuts, &reaches))?;
+        job.run(py, |context| outline::scores(context, events, &edges, &cuts, &reaches))?;
     Ok((rows.into_pyarray(py), chances.into_pyarray(py)))
 }
 
 #[pyfunction]
 fn outline_profiles<'py>(
-    job: &Bound<'py, Job>,
+    py: Python<'py>,
+    job: &Job,
     events: Table<'_>,
     weights: PyReadonlyArray1<'_, f32>,
     outline: Vec<PlainEdge>,
     cuts: Vec<f32>,
     middles: Vec<f32>,
-) -> PyResult<Bound<'py, PyArray2<f32>>> {
+) -> PyResult<Rows<'py>> {
     let (events, weights, edges) = (matrix(&events)?, weights.as_slice()?, edges(outline));
-    let counts = job.get().run(job.py(), |context| {
-        outline::profiles(context, events, weights, &edges, &cuts, &middles)
-    })?;
-    table(job.py(), counts, outline::PROFILE_BINS)
+    let counts = job
+        .run(py, |context| outline::profiles(context, events, weights, &edges, &cuts, &middles))?;
+    table(py, counts, outline::PROFILE_BINS)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -4,13 +4,12 @@ use cytosift_core::downsample::downsample;
 use cytosift_core::paper::cells::Cells;
 use cytosift_core::paper::kde::Kde;
 use cytosift_core::paper::{divergence, prefilter, vote};
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use crate::arrays::{Table, matrix, table};
+use crate::arrays::{Rows, Table, Vector, matrix, table};
 use crate::doorway::{Job, exception};
 
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 type Numbers<'py> = Vector<'py, u32>;
 
 /// The fields of `similarity.paper_divergence.Density`.
@@ -75,7 +74,7 @@ fn faithful_downsample<'py>(
 }
 
 #[pyfunction]
-fn own_roots<'py>(py: Python<'py>, job: &Job, density: Density<'py>) -> PyResult<Vector<'py, f32>> {
+fn own_roots<'py>(py: Python<'py>, job: &Job, density: Density<'py>) -> PyResult<Vector<'py>> {
     let kde = density.view()?;
     Ok(job.run(py, |context| divergence::own_roots(context, &kde))?.into_pyarray(py))
 }
@@ -86,7 +85,7 @@ fn divergence_matrix<'py>(
     job: &Job,
     rows: Vec<Summary<'py>>,
     columns: Option<Vec<Summary<'py>>>,
-) -> PyResult<Bound<'py, PyArray2<f64>>> {
+) -> PyResult<Rows<'py, f64>> {
     let (rows, columns) = (views(&rows)?, columns.as_deref().map(views).transpose()?);
     let values = job.run(py, |context| divergence::matrix(context, &rows, columns.as_deref()))?;
     table(py, values, columns.as_ref().unwrap_or(&rows).len())

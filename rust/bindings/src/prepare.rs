@@ -10,7 +10,7 @@ use crate::doorway::Job;
 /// NumPy allocates `out`, because it asks the system for huge pages.
 #[pyfunction]
 fn prepare_events(
-    job: &Bound<'_, Job>,
+    job: &Job,
     events: Table<'_>,
     sources: Vec<usize>,
     mixing: Option<Table<'_>>,
@@ -20,14 +20,14 @@ fn prepare_events(
 ) -> PyResult<bool> {
     let mixing = mixing.as_ref().map(matrix).transpose()?;
     let recipe = Recipe { sources: &sources, mixing, gains: &gains, curved: &curved };
-    let (events, out) = (matrix(&events)?, out.as_slice_mut()?);
-    job.get().run(job.py(), |context| prepare::prepare(context, events, recipe, out))
+    let (py, events, out) = (events.py(), matrix(&events)?, out.as_slice_mut()?);
+    job.run(py, |context| prepare::prepare(context, events, recipe, out))
 }
 
 #[pyfunction]
-fn all_measurable(job: &Bound<'_, Job>, events: Table<'_>) -> PyResult<bool> {
+fn all_measurable(py: Python<'_>, job: &Job, events: Table<'_>) -> PyResult<bool> {
     let values = matrix(&events)?.values();
-    job.get().run(job.py(), |context| prepare::all_measurable(context, values))
+    job.run(py, |context| prepare::all_measurable(context, values))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

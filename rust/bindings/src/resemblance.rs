@@ -2,13 +2,12 @@
 
 use cytosift_core::mixture::Mixture;
 use cytosift_core::{landmarks, laplacian};
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use crate::arrays::{Table, Vector, matrix, table};
+use crate::arrays::{Rows, Table, Vector, matrix, table};
 use crate::doorway::Job;
 
-type Rows<'py> = Bound<'py, PyArray2<f32>>;
 /// Means, variances and shares.
 type PlainMixture<'py> = (Table<'py>, Table<'py>, PyReadonlyArray1<'py, f32>);
 
@@ -21,65 +20,79 @@ fn mixture((means, variances, shares): &PlainMixture) -> PyResult<Mixture> {
 }
 
 #[pyfunction]
+fn standardise<'py>(
+    py: Python<'py>,
+    job: &Job,
+    events: Table<'_>,
+    scaling: [Vec<f32>; 4],
+) -> PyResult<Rows<'py>> {
+    let (events, scaling) = (matrix(&events)?, scaling.each_ref().map(Vec::as_slice));
+    table(py, job.run(py, |_| landmarks::standardise(events, scaling))?, events.columns())
+}
+
+#[pyfunction]
 fn nearest_landmarks<'py>(
-    job: &Bound<'py, Job>,
+    py: Python<'py>,
+    job: &Job,
     events: Table<'_>,
     landmarks: Table<'_>,
-) -> PyResult<Bound<'py, PyArray1<u32>>> {
+) -> PyResult<Vector<'py, u32>> {
     let (events, points) = (matrix(&events)?, matrix(&landmarks)?);
-    let found = job.get().run(job.py(), |context| landmarks::nearest(context, events, points))?;
-    Ok(found.into_pyarray(job.py()))
+    let found = job.run(py, |context| landmarks::nearest(context, events, points))?;
+    Ok(found.into_pyarray(py))
 }
 
 #[pyfunction]
 fn refit_mixture<'py>(
-    job: &Bound<'py, Job>,
+    py: Python<'py>,
+    job: &Job,
     start: PlainMixture<'_>,
     events: Table<'_>,
     steps: usize,
 ) -> PyResult<(Rows<'py>, Rows<'py>, Vector<'py>)> {
-    let (py, start, events) = (job.py(), mixture(&start)?, matrix(&events)?);
+    let (start, events) = (mixture(&start)?, matrix(&events)?);
     let Mixture { means, variances, shares } =
-        job.get().run(py, |context| start.refit(context, events, steps))?;
+        job.run(py, |context| start.refit(context, events, steps))?;
     let width = events.columns();
     Ok((table(py, means, width)?, table(py, variances, width)?, shares.into_pyarray(py)))
 }
 
 #[pyfunction]
 fn mixture_drift<'py>(
-    job: &Bound<'py, Job>,
+    py: Python<'py>,
+    job: &Job,
     reference: PlainMixture<'_>,
     events: Table<'_>,
 ) -> PyResult<(Vector<'py>, Rows<'py>, Vector<'py>)> {
-    let (py, reference, events) = (job.py(), mixture(&reference)?, matrix(&events)?);
-    let drift = job.get().run(py, |context| reference.drift(context, events))?;
+    let (reference, events) = (mixture(&reference)?, matrix(&events)?);
+    let drift = job.run(py, |context| reference.drift(context, events))?;
     let means = table(py, drift.means, events.columns())?;
     Ok((drift.shift.into_pyarray(py), means, drift.trust.into_pyarray(py)))
 }
 
 #[pyfunction]
-fn laplacian_gram<'py>(job: &Bound<'py, Job>, points: Table<'_>) -> PyResult<Rows<'py>> {
+fn laplacian_gram<'py>(py: Python<'py>, job: &Job, points: Table<'_>) -> PyResult<Rows<'py>> {
     let points = matrix(&points)?;
-    let values = job.get().run(job.py(), |context| laplacian::gram(context, points))?;
-    table(job.py(), values, points.len())
+    let values = job.run(py, |context| laplacian::gram(context, points))?;
+    table(py, values, points.len())
 }
 
 #[pyfunction]
 fn laplacian_decisions<'py>(
-    job: &Bound<'py, Job>,
+    py: Python<'py>,
+    job: &Job,
     events: Table<'_>,
     support: Table<'_>,
     coefficients: PyReadonlyArray1<'_, f32>,
 ) -> PyResult<Vector<'py>> {
     let (events, support, weights) =
         (matrix(&events)?, matrix(&support)?, coefficients.as_slice()?);
-    let sums = job
-        .get()
-        .run(job.py(), |context| laplacian::decisions(context, events, support, weights))?;
-    Ok(sums.into_pyarray(job.py()))
+    let sums = job.run(py, |context| laplacian::decisions(context, events, support, weights))?;
+    Ok(sums.into_pyarray(py))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(standardise, module)?)?;
     module.add_function(wrap_pyfunction!(nearest_landmarks, module)?)?;
     module.add_function(wrap_pyfunction!(refit_mixture, module)?)?;
     module.add_function(wrap_pyfunction!(mixture_drift, module)?)?;

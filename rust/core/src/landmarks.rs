@@ -1,4 +1,4 @@
-//! The nearest landmark of each event, from which a sample's signature is counted.
+//! Standardised events and the nearest landmark of each, from which a sample's signature is counted.
 
 use fearless_simd::{dispatch, f32x16, prelude::*, u32x16};
 use fearless_simd_macros::simd;
@@ -10,6 +10,21 @@ use crate::matrix::Matrix;
 use crate::simd::{Blocks, LANES};
 
 const CHUNK: usize = 512;
+
+/// Each value, held within its column's `low` and `high`, less the `mean`, times the `gain`.
+pub fn standardise(events: Matrix, [low, high, mean, gain]: [&[f32]; 4]) -> Result<Vec<f32>> {
+    let columns = events.columns();
+    require([low, high, mean, gain].map(<[f32]>::len) == [columns; 4], "the markers differ")?;
+    // Several rows at a time fill the vectors, however few the markers.
+    let [low, high, mean, gain] = [low, high, mean, gain].map(|row| row.repeat(LANES));
+    let mut standard = Vec::with_capacity(events.values().len());
+    for values in events.values().chunks(LANES * columns) {
+        let held =
+            values.iter().zip(&low).zip(&high).map(|((v, &low), &high)| v.max(low).min(high));
+        standard.extend(held.zip(&mean).zip(&gain).map(|((v, mean), gain)| (v - mean) * gain));
+    }
+    Ok(standard)
+}
 
 /// For each event, the index of the nearest landmark; the lowest wins a tie.
 ///

@@ -5,6 +5,7 @@
 
 pub mod clustering;
 pub mod context;
+pub mod distinct;
 pub mod downsample;
 pub mod error;
 pub mod landmarks;

@@ -124,6 +124,27 @@ pub fn squared_distances_from<S: Simd>(
     sums
 }
 
+/// Squared distances from `point` to sixteen boxes with these corners.
+#[inline(always)]
+pub fn squared_gaps<S: Simd>(simd: S, low: &[Lanes], high: &[Lanes], point: &[f32]) -> f32x16<S> {
+    let mut sum = f32x16::splat(simd, 0.0);
+    for ((low, high), &value) in low.iter().zip(high).zip(point) {
+        let gap = high.load(simd).min(value).max(low.load(simd)) - value;
+        sum = gap.mul_add(gap, sum);
+    }
+    sum
+}
+
+/// The lanes whose bits are set, lowest first.
+#[inline(always)]
+pub fn lanes_of(mut bits: u64) -> impl Iterator<Item = usize> {
+    (0..bits.count_ones()).map(move |_| {
+        let lane = bits.trailing_zeros() as usize;
+        bits &= bits - 1;
+        lane
+    })
+}
+
 /// 2^x for x up to 127, with a relative error below 3e-7.
 ///
 /// Results stop falling at 2^-100, so that products of them with weights are never subnormal,

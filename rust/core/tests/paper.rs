@@ -173,7 +173,7 @@ proptest! {
 #[test]
 fn few_distinct_values_give_a_representative_each() {
     for distinct in [1, 7] {
-        let values: Vec<f32> = (0..30_000).map(|k| (k % distinct) as f32).collect();
+        let values: Vec<f32> = (0..130_000).map(|k| (k % distinct) as f32).collect();
         let found = downsample(&Context::default(), Matrix::new(&values, 1).unwrap(), 1000, 0);
         assert_eq!(found.unwrap().rows.len(), distinct);
     }

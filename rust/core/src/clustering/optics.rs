@@ -10,11 +10,11 @@ use std::collections::BinaryHeap;
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::tree::{Neighbor, Tree, lanes_of};
+use super::tree::{Neighbor, Tree};
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
-use crate::simd::LANES;
+use crate::simd::{LANES, lanes_of};
 
 /// All but `order` are indexed by point.
 #[derive(Clone, Debug, PartialEq)]

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::context::Context;
 use crate::error::Result;
 use crate::matrix::Matrix;
-use crate::simd::{Blocks, LANES, squared_distances};
+use crate::simd::{Blocks, LANES, lanes_of, squared_distances, squared_gaps};
 
 /// A point and its squared distance, which sort by distance and then by index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,12 +75,7 @@ impl Tree {
             return squared_distances(simd, self.points.block(block), point);
         }
         let [low, high] = &self.bounds[tier - 1];
-        let mut sum = f32x16::splat(simd, 0.0);
-        for ((low, high), &value) in low.block(block).iter().zip(high.block(block)).zip(point) {
-            let gap = high.load(simd).min(value).max(low.load(simd)) - value;
-            sum = gap.mul_add(gap, sum);
-        }
-        sum
+        squared_gaps(simd, low.block(block), high.block(block), point)
     }
 
     /// The `count` nearest points to each query, nearest first, then `NONE` if there are too few.
@@ -101,15 +96,6 @@ impl Tree {
         })?;
         Ok(found)
     }
-}
-
-/// The lanes whose bits are set, lowest first.
-pub(super) fn lanes_of(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        lane
-    })
 }
 
 #[simd]

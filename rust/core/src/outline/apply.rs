@@ -13,6 +13,7 @@ use super::edge::{Edge, Verdict, require_sound};
 
 /// Few enough that a chunk stays in the second-level cache from clause to clause.
 const CHUNK_VALUES: usize = 1 << 15;
+const PROFILE_CHUNK: usize = 1280;
 pub const PROFILE_BINS: usize = 120;
 pub const PROFILE_STEP: f32 = 0.05;
 
@@ -134,7 +135,13 @@ pub fn profiles(
     require_sound(edges, cuts, events.columns())?;
     require(middles.len() == edges.len(), "each edge needs a middle")?;
     require(weights.len() == events.len(), "each event needs a weight")?;
-    Ok(dispatch!(context.level, simd => histograms(simd, events, weights, edges, cuts, middles)))
+    let chunks = events.par_chunks(PROFILE_CHUNK).zip(weights.par_chunks(PROFILE_CHUNK));
+    let count = |(events, weights): (Matrix, &[f32])| dispatch!(context.level, simd => histograms(simd, events, weights, edges, cuts, middles));
+    let mut totals = vec![0.0; edges.len() * PROFILE_BINS];
+    for counts in chunks.map(count).collect::<Vec<_>>() {
+        totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+    }
+    Ok(totals)
 }
 
 #[simd]

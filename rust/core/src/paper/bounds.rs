@@ -14,7 +14,7 @@ use fearless_simd_macros::simd;
 
 use super::cells::Cells;
 use super::kde::Kde;
-use crate::simd::{Blocks, LANES, Lanes, exp2, ln, squared_distances};
+use crate::simd::{Blocks, LANES, Lanes, exp2, ln, squared_distances, squared_gaps};
 
 /// Bounds are widened by this share of the terms in them, which is far above their rounding error.
 const SLACK: f32 = 1e-5;
@@ -30,11 +30,7 @@ pub(super) fn box_ceilings<S: Simd>(
     let (lows, highs) = (cells.lows.block(block), cells.highs.block(block));
     let mut sum = f32x16::splat(simd, 0.0);
     for (point, &weight) in kde.points.rows().zip(kde.weights) {
-        let mut squares = f32x16::splat(simd, 0.0);
-        for ((low, high), &value) in lows.iter().zip(highs).zip(point) {
-            let gap = low.load(simd).max(value).min(high.load(simd)) - value;
-            squares = gap.mul_add(gap, squares);
-        }
+        let squares = squared_gaps(simd, lows, highs, point);
         sum = exp2(squares * kde.decay()).mul_add(weight, sum);
     }
     (ln(sum) + 100.0 * SLACK).to_array()

@@ -10,7 +10,7 @@ use super::kde::Kde;
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
-use crate::simd::{Blocks, LANES, Lanes};
+use crate::simd::{Blocks, LANES, Lanes, lanes_of};
 
 /// The tree is drawn on this many events per cell.
 const PILOTS_PER_CELL: usize = 16;
@@ -88,19 +88,11 @@ impl<'a> Cells<'a> {
         let mut rows = Vec::new();
         for cell in &self.cells {
             for (block, &mask) in cell.rows.chunks(LANES).zip(&masks[cell.blocks()]) {
-                rows.extend(set_lanes(mask).map(|lane| block[lane]));
+                rows.extend(lanes_of(mask.into()).map(|lane| block[lane]));
             }
         }
         rows
     }
-}
-
-pub(super) fn set_lanes(mut mask: u16) -> impl Iterator<Item = usize> {
-    (0..mask.count_ones()).map(move |_| {
-        let lane = mask.trailing_zeros() as usize;
-        mask &= mask - 1;
-        lane
-    })
 }
 
 #[simd]

@@ -7,12 +7,12 @@ use fearless_simd::{dispatch, f32x16, prelude::*, u32x16};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
-use super::cells::{Cell, Cells, set_lanes};
+use super::cells::{Cell, Cells};
 use super::kde::Kde;
 use super::prefilter::Bracket;
 use crate::context::Context;
 use crate::error::{Result, require};
-use crate::simd::LANES;
+use crate::simd::{LANES, lanes_of};
 
 /// One training sample's rare events and linear SVM.
 #[derive(Clone, Copy, Debug)]
@@ -100,7 +100,8 @@ fn candidates<S: Simd>(simd: S, cell: &Cell, members: &[Member], majority: u32) 
                 continue 'blocks;
             }
         }
-        for lane in set_lanes(votes.simd_ge(majority).to_bitmask() as u16 & cell.occupied(block)) {
+        for lane in lanes_of(votes.simd_ge(majority).to_bitmask() & u64::from(cell.occupied(block)))
+        {
             ballots.push(Ballot {
                 call: Call { row: cell.rows[block * LANES + lane], accepted: votes[lane] },
                 block: cell.first_block + block,
