@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from cytosift import _core
 from cytosift.gating.default.frame import Frame
 from cytosift.jobs import job
-from cytosift.similarity.landmarks import probe_rows
+from cytosift.subsets import probe_rows
 
 BINS, BINS_PER_SD = 128, 8
 MOST_MEMBERS = 1_000

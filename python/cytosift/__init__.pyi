@@ -12,7 +12,7 @@ from .io.anndata import to_obs as to_obs
 from .io.clr import write_clr as write_clr
 from .io.fcs_writer import write_fcs as write_fcs
 from .io.fcs_writer import write_populations as write_populations
-from .io.tables import medians as medians
+from .prepare.medians import medians as medians
 from .runs.cluster import run_cluster as run_cluster
 from .runs.compare import run_compare as run_compare
 from .runs.demo import run_demo as run_demo

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from cytosift.arrays import Mask
+from cytosift.arrays import Indices, Mask
 from cytosift.errors import GateError
 from cytosift.names import name_key, plain
 
@@ -18,10 +19,19 @@ _WORDS = {"true": 1, "yes": 1, "wahr": 1, "vrai": 1, "false": 0, "no": 0, "falsc
 
 @dataclass(frozen=True)
 class Coded:
-    """A column as its distinct values and an index into them per event, -1 where it is blank."""
+    """A column as its distinct values and an index into them per row, -1 where it is blank.
+
+    Where events repeat a few distinct rows, `rows` gives each event's.
+    """
 
     values: Sequence[Any]
     codes: Any
+    rows: Indices | None = None
+
+    def where(self, chosen: Sequence[bool]) -> Mask:
+        """The events whose value is among those `chosen`. A blank is never."""
+        mask: Mask = np.array([*chosen, False]).take(self.codes)
+        return mask if self.rows is None else mask.take(self.rows)
 
 
 def gate_name(column: str) -> str | None:
@@ -62,32 +72,33 @@ def membership(column: Coded, name: str, source: object) -> Mask | None:
     shares = [0.0 if empty else share(v) for v, empty in zip(column.values, blank, strict=True)]
     for code, part in enumerate(shares):
         if not 0 <= part <= 1:
+            event = np.argmax(column.where([other == code for other in range(len(shares))]))
             raise GateError(
-                f"{source}: gate {name!r} holds {column.values[code]!r} for event "
-                f"{np.argmax(column.codes == code) + 1:,}. A gate holds 0 and 1, true and false, "
-                "or probabilities."
+                f"{source}: gate {name!r} holds {column.values[code]!r} for event {event + 1:,}. "
+                "A gate holds 0 and 1, true and false, or probabilities."
             )
     if all(blank) and len(column.codes):
         return None
-    inside: Mask = (np.array([*shares, 0.0]) >= 0.5)[column.codes]
-    return inside
+    return column.where([part >= 0.5 for part in shares])
 
 
 def label_masks(column: Coded, source: object) -> dict[str, Mask]:
     """A mask for each label that occurs, in order of name."""
-    codes: dict[str, list[int]] = {}
-    used = np.bincount(column.codes + 1, minlength=len(column.values) + 1)
-    for code, value in enumerate(column.values):
-        whole = isinstance(value, float) and value.is_integer()
-        name = plain(str(int(value) if whole else value))
-        if used[code + 1] and name.casefold() not in UNGATED:
-            codes.setdefault(name, []).append(code)
-    if len(codes) > MAX_POPULATIONS:
+    names = [_label(value) for value in column.values]
+    codes = column.codes if column.rows is None else column.codes.take(column.rows)
+    used = np.bincount(codes + 1, minlength=len(names) + 1)[1:]
+    found = {name for name in compress(names, used) if name.casefold() not in UNGATED}
+    if len(found) > MAX_POPULATIONS:
         raise GateError(
-            f"{source} has {len(codes):,} different labels, and the limit is {MAX_POPULATIONS:,}. "
+            f"{source} has {len(found):,} different labels, and the limit is {MAX_POPULATIONS:,}. "
             "Check that the column holds population names."
         )
-    return {name: np.isin(column.codes, codes[name]) for name in sorted(codes)}
+    return {label: column.where([name == label for name in names]) for label in sorted(found)}
+
+
+def _label(value: Any) -> str:
+    whole = isinstance(value, float) and value.is_integer()
+    return plain(str(int(value) if whole else value))
 
 
 def table_gates(columns: Mapping[str, Coded], source: object) -> tuple[dict[str, Mask], bool]:
@@ -100,10 +111,14 @@ def table_gates(columns: Mapping[str, Coded], source: object) -> tuple[dict[str,
     return gates, bool(labels)
 
 
-def coded(series: Any) -> Coded:
-    """A pandas column."""
-    codes, values = series.factorize()
-    return Coded(list(values), codes)
+def frame_gates(frame: Any, source: object) -> tuple[dict[str, Mask], bool]:
+    """`table_gates` of a DataFrame."""
+    columns = {}
+    for name, column in frame.items():
+        if holds_gates(str(name)):
+            codes, values = column.factorize()
+            columns[str(name)] = Coded(list(values), codes)
+    return table_gates(columns, source)
 
 
 def by_name(events: Any, markers: Sequence[str] | None) -> Any:

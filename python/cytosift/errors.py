@@ -1,5 +1,7 @@
 """The errors that a user can cause. Each message names the file, the cause and the remedy."""
 
+import warnings
+
 
 class CytosiftError(Exception):
     """Base of every error that input or settings can cause."""
@@ -43,3 +45,8 @@ class MissingExtraError(CytosiftError, ImportError):
 
 class CytosiftWarning(UserWarning):
     """cytosift made a choice about the input that the user should know of."""
+
+
+def note(message: str) -> None:
+    """Warn from this one place, so that Python shows each text once however many files it fits."""
+    warnings.warn(message, CytosiftWarning, stacklevel=1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from cytosift.arrays import Doubles
 from cytosift.errors import FileError
-from cytosift.names import name_key, spelled
+from cytosift.names import name_key, source_name, spelled
 
 MAX_EVENTS = 100_000_000
 MAX_CHANNELS = 1_000
@@ -92,7 +92,7 @@ class Header:
     @property
     def source(self) -> str:
         """How a message names this sample."""
-        return str(self.path) if self.path else f"Sample {self.name!r}"
+        return source_name(self.name, self.path)
 
     def gated(self, population: str) -> bool:
         """Whether this sample can teach `population`, if only that it has none."""

@@ -1,13 +1,12 @@
 """What FCS keywords say about channels and spillover, wherever the keywords were kept."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from cytosift.errors import CytosiftWarning
+from cytosift.errors import note
 from cytosift.header import MAX_CHANNELS, Spillover
 
 SPILLOVER_KEYWORDS = ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER")
@@ -101,9 +100,5 @@ def spillover(
         if np.isfinite(matrix).all() and matrix.any():
             names = {str(j + 1): name for j, name in enumerate(channels)} | {c: c for c in channels}
             return Spillover(tuple(names.get(name, name) for name in fields[:n]), matrix)
-    warnings.warn(
-        f"{source}: its spillover keyword holds no full matrix, so it is read as having none.",
-        CytosiftWarning,
-        stacklevel=2,
-    )
+    note(f"{source}: its spillover keyword holds no full matrix, so it is read as having none.")
     return None

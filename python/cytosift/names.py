@@ -25,6 +25,7 @@ def plain(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
+@lru_cache(4096)
 def name_key(name: str) -> str:
     """Equal for two spellings of one marker or detector. FlowJo writes a slash as `_`."""
     return plain(without_prefix(name)).casefold().replace("/", "_")
@@ -54,6 +55,15 @@ def as_names(names: object) -> list[str]:
 def unnamed(width: int) -> tuple[str, ...]:
     """What the columns of a bare array are called."""
     return tuple(f"x{j}" for j in range(width))
+
+
+def source_name(name: str, path: object) -> str:
+    """How a message names a sample."""
+    return str(path) if path else f"Sample {name!r}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listing(names: Iterable[object], most: int = 40) -> str:

@@ -1,7 +1,5 @@
 """One tube's events, with what is known about them."""
 
-import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
@@ -15,18 +13,13 @@ from cytosift.arrays import Floats, Mask
 from cytosift.columns import (
     by_name,
     channel_and_marker,
-    coded,
+    frame_gates,
     holds_gates,
     in_row_order,
-    table_gates,
 )
-from cytosift.errors import CytosiftWarning, DataError, GateError, MarkerError
+from cytosift.errors import DataError, GateError, MarkerError, note
 from cytosift.header import Header, Spillover
-from cytosift.names import Metadata, as_names, listing, spelled, unnamed
-
-__all__ = ["Header", "Sample", "Spillover", "as_sample"]
-
-_LARGEST_TRANSFORMED = 100
+from cytosift.names import Metadata, as_names, listing, source_name, spelled, unnamed
 
 
 class Sample:
@@ -117,17 +110,14 @@ class Sample:
             Those of the FCS file whose stored values `frame` holds, as `fcsparser.parse` returns
             them. $PnE and $PnG are then applied, and the sample is treated as that file would be.
         """
-        source = f"Sample {name!r}"
-        gating = {str(c): coded(column) for c, column in frame.items() if holds_gates(str(c))}
-        gates, labelled = table_gates(gating, source)
+        gates, labelled = frame_gates(frame, f"Sample {name!r}")
         if any(dtype == np.dtype(object) for dtype in frame.dtypes):
             frame = frame.infer_objects()
-        numeric = [t.kind in "fiu" and str(c) not in gating for c, t in frame.dtypes.items()]
+        numeric = [t.kind in "fiu" and not holds_gates(str(c)) for c, t in frame.dtypes.items()]
         if words := [
-            c for c, n in zip(frame, numeric, strict=True) if not n and str(c) not in gating
+            c for c, n in zip(frame, numeric, strict=True) if not n and not holds_gates(str(c))
         ]:
-            message = f"Columns without numbers are not read as channels: {listing(words)}."
-            warnings.warn(message, CytosiftWarning, stacklevel=1)
+            note(f"Columns without numbers are not read as channels: {listing(words)}.")
         sample = cls(frame if all(numeric) else frame.loc[:, numeric], None, gates, name, metadata)
         sample.labelled = labelled
         pairs = [channel_and_marker(column) for column in sample.markers]
@@ -150,7 +140,7 @@ class Sample:
     @property
     def source(self) -> str:
         """How a message names this sample."""
-        return str(self.path) if self.path else f"Sample {self.name!r}"
+        return source_name(self.name, self.path)
 
     def gated(self, population: str) -> bool:
         """Whether this sample can teach `population`, if only that it has none."""
@@ -194,21 +184,6 @@ _CARRIED = [
     for field in fields(Header)
     if field.name not in {"name", "channels", "markers", "n_events", "metadata", "populations"}
 ]
-
-
-def as_sample(x: Any, name: str = "sample") -> Sample:
-    """A Sample, array, DataFrame or AnnData as a Sample; C-ordered float32 is not copied."""
-    if isinstance(x, Sample):
-        return x
-    if hasattr(x, "var_names"):
-        return _from_anndata(x, name)
-    if hasattr(x, "iloc") and x.ndim == 2:
-        return Sample.from_frame(x, name=name)
-    if isinstance(x, str | os.PathLike):
-        raise DataError(f"{x} is a path, and events are needed here. Pass cytosift.read(path).")
-    if hasattr(x, "entries") or (isinstance(x, list | tuple) and x and isinstance(x[0], Sample)):
-        raise DataError("One sample is needed here, not several. Pass them one at a time.")
-    return Sample(x, name=name)
 
 
 def _zeros_and_ones(values: Any) -> bool:
@@ -264,43 +239,3 @@ def _as_fcs(stored: Sample, meta: Mapping[str, Any]) -> Sample:
         spillover=fcs.spillover(keywords, channels, stored.source),
     )
     return Sample.from_header(header, events, stored.gates)
-
-
-def _from_anndata(adata: Any, name: str) -> Sample:
-    """Reads pytometry's slots. X is taken as prepared, unless it is plainly an FCS file's own."""
-    if adata.X is None:
-        raise DataError(f"Sample {name!r}: the AnnData has no X. Put the events there.")
-    events = adata.X.toarray() if hasattr(adata.X, "toarray") else adata.X
-    markers = [str(marker) for marker in adata.var_names]
-    channels = [str(channel) for channel in adata.var.get("channel", markers)]
-    meta = adata.uns["meta"] if isinstance(adata.uns.get("meta"), Mapping) else {}
-    keywords = {f"${key.lstrip('$')}": value for key, value in fcs.tidy(meta).items()}
-    # pytometry's split_signal moves scatter and other channels into obs.
-    recorded = {
-        n for names in fcs.channel_names(keywords, fcs.channel_count(keywords)) for n in names
-    }
-    moved = [
-        column
-        for column, dtype in adata.obs.dtypes.items()
-        if dtype.kind == "f" and (column in recorded or str(column).startswith(("FSC", "SSC")))
-        if column not in markers
-    ]
-    if moved:
-        events = np.hstack([events, adata.obs[moved].to_numpy(np.float32)])
-    gating = {str(c): coded(column) for c, column in adata.obs.items() if holds_gates(str(c))}
-    gates, labelled = table_gates(gating, f"Sample {name!r}")
-    sample = Sample(events, markers + moved, gates, name)
-    sample.channels, sample.labelled = channels + moved, labelled
-
-    # Compensating leaves the layer "original" behind, and transforming leaves small values.
-    spill: Any = meta.get("spill")
-    if hasattr(spill, "iloc") and "original" not in adata.layers:
-        dyes = [str(column) for column in spill.columns]
-        mixed = [j for j, marker in enumerate(sample.markers) if marker in dyes]
-        if any(sample.events[:, j].max(initial=0) > _LARGEST_TRANSFORMED for j in mixed):
-            detectors = dict(zip(sample.markers, sample.channels, strict=True))
-            cells = [len(dyes), *(detectors.get(dye, dye) for dye in dyes), *np.ravel(spill)]
-            sample.keywords = keywords | {"$SPILLOVER": ",".join(map(str, cells))}
-            sample.spillover = fcs.spillover(sample.keywords, sample.channels, sample.source)
-            sample.raw = True
-    return sample

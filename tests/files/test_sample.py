@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cytosift as cs
+from cytosift.conversion import as_sample
 from cytosift.errors import DataError, GateError, MarkerError
-from cytosift.sample import Spillover, as_sample
+from cytosift.sample import Spillover
 from fcs_files import spill
 
 X = np.arange(8, dtype=np.float32).reshape(4, 2)

@@ -1,12 +1,19 @@
 """Tables of events and gate files, as people save them."""
 
+import csv
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import cytosift as cs
+from cytosift import _core
 from cytosift.errors import FileError, GateError
+from cytosift.jobs import job
 from fcs_files import write
 
 EVENTS = np.float32([[1.5, -20], [3.25, 4000], [0.125, 6]])
@@ -116,3 +123,31 @@ def test_gate_files(gated, text, expected, labelled):
 def test_bad_gate_files(gated, text, cause):
     with pytest.raises(GateError, match=rf"gates\.csv.*{cause}"):
         gated(text)
+
+
+cells = st.text('01a é,;"', max_size=4)
+
+
+@given(
+    st.integers(1, 4).flatmap(lambda n: st.lists(st.tuples(*[cells] * n), min_size=1)),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.booleans(),
+)
+def test_distinct_rows_give_back_what_the_csv_module_wrote(rows, separator, ending, last_ending):
+    rows, text = rows + rows[::-1], io.StringIO(newline="")
+    csv.writer(text, delimiter=separator, lineterminator=ending).writerows([["title"], *rows])
+    content = text.getvalue().removesuffix("" if last_ending else ending).encode("utf-8-sig")
+    columns, order = _core.distinct_rows(job(), content, ord(separator), 1, len(rows[0]))
+    assert [tuple(cells[codes[i]].decode() for cells, codes in columns) for i in order] == rows
+    assert order.max() + 1 == len(set(rows))
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [(b"1", "line 302 has 1: 1. Mend"), (b"1,\xe9", "not UTF-8"), (b"1,2", "'2' for event 301")],
+)
+def test_a_fault_deep_in_a_gate_file_is_located(tmp_path, last, cause):
+    (tmp_path / "a.clr").write_bytes(b"T,B\n" + b"1,0\n0,1\n" * 150 + last)
+    with pytest.raises(cs.CytosiftError, match=cause):
+        cs.read(write(tmp_path / "a.fcs", np.zeros((301, 2))), gates=tmp_path / "a.clr")

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 
 import cytosift as cs
-from cytosift.cohort.workspace import count_check
 from cytosift.errors import FileError, SettingError
 from cytosift.prepare.preparation import Preparation
 from fcs_files import (
@@ -198,7 +197,10 @@ def test_gating_ml(tmp_path):
     ],
 )
 def test_real_workspaces_give_flowjos_counts(path, totals):
-    table = count_check(cs.Cohort.open(shared(f"data/{path}")))
+    found = list(cs.run_inspect(shared(f"data/{path}")))
     for name, total in totals.items():
-        assert table["count"][table.population == name].sum() == pytest.approx(total, rel=0.005)
-    assert (table["count"] - table.flowjo).abs().sum() < 0.002 * table.flowjo.sum()
+        assert sum(one.counts[name] for one in found) == pytest.approx(total, rel=0.005)
+    ours, stored = np.transpose(
+        [(count, one.flowjo_counts[name]) for one in found for name, count in one.counts.items()]
+    )
+    assert np.abs(ours - stored).sum() < 0.002 * stored.sum()

@@ -8,7 +8,7 @@ from click import option
 
 import cytosift as cs
 from cytosift.cli import options as o
-from cytosift.cli.gating import say_counts
+from cytosift.cli.results import say_counts
 from cytosift.cli.terminal import exit_on, working
 
 _FLOPTICS = ("n_clusters", "bins", "min_pts", "eps", "weighted", *o.ESTIMATOR)

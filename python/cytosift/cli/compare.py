@@ -8,8 +8,9 @@ from click import option
 
 import cytosift as cs
 from cytosift.cli import options as o
-from cytosift.cli.gating import say_report
-from cytosift.cli.terminal import counted, exit_on, say, table, working
+from cytosift.cli.results import say_report
+from cytosift.cli.terminal import exit_on, say, table, working
+from cytosift.names import counted
 
 
 @click.command

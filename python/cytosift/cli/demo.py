@@ -7,7 +7,7 @@ import click
 
 import cytosift as cs
 from cytosift.cli import options as o
-from cytosift.cli.gating import say_counts
+from cytosift.cli.results import say_counts
 from cytosift.cli.terminal import exit_on, say, working
 
 

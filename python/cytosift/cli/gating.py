@@ -8,7 +8,8 @@ from click import option
 
 import cytosift as cs
 from cytosift.cli import options as o
-from cytosift.cli.terminal import counted, exit_on, say, table, working
+from cytosift.cli.results import say_counts, say_report
+from cytosift.cli.terminal import exit_on, say, table, working
 
 _cohort = click.argument("inputs", nargs=-1, required=True, type=o.PATH, metavar="COHORT...")
 _ensemble = o.together(
@@ -86,21 +87,3 @@ def validate(out: Path, scheduler: str | None, **given: Any) -> None:
     say(f"Each sample's scores are in {out / 'scores.csv'}.")
     say(f"The manual gates that disagree most with the others head {out / 'audit.csv'}.")
     say_report(out)
-
-
-def say_counts(result: "cs.RunResult", out: Path) -> None:
-    counts = result.counts
-    done = counts["sample"].nunique()
-    summary = f"Counted {counted(counts['population'].nunique(), 'population')}"
-    summary += f" in {counted(done, 'sample')}: {out / 'counts.csv'}"
-    say(summary + f" ({result.reused:,} done earlier)" * bool(result.reused))
-    if "review" in counts and (flagged := counts["sample"][counts["review"] != ""].nunique()):
-        say(f"Flagged {counted(flagged, 'sample')} for a look; the review column says why.")
-    if result.failures:
-        say(f"Skipped {counted(len(result.failures), 'sample')}: {out / 'failures.csv'}")
-    say_report(out)
-
-
-def say_report(out: Path) -> None:
-    if (page := out / "report.html").exists():
-        say(f"Open {page} to see the results.")

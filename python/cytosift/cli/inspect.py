@@ -6,7 +6,8 @@ import click
 
 import cytosift as cs
 from cytosift.cli import options as o
-from cytosift.cli.terminal import INPUT_FAILED, complain, counted, say, table, working
+from cytosift.cli.terminal import INPUT_FAILED, complain, say, table, working
+from cytosift.names import counted
 
 if TYPE_CHECKING:
     from cytosift.header import Header

@@ -65,10 +65,6 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
     return [f"  {'  '.join(cells)}".rstrip() for cells in zip(*columns, strict=True)]
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _printable(text: str) -> str:
     """Names come from files, and must not steer the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

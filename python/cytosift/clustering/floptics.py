@@ -237,7 +237,7 @@ class Floptics(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.eps_ = grid.eps if isinstance(grid, EqualWidthGrid) else None
 
     def _label(self, sample: Sample) -> Labels:
-        probe = self.preparation_.apply(sample, pool.probe_rows(len(sample.events)))
+        probe = self.preparation_.apply(sample, pool.strided(len(sample.events)))
         pool.check_scale(self._scale, sample.header, self.preparation_, probe)
         labels = np.empty(len(sample.events), np.int32)
         for rows in row_blocks(sample):

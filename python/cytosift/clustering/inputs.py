@@ -10,8 +10,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array, check_random_state
 
 from cytosift.cohort.cohort import Cohort
+from cytosift.conversion import as_sample
 from cytosift.errors import DataError, ModelError, SettingError
-from cytosift.sample import Sample, as_sample
+from cytosift.sample import Sample
 
 PAPER_DEFAULTS = {"bins": 100, "min_pts": 10, "eps": None, "weighted": False}
 _LARGEST = {"n_clusters": 2_000, "bins": 65_535, "min_pts": 1_000}

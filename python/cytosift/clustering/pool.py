@@ -1,7 +1,7 @@
 """Gathers the prepared events that a clustering is fitted to, one file at a time."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -31,12 +31,13 @@ class Pool:
     scale: Scale
 
 
-def probe_rows(n_events: int, size: int = _PROBE_EVENTS) -> slice:
+def strided(n_events: int, size: int = _PROBE_EVENTS) -> slice:
+    """Evenly spread rows. Unlike a random draw, they cost a small sample next to nothing."""
     return slice(None, None, max(1, n_events // size))
 
 
 def whole(events: Floats) -> Pool:
-    return Pool(events, None, Scale.of([events[probe_rows(len(events))]]))
+    return Pool(events, None, Scale.of([events[strided(len(events))]]))
 
 
 def gather(
@@ -68,15 +69,14 @@ def gather(
 def check_scale(scale: Scale, header: Header, preparation: Preparation, probe: Floats) -> None:
     """Refuse events on another scale, but not those that are all of one dim population."""
     if len(probe) >= _FEWEST_PER_FILE or header.path:
-        # Instrument files get the widest allowance for dim values.
-        scale.check(replace(header, raw=True), preparation.markers, probe)
+        scale.check(header, preparation.markers, probe, may_be_dim=True)
 
 
 def _share(
     preparation: Preparation, size: int, seed: int, entry: Entry
 ) -> tuple[Floats, Floats, Floats]:
     events = _prepared(entry, preparation)
-    probe = events[probe_rows(len(events), min(size, _PROBE_EVENTS))].copy()
+    probe = events[strided(len(events), min(size, _PROBE_EVENTS))].copy()
     if len(events) <= size:
         return events.copy(), np.ones(len(events), np.float32), probe
     rows, weights = _core.representatives(job(), events, size, seed)

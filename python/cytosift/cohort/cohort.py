@@ -14,13 +14,14 @@ from cytosift.cohort.folder import read_file, read_folder
 from cytosift.cohort.mapping import map_samples
 from cytosift.cohort.sheet import is_sheet, read_sheet
 from cytosift.cohort.workspace import workspace_entries
+from cytosift.conversion import as_sample
 from cytosift.errors import CytosiftError, DataError, FileError, SettingError
 from cytosift.header import Header
 from cytosift.io.atomic import as_path
 from cytosift.io.formats import FCS
 from cytosift.io.spillover import as_spillover
 from cytosift.names import Metadata, listing
-from cytosift.sample import Sample, as_sample
+from cytosift.sample import Sample
 
 PathLike = str | os.PathLike[str]
 
@@ -45,14 +46,9 @@ def read(
         As for `Cohort.open`.
     """
     file = _absolute(path)
-    given = (
-        gates.items()
-        if isinstance(gates, Mapping)
-        else [(None, gates)]
-        if gates is not None
-        else []
-    )
-    sources = tuple(gate_source(_absolute(source), file, name) for name, source in given)
+    given: Mapping[Any, Any] = gates if isinstance(gates, Mapping) else {None: gates}
+    pairs = () if gates is None else given.items()
+    sources = tuple(gate_source(_absolute(source), file, name) for name, source in pairs)
     entry = Entry(file.stem, file, gates=sources)
     return _with_options([entry], dataset, compensation, rename)[0].load()
 

@@ -1,13 +1,12 @@
 """A folder as a cohort: its sheet if it has one, or else its files and the gates beside them."""
 
 import os
-import warnings
 from contextlib import suppress
 from pathlib import Path
 
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.cohort.sheet import is_sheet, read_sheet
-from cytosift.errors import CytosiftWarning, FileError
+from cytosift.errors import FileError, note
 from cytosift.io.formats import BINARY, TEXT
 from cytosift.names import listing
 
@@ -94,5 +93,4 @@ def _with_gates(samples: list[Path], files: list[Path]) -> list[Entry]:
 
 def _skipped(paths: list[Path], reason: str) -> None:
     if paths:
-        message = f"Not read as samples: {listing((path.name for path in paths), 10)} ({reason})."
-        warnings.warn(message, CytosiftWarning, stacklevel=1)
+        note(f"Not read as samples: {listing((path.name for path in paths), 10)} ({reason}).")

@@ -14,6 +14,7 @@ from cytosift.errors import (
     CytosiftWarning,
     FileError,
     SchedulerError,
+    note,
 )
 from cytosift.io.opening import optional
 
@@ -34,7 +35,7 @@ def connect(address: str) -> Iterator[Any]:
         ) from None
     with client:
         if not client.nthreads():
-            warnings.warn(f"Waiting for a worker to join {address}.", CytosiftWarning, stacklevel=1)
+            note(f"Waiting for a worker to join {address}.")
         yield client
 
 
@@ -88,7 +89,7 @@ def _wait(future: Any, item: Any) -> Any:
     except CancelledError:
         raise SchedulerError(_LOST) from None
     for message in heard:
-        warnings.warn(message, CytosiftWarning, stacklevel=2)
+        note(message)
     if isinstance(result, CytosiftError):
         raise result
     return result

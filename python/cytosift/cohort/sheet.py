@@ -3,7 +3,6 @@
 import csv
 import os
 import re
-import warnings
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.columns import gate_name, repeated
-from cytosift.errors import CytosiftWarning, FileError
+from cytosift.errors import FileError, note
 from cytosift.io.delimited import SEPARATORS, Row, first_lines, from_text, split_rows
 from cytosift.io.formats import BINARY, TEXT
 from cytosift.io.small_table import WORKBOOKS, readings
@@ -81,7 +80,7 @@ def _with_one_spelling(entries: list[Entry], path: Path) -> list[Entry]:
         unified.append(replace(entry, metadata=metadata))
     if changed:
         message = f"{path}: values that differ only in case are read alike: "
-        warnings.warn(f"{message}{listing(changed.values(), 5)}.", CytosiftWarning, stacklevel=1)
+        note(f"{message}{listing(changed.values(), 5)}.")
     return unified
 
 

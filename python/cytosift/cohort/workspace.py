@@ -2,28 +2,21 @@
 
 import os
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from cytosift import keywords as fcs
 from cytosift.cohort.entry import Entry
 from cytosift.columns import repeated
-from cytosift.errors import CytosiftWarning, FileError, SettingError
+from cytosift.errors import FileError, SettingError, note
 from cytosift.io.fcs import dataset_keywords
 from cytosift.io.fcs_text import integer
 from cytosift.io.flowjo_gates import FlowJoGates
 from cytosift.io.workspace import Tube, read_workspace
 from cytosift.names import Metadata, listing, name_key
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from cytosift.cohort.cohort import Cohort
 
 _EVERYTHING, _CONTROLS = "All Samples", "Compensation"
 _TECHNICAL = re.compile(
@@ -56,32 +49,10 @@ def workspace_entries(path: Path, group: str | None = None) -> list[Entry]:
     if not places:
         raise FileError(f"{path}: its FCS files {where}. Put them beside the workspace.")
     if missing:
-        _warn(
-            f"{path}: {len(missing)} of its {len(tubes)} FCS files are left out, as they {where}."
-        )
+        note(f"{path}: {len(missing)} of its {len(tubes)} FCS files are left out, as they {where}.")
     ambiguous = {name for t in tubes for name in repeated(node.path[-1] for node in t.nodes)}
     columns = _group_columns(everything)
     return [_entry(path, tubes[i], places[i], ambiguous, columns) for i in sorted(places)]
-
-
-def count_check(cohort: "Cohort") -> "pd.DataFrame":
-    """Our `count` of each workspace population in each sample, beside the one `flowjo` stored."""
-    import pandas as pd
-
-    rows = []
-    for entry in cohort.entries:
-        for source in (gates for gates in entry.gates if isinstance(gates, FlowJoGates)):
-            masks = entry.load().gates
-            for name, stored in source.stored_counts().items():
-                rows.append(
-                    (entry.name, name, masks[name].sum() if name in masks else None, stored)
-                )
-    table = pd.DataFrame(rows, columns=["sample", "population", "count", "flowjo"])
-    return table.astype({"count": "Int64", "flowjo": "Int64"})
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, CytosiftWarning, stacklevel=1)
 
 
 def _members(tubes: list[Tube], group: str | None, path: Path) -> list[Tube]:
@@ -95,7 +66,7 @@ def _members(tubes: list[Tube], group: str | None, path: Path) -> list[Tube]:
     if all(controls) or not any(controls):
         return tubes
     names = listing((t.name for t, control in zip(tubes, controls, strict=True) if control), 10)
-    _warn(f"{path}: samples that are only in the group {_CONTROLS} are left out: {names}.")
+    note(f"{path}: samples that are only in the group {_CONTROLS} are left out: {names}.")
     return [tube for tube, control in zip(tubes, controls, strict=True) if not control]
 
 

@@ -2,6 +2,8 @@
 
 import pandas as pd
 
+from cytosift.names import counted
+
 # Added to every gate's size, so that a few events cannot put a tiny gate first.
 CHANCE_EVENTS = 50
 _COLUMNS = ["sample", "population", "disagreement", "true", "predicted", "f1", "finding"]
@@ -22,7 +24,7 @@ def audit(table: pd.DataFrame) -> pd.DataFrame:
 
 def _finding(extra: int, missing: int) -> str:
     parts = [
-        wording.format(f"{count:,} event" + "s" * (count != 1))
+        wording.format(counted(count, "event"))
         for count, wording in (
             (extra, "holds {} that the other gates would leave out"),
             (missing, "leaves out {} that the other gates would hold"),

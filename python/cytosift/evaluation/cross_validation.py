@@ -17,11 +17,11 @@ from cytosift.evaluation.audit import audit
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.group import matched_value
 from cytosift.gating.method import Calls, Memo
-from cytosift.gating.populations import drawn_on, known_populations, resolve
+from cytosift.gating.populations import chosen, drawn_on, known_populations
 from cytosift.header import Header
 from cytosift.jobs import job, resources, using
 from cytosift.metrics import Agreement, bootstrap_interval
-from cytosift.names import as_names, listing, spelled, with_metadata
+from cytosift.names import listing, spelled, with_metadata
 from cytosift.prepare.markers import shared_markers
 
 _SCORES = ("precision", "recall", "f1")
@@ -108,11 +108,7 @@ def cross_validate(
     cohort = Cohort.of(cohort)
     with using(estimator.n_jobs, client):
         headers = cohort.headers()
-        known, asked = known_populations(headers), estimator.populations
-        asked = known if asked is None else as_names(asked)
-        wanted = list(dict.fromkeys(resolve(name, known) for name in asked))
-        if not wanted:
-            raise SettingError(f"populations is empty. Choose among: {listing(known)}.")
+        wanted = chosen(estimator.populations, known_populations(headers))
         gated = [i for i, header in enumerate(headers) if any(map(header.gated, wanted))]
         folds = _folds(cohort.entries, headers, gated, by)
         found = map_samples(partial(_present, wanted), cohort.entries, "Checking gates")

@@ -1,16 +1,16 @@
 """The estimator that learns gates from some samples and finds those cells in others."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from cytosift.cohort.cohort import Cohort
-from cytosift.errors import CytosiftWarning, GateError, ModelError, SettingError
+from cytosift.conversion import as_sample
+from cytosift.errors import GateError, ModelError, SettingError, note
 from cytosift.gating import populations as choice
 from cytosift.gating.default.method import DefaultMethod
 from cytosift.gating.group import METHODS, Group, matched_value
@@ -25,7 +25,6 @@ from cytosift.names import as_names, listing
 from cytosift.prepare.panel import check_widths, lacking
 from cytosift.prepare.preparation import Preparation
 from cytosift.prepare.scale import Scale
-from cytosift.sample import as_sample
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -230,10 +229,7 @@ class GateEnsemble:
     def _choose(self, headers: Sequence[Header]) -> tuple[list[str], dict[str, str]]:
         """The populations to count, and their parents."""
         known = choice.known_populations(headers)
-        asked = known if self.populations is None else as_names(self.populations)
-        wanted = list(dict.fromkeys(choice.resolve(name, known) for name in asked))
-        if not wanted:
-            raise SettingError(f"populations is empty. Choose among: {listing(known, 100)}.")
+        wanted = choice.chosen(self.populations, known)
         if self.parent is not None:
             parent = choice.resolve(self.parent, known)
             return wanted, {name: parent for name in wanted if name != parent}
@@ -255,9 +251,8 @@ class GateEnsemble:
         preparation = Preparation.plan(gated, self.markers, self.transform, required, paper)
         groups = None
         if self.match is not None:
-            groups = np.unique([matched_value(h, self.match) for h in gated], return_inverse=True)[
-                1
-            ]
+            values = [matched_value(header, self.match) for header in gated]
+            groups = np.unique(values, return_inverse=True)[1]
         entries = [cohort.entries[i] for i in rows]
         return survey(entries, preparation, names, parents, groups, int(self.random_state), memo)
 
@@ -273,7 +268,7 @@ class GateEnsemble:
             cause = f"No training sample has an event in {listing(map(repr, empty))}."
             if self.populations is not None or len(empty) == len(totals):
                 raise GateError(f"{cause} Add a sample that has, or choose other populations.")
-            warnings.warn(f"{cause} It is left out.", CytosiftWarning, stacklevel=3)
+            note(f"{cause} It is left out.")
         return set(totals) - set(empty)
 
     def _learn(self, training: Training, headers: Mapping[str, Header]) -> Group:
@@ -281,7 +276,7 @@ class GateEnsemble:
         # One sample on another scale would spoil what all the others teach. A dim one is allowed.
         scale = Scale.of(training.probes)
         for name, probe in zip(samples, training.probes, strict=True):
-            scale.check(replace(headers[name], raw=True), training.preparation.markers, probe)
+            scale.check(headers[name], training.preparation.markers, probe, may_be_dim=True)
         return Group(
             training.populations,
             samples,

@@ -13,7 +13,7 @@ from cytosift.cohort.mapping import map_samples
 from cytosift.gating.intervals import Calibration
 from cytosift.prepare.preparation import Preparation, row_blocks
 from cytosift.sample import Sample
-from cytosift.similarity.landmarks import probe_rows
+from cytosift.subsets import probe_rows
 
 T = TypeVar("T")
 Memo = dict[Hashable, Any]

@@ -4,7 +4,6 @@ Each training sample gives one linear SVM per population, fitted on the events w
 population is densest. The SVMs of the samples nearest to a new one vote on its events.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +13,7 @@ import numpy as np
 
 from cytosift import _core
 from cytosift.arrays import Doubles, Floats, Indices, Mask
-from cytosift.errors import CytosiftWarning
+from cytosift.errors import note
 from cytosift.gating.linear_svm import fit_linear_svm
 from cytosift.gating.method import Calls, Prepared, Training, Verdict
 from cytosift.jobs import job
@@ -65,11 +64,9 @@ class PaperMethod:
     def fit(cls, training: Training) -> Self:
         for name, most in zip(training.populations, training.counts.max(axis=0), strict=True):
             if most > KEPT_EVENTS:
-                warnings.warn(
+                note(
                     f"{name} has up to {most:,} events in a sample, but the paper method is for "
-                    f"rare cells and counts about {KEPT_EVENTS:,} at most. Use the default method.",
-                    CytosiftWarning,
-                    stacklevel=2,
+                    f"rare cells and counts about {KEPT_EVENTS:,} at most. Use the default method."
                 )
         scale = common_scale(training.probes)
         work = partial(learn, scale=scale, seed=training.seed)

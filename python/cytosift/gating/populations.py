@@ -1,11 +1,10 @@
 """Which populations to learn, within which parents, and on which markers."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
-from cytosift.errors import CytosiftWarning, GateError
+from cytosift.errors import GateError, SettingError, note
 from cytosift.header import Header
-from cytosift.names import listing, population_key, spelled
+from cytosift.names import as_names, listing, population_key, spelled
 from cytosift.prepare.markers import required_markers, shared_markers
 
 
@@ -47,6 +46,14 @@ def resolve(name: str, known: Sequence[str]) -> str:
     raise GateError(f"No sample has a gate named {name!r}. Choose among: {listing(known, 100)}.")
 
 
+def chosen(asked: Sequence[str] | None, known: Sequence[str]) -> list[str]:
+    """The known populations that a user `asked` for; by default all."""
+    wanted = [resolve(name, known) for name in (known if asked is None else as_names(asked))]
+    if not wanted:
+        raise SettingError(f"populations is empty. Choose among: {listing(known, 100)}.")
+    return list(dict.fromkeys(wanted))
+
+
 def common_parents(populations: Iterable[str], headers: Sequence[Header]) -> dict[str, str]:
     """Each population's nearest ancestor in every sample, where it has one."""
     parents: dict[str, str] = {}
@@ -78,8 +85,7 @@ def countable(
     kept = [name for name in populations if not unmet[name]]
     if kept and (left := [name for name in populations if unmet[name]]):
         markers = listing(dict.fromkeys(marker for name in left for marker in unmet[name]))
-        note = f"Not counted in samples that lack {markers}: {listing(left)}."
-        warnings.warn(note, CytosiftWarning, stacklevel=1)
+        note(f"Not counted in samples that lack {markers}: {listing(left)}.")
     return kept or populations
 
 

@@ -11,7 +11,7 @@ from cytosift.cohort.entry import Entry
 from cytosift.errors import GateError
 from cytosift.gating.method import Memo, Training, map_remembered
 from cytosift.prepare.preparation import Preparation
-from cytosift.similarity.landmarks import PROBE_EVENTS, probe_rows
+from cytosift.subsets import PROBE_EVENTS, probe_rows
 
 # Shared among the samples, so that memory does not grow with the cohort.
 ALL_PROBES, LEAST_PROBE = 300_000, 200

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from cytosift._core import __version__
+from cytosift.conversion import as_sample
 from cytosift.errors import GateError
 from cytosift.header import check_limits
 from cytosift.io.opening import optional, reading
-from cytosift.sample import Sample, as_sample
+from cytosift.sample import Sample
 
 
 def read_h5ad(path: Path) -> Sample:

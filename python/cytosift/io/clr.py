@@ -4,12 +4,14 @@ import csv
 import io
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytosift.arrays import Mask
+from cytosift import _core
+from cytosift.arrays import Indices, Mask
 from cytosift.columns import (
     MAX_POPULATIONS,
     UNGATED,
@@ -21,21 +23,20 @@ from cytosift.columns import (
     share,
     table_gates,
 )
-from cytosift.errors import GateError
+from cytosift.errors import DataError, FileError, GateError
 from cytosift.header import Header
 from cytosift.io.atomic import as_path, atomic_path
 from cytosift.io.delimited import (
     Row,
     as_text,
-    coded_column,
     from_text,
     head,
     heading_row,
     is_number,
-    read_body,
     usual_width,
 )
 from cytosift.io.opening import reading
+from cytosift.jobs import job
 from cytosift.names import listing, plain
 
 _KIND = "a gate file"
@@ -69,13 +70,12 @@ def read_gates(path: Path, sample: Header) -> tuple[dict[str, Mask], bool]:
     if width > MAX_POPULATIONS:
         raise GateError(f"{path} has {width:,} columns, and the limit is {MAX_POPULATIONS:,}.")
     heading = _heading(rows, width)
-    with reading(path, _KIND):
-        table = read_body(path, separator, heading.line, width, {}, range(width))
-        columns = [coded_column(column) for column in table.columns]
+    columns, events = _body(path, separator, heading.line, width)
     names = [plain(from_text(heading.cell(j))) for j in range(width)]
-    if not heading.line and width == 1 and _starts_with_heading(columns[0]):
-        columns = [Coded(columns[0].values, columns[0].codes[1:])]
-    columns = _one_row_per_event(columns, path, sample)
+    if not heading.line and width == 1 and _starts_with_heading(replace(columns[0], rows=events)):
+        events = events[1:]
+    events = _one_row_per_event(columns, events, path, sample)
+    columns = [replace(column, rows=events) for column in columns]
 
     if twice := repeated(filter(None, names)):
         raise GateError(f"{path} has several columns named {listing(twice)}. Rename or drop one.")
@@ -90,6 +90,17 @@ def read_gates(path: Path, sample: Header) -> tuple[dict[str, Mask], bool]:
     classes = {names[j] or f"class {j + 1}": columns[j] for j in kept}
     masks = {name: membership(column, name, path) for name, column in classes.items()}
     return {n: m for n, m in masks.items() if m is not None and n.casefold() not in UNGATED}, False
+
+
+def _body(path: Path, separator: str, skip: int, width: int) -> tuple[list[Coded], Indices]:
+    """The columns of the distinct rows after line `skip`, and which of those each row is."""
+    with reading(path, _KIND):
+        text = path.read_bytes()
+        try:
+            columns, rows = _core.distinct_rows(job(), text, ord(separator), skip, width)
+        except DataError as error:
+            raise FileError(f"{path}: {error}. Mend or remove that row.") from None
+        return [Coded([cell.decode() for cell in cells], codes) for cells, codes in columns], rows
 
 
 def _is_data(row: Row) -> bool:
@@ -116,8 +127,8 @@ def _heading(rows: list[Row], width: int) -> Row:
 
 def _starts_with_heading(labels: Coded) -> bool:
     """A first word that never comes again names the column, so a lost row is still noticed."""
-    word = str(labels.values[labels.codes[0]]).strip()
-    once = np.count_nonzero(labels.codes == labels.codes[0]) == 1
+    word = labels.values[0].strip()
+    once = np.count_nonzero(labels.where([value.strip() == word for value in labels.values])) == 1
     return bool(once) and word.casefold() not in UNGATED and not _is_data(Row(1, [word]))
 
 
@@ -130,17 +141,16 @@ def _holds_labels(name: str, column: Coded, alone: bool) -> bool:
     return alone and bool(others) and not (stray and {"0", "1"} <= {*column.values})
 
 
-def _one_row_per_event(columns: list[Coded], path: Path, sample: Header) -> list[Coded]:
+def _one_row_per_event(columns: list[Coded], rows: Indices, path: Path, sample: Header) -> Indices:
     """An empty row is an event in no population, or else padding, whichever makes the rows fit."""
-    filled = np.zeros(len(columns[0].codes), bool)
-    for column in columns:
-        filled |= np.array([*(bool(str(v).strip()) for v in column.values), False])[column.codes]
-    if filled.sum() == sample.n_events:
-        return columns if filled.all() else [Coded(c.values, c.codes[filled]) for c in columns]
+    cells = [column.where([bool(value.strip()) for value in column.values]) for column in columns]
+    filled = np.any(cells, axis=0).take(rows)
+    if np.count_nonzero(filled) == sample.n_events:
+        return rows if filled.all() else rows[filled]
     if len(filled) >= sample.n_events and not filled[sample.n_events :].any():
         labels = len(columns) == 1 and not all(map(_is_share, columns[0].values))
         if labels or len(filled) == sample.n_events:
-            return [Coded(c.values, c.codes[: sample.n_events]) for c in columns]
+            return rows[: sample.n_events]
     raise GateError(
         f"{path} has {filled.sum():,} rows, but {sample.source} has {sample.n_events:,} events. "
         "A gate file needs a row for every event, in file order."

@@ -3,16 +3,13 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from cytosift.columns import Coded
 from cytosift.errors import FileError
 from cytosift.io.opening import reading
-from cytosift.jobs import job
 
 SEPARATORS = "\t;|,"
 _HEAD_ROWS = 200
@@ -95,62 +92,3 @@ def usual_width(rows: Sequence[Row]) -> int:
 def heading_row(above: Sequence[Row]) -> Row:
     """Of the rows above the data, the one with the most words, and the last of equals."""
     return max(reversed(above), key=lambda r: sum(not is_number(c) for c in r.cells if c))
-
-
-def read_body(
-    path: Path,
-    separator: str,
-    skip: int,
-    width: int,
-    numbers: Mapping[int, str],
-    texts: Sequence[int],
-    decimal: str = ".",
-) -> Any:
-    """An Arrow table of the rows after line `skip`, with a column "j" for each j asked for.
-
-    `numbers` gives their headings, for messages. A table of one column keeps its empty rows.
-    """
-    import pyarrow as pa
-    from pyarrow import csv as arrow
-
-    types = {str(j): pa.float32() for j in numbers}
-    types |= {str(j): pa.dictionary(pa.int32(), pa.string()) for j in texts}
-    blank = f"{separator} \t\r\x1a"
-    try:
-        table = arrow.read_csv(
-            path,
-            arrow.ReadOptions(
-                skip_rows=skip,
-                column_names=[*map(str, range(width))],
-                use_threads=job().threads > 1,
-            ),
-            arrow.ParseOptions(
-                delimiter=separator,
-                ignore_empty_lines=width > 1,
-                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
-            ),
-            arrow.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                decimal_point=decimal,
-                null_values=["", " ", "NA", "N/A", "#N/A", "null", "NULL"],
-            ),
-        )
-    except pa.ArrowException as error:
-        cause = re.sub(r"column #(\d+)", lambda m: f"column {numbers.get(int(m[1]))}", str(error))
-        cause = cause.replace("CSV conversion error to float: invalid value", "this is no number:")
-        raise FileError(f"{path}: {cause[:300]}. Mend or remove that row.") from None
-    return table.unify_dictionaries()
-
-
-def coded_column(column: Any) -> Coded:
-    """An Arrow column of any type."""
-    import numpy as np
-    import pyarrow as pa
-
-    if not pa.types.is_dictionary(column.type):
-        column = column.dictionary_encode()
-    column = column.unify_dictionaries().combine_chunks()
-    values = ["" if v is None or v != v else v for v in column.dictionary.to_pylist()]
-    indices = column.indices.cast(pa.int32())
-    return Coded(values, np.from_dlpack(indices.fill_null(-1) if indices.null_count else indices))

@@ -1,8 +1,7 @@
 """Events as a CSV, TSV or Parquet table, with gates in `gate:<name>` and `label` columns."""
 
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,19 +10,18 @@ import numpy as np
 
 from cytosift.arrays import Floats, Mask
 from cytosift.columns import Coded, channel_and_marker, holds_gates, repeated, table_gates
-from cytosift.errors import CytosiftWarning, FileError
+from cytosift.errors import FileError, note
 from cytosift.header import Header, check_limits
 from cytosift.io.delimited import (
     Row,
-    coded_column,
     from_text,
     head,
     heading_row,
     is_number,
-    read_body,
     usual_width,
 )
 from cytosift.io.opening import reading
+from cytosift.jobs import job
 from cytosift.names import listing
 from cytosift.sample import Sample
 
@@ -39,11 +37,11 @@ def read_text_table(path: Path, gates: bool = True) -> Sample:
     header = _header(path, [names[j] for j in numeric], [names[j] for j in gating], 0)
     numbers = {j: names[j] for j in numeric}
     with reading(path, _KIND):
-        table = read_body(path, separator, body[0].line - 1, len(names), numbers, gating, decimal)
+        table = _read_body(path, separator, body[0].line - 1, len(names), numbers, gating, decimal)
         table = _without_empty_rows(table, numeric)
         check_limits(path, table.num_rows, len(numeric))
         events = _events([table.column(str(j)) for j in numeric])
-    columns = {names[j]: coded_column(table.column(str(j))) for j in gating if gates}
+    columns = {names[j]: _coded(table.column(str(j))) for j in gating if gates}
     masks, labelled = table_gates(columns, path)
     return Sample.from_header(replace(header, labelled=labelled), events, masks)
 
@@ -77,7 +75,7 @@ def _read_parquet(
         header = _header(path, numeric, gating, file.metadata.num_rows)
         gating, numeric = gating if gates else [], numeric if with_events else []
         table = file.read(numeric + gating, use_threads=False)
-        coded: dict[str, Coded] = {name: coded_column(table.column(name)) for name in gating}
+        coded: dict[str, Coded] = {name: _coded(table.column(name)) for name in gating}
         columns = [table.column(name).cast(pa.float32(), safe=False) for name in numeric]
     masks, labelled = table_gates(coded, path)
     return replace(header, populations=tuple(masks), labelled=labelled), columns, masks
@@ -123,8 +121,7 @@ def _text_layout(path: Path, rows: list[Row]) -> tuple[list[str], list[int], lis
         )
     channels = [j for j in range(width) if names[j] and not holds_gates(names[j])]
     if words := [names[j] for j in channels if j not in numeric]:
-        message = f"Columns without numbers are not read as channels: {listing(words)}."
-        warnings.warn(message, CytosiftWarning, stacklevel=1)
+        note(f"Columns without numbers are not read as channels: {listing(words)}.")
     return names[:width], [j for j in channels if j in numeric], body + rows[first:]
 
 
@@ -136,6 +133,63 @@ def _decimal_mark(path: Path, cells: list[str]) -> str:
             "numbers without thousands separators."
         )
     return "," if commas else "."
+
+
+def _read_body(
+    path: Path,
+    separator: str,
+    skip: int,
+    width: int,
+    numbers: Mapping[int, str],
+    texts: Sequence[int],
+    decimal: str,
+) -> Any:
+    """An Arrow table of the rows after line `skip`, with a column "j" for each j asked for.
+
+    `numbers` gives their headings, for messages.
+    """
+    import pyarrow as pa
+    from pyarrow import csv as arrow
+
+    types = {str(j): pa.float32() for j in numbers}
+    types |= {str(j): pa.dictionary(pa.int32(), pa.string()) for j in texts}
+    blank = f"{separator} \t\r\x1a"
+    try:
+        table = arrow.read_csv(
+            path,
+            arrow.ReadOptions(
+                skip_rows=skip,
+                column_names=[*map(str, range(width))],
+                use_threads=job().threads > 1,
+            ),
+            arrow.ParseOptions(
+                delimiter=separator,
+                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+            ),
+            arrow.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                decimal_point=decimal,
+                null_values=["", " ", "NA", "N/A", "#N/A", "null", "NULL"],
+            ),
+        )
+    except pa.ArrowException as error:
+        cause = re.sub(r"column #(\d+)", lambda m: f"column {numbers.get(int(m[1]))}", str(error))
+        cause = cause.replace("CSV conversion error to float: invalid value", "this is no number:")
+        raise FileError(f"{path}: {cause[:300]}. Mend or remove that row.") from None
+    return table.unify_dictionaries()
+
+
+def _coded(column: Any) -> Coded:
+    """An Arrow column of any type."""
+    import pyarrow as pa
+
+    if not pa.types.is_dictionary(column.type):
+        column = column.dictionary_encode()
+    column = column.unify_dictionaries().combine_chunks()
+    values = ["" if v is None or v != v else v for v in column.dictionary.to_pylist()]
+    indices = column.indices.cast(pa.int32())
+    return Coded(values, np.from_dlpack(indices.fill_null(-1) if indices.null_count else indices))
 
 
 def _without_empty_rows(table: Any, numeric: Sequence[int]) -> Any:

@@ -1,7 +1,6 @@
 """FCS 2.0 to 3.2 and LMD files, read as scale values."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from itertools import groupby
 from numbers import Integral
@@ -12,7 +11,7 @@ import numpy as np
 
 from cytosift import keywords as fcs
 from cytosift.arrays import Floats
-from cytosift.errors import CytosiftWarning, FileError, SettingError
+from cytosift.errors import FileError, SettingError, note
 from cytosift.header import Header, check_limits
 from cytosift.io.fcs_text import Dataset, file_size, integer, read_datasets
 from cytosift.io.opening import reading
@@ -58,7 +57,7 @@ def read_fcs(path: Path, dataset: int | None = None) -> Sample:
 def _describe(file: BinaryIO, path: Path, index: int | None) -> tuple[Header, _Layout]:
     datasets = read_datasets(file, path)
     if index is None and len(datasets) > 1:
-        _warn(
+        note(
             f"{path} holds {len(datasets)} data sets, and the first was read. Choose one with the "
             f"dataset option, from 0 to {len(datasets) - 1}."
         )
@@ -72,7 +71,7 @@ def _describe(file: BinaryIO, path: Path, index: int | None) -> tuple[Header, _L
     channels, markers = fcs.channel_names(keywords, len(layout.columns))
     floats = [j for j, (kind, _) in enumerate(layout.columns) if kind == "f"]
     if logs := [channels[j] for j in floats if fcs.decades(keywords, j)]:
-        _warn(
+        note(
             f"{path} calls its floating-point channels {listing(logs)} logarithmic, which FCS does "
             "not allow. They are read as stored; prefer their linear twins if it has any."
         )
@@ -87,10 +86,6 @@ def _describe(file: BinaryIO, path: Path, index: int | None) -> tuple[Header, _L
         spillover=fcs.spillover(keywords, channels, path),
     )
     return header, layout
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, CytosiftWarning, stacklevel=1)
 
 
 def _unreadable(path: Path, cause: str) -> FileError:

@@ -1,6 +1,5 @@
 """A workspace's gates, drawn on our reader's events with FlowKit's shapes and axes."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cytosift.arrays import Doubles, Mask
-from cytosift.errors import CytosiftWarning, FileError
+from cytosift.errors import FileError, note
 from cytosift.header import Header, Spillover
 from cytosift.io.opening import optional, reading
 from cytosift.io.workspace import Axis, Node, Transform
@@ -88,7 +87,7 @@ class FlowJoGates:
         sound: dict[str, Node] = {}
         for key in order:
             if obstacle := _obstacle(nodes[key], header, nodes):
-                _warn(f"{self.path}: {key!r} and what rests on it are left out: {obstacle}.")
+                note(f"{self.path}: {key!r} and what rests on it are left out: {obstacle}.")
             elif all(need in sound for need in needs[key]):
                 sound[key] = nodes[key]
         return list(sound.values())
@@ -112,15 +111,11 @@ class FlowJoGates:
             if abs((ours := int(sample.gates[name].sum())) - stored) > 20 + 0.1 * stored
         ]
         if differing:
-            _warn(
+            note(
                 f"{sample.source}: gates hold other counts than FlowJo stored: "
                 f"{listing(differing, 5)}. Recalculate and save the workspace; if they still "
                 "differ, give these populations as exported FCS files."
             )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, CytosiftWarning, stacklevel=1)
 
 
 def _parent(node: Node) -> str:

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from cytosift.arrays import Doubles, Floats, Labels
+from cytosift.conversion import as_sample
 from cytosift.errors import ModelError
 from cytosift.plot.axis import Plane
 from cytosift.plot.style import GREY, PALE, axes, label_categories, palette
-from cytosift.sample import Sample, as_sample
-from cytosift.similarity.batches import evenly_spaced
-from cytosift.similarity.landmarks import probe_rows
+from cytosift.sample import Sample
+from cytosift.subsets import evenly_spaced, probe_rows
 
 if TYPE_CHECKING:
     from cytosift.clustering.floptics import Floptics

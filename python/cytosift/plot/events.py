@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from cytosift.arrays import Floats
 from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.groups import group_labels
 from cytosift.cohort.mapping import map_samples
+from cytosift.conversion import as_sample
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.populations import resolve
 from cytosift.plot.axis import Axis, Plane
@@ -21,10 +23,8 @@ from cytosift.plot.scene import Kind, Scene, preview, scenes
 from cytosift.plot.style import PALE, RED, axes, legend, literal, palette
 from cytosift.plot.view import View
 from cytosift.prepare.preparation import Preparation
-from cytosift.sample import as_sample
-from cytosift.similarity.batches import group_labels
 from cytosift.similarity.hellinger import read_probe
-from cytosift.similarity.landmarks import PROBE_EVENTS, probe_rows
+from cytosift.subsets import PROBE_EVENTS, probe_rows
 
 PREDICTED = {
     Kind.CALLED: ("called", RED),

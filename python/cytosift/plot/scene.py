@@ -14,7 +14,7 @@ from cytosift.gating.method import Calls
 from cytosift.gating.result import GatingResult
 from cytosift.prepare.preparation import Preparation
 from cytosift.sample import Sample
-from cytosift.similarity.landmarks import probe_rows
+from cytosift.subsets import probe_rows
 
 Kinds = NDArray[np.uint8]
 _BACKGROUND, _PER_KIND, _ALL_POPULATIONS = 2_500, 600, 6_000

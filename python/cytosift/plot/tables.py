@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from cytosift.arrays import Doubles
+from cytosift.cohort.groups import group_labels
 from cytosift.errors import SettingError
 from cytosift.gating.populations import resolve
 from cytosift.names import listing
 from cytosift.plot.style import BLUE, GREY, PALE, axes, label_categories, legend, literal, palette
-from cytosift.similarity.batches import group_labels
 
 _TITLES = {
     "percent": "% of events",

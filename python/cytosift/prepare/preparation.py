@@ -1,7 +1,6 @@
 """The fixed recipe that turns any sample of a study into the same features."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from cytosift import _core
 from cytosift.arrays import Doubles, Floats, Indices
-from cytosift.errors import CytosiftWarning, DataError, SettingError
+from cytosift.errors import DataError, SettingError, note
 from cytosift.header import Header, Spillover
 from cytosift.jobs import job
 from cytosift.prepare.channels import instrument_cofactor, is_bookkeeping, is_scatter, scatter_top
@@ -75,7 +74,8 @@ class Preparation:
             notes += match_notes(features, locate(features, header))
         known = precedents(headers)
         notes += [f"{h.source}: {doubt}." for h in headers for doubt in matrix_for(h, known)[1]]
-        _say(dict.fromkeys(notes))
+        for text in dict.fromkeys(notes):
+            note(text)
         divisors, curved = zip(*curves, strict=True)
         return cls(features, divisors, curved, known)
 
@@ -91,7 +91,8 @@ class Preparation:
         """
         header = sample.header
         found = locate(self.features, header)
-        _say(match_notes(self.features, found))
+        for text in match_notes(self.features, found):
+            note(text)
         if not header.n_events:
             raise DataError(f"{header.source} holds no events. Leave it out.")
         matrix, _ = matrix_for(header, self.precedents)
@@ -175,12 +176,6 @@ def _stored_matrix(state: Mapping[str, Any]) -> Spillover | None:
     channels = tuple(map(str, state["channels"]))
     matrix = np.asarray_chkfinite(state["matrix"], np.float64)
     return Spillover(channels, matrix.reshape(len(channels), len(channels)))
-
-
-def _say(notes: Iterable[str]) -> None:
-    # One place and no file name, so that Python shows each note once however many files it fits.
-    for note in notes:
-        warnings.warn(note, CytosiftWarning, stacklevel=1)
 
 
 def _usable(divisor: float) -> bool:

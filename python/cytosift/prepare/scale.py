@@ -54,8 +54,12 @@ class Scale:
         sizes = np.sort(np.maximum(-low, high), axis=0)
         return cls(sizes[len(sizes) // 2], low.min(0), high.max(0), (high - low).min(0))
 
-    def check(self, header: Header, markers: Sequence[str], probe: Floats) -> list[str]:
+    def check(
+        self, header: Header, markers: Sequence[str], probe: Floats, may_be_dim: bool = False
+    ) -> list[str]:
         """Reasons to review a sample, from some of its prepared events.
+
+        One that `may_be_dim`, as any instrument's file may, gets a wide allowance for small values.
 
         Raises
         ------
@@ -67,7 +71,8 @@ class Scale:
         telling = self.size > 0
         factor = np.where(np.minimum(size, self.size) > _LINEAR_SIZE, _LINEAR_FACTOR, _FACTOR)
         larger = size > factor * self.size
-        smaller = size * (_LENIENT_FACTOR if few or header.raw else factor) < self.size
+        lenient = few or may_be_dim or header.raw
+        smaller = size * (_LENIENT_FACTOR if lenient else factor) < self.size
         for word, off in ("larger", larger & telling), ("smaller", smaller):
             if 2 * off.sum() > telling.sum():
                 j = int(np.argmax(off))

@@ -10,11 +10,12 @@ import pandas as pd
 from cytosift.arrays import Floats, Labels
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import map_samples
+from cytosift.names import counted
 from cytosift.plot import clustering as plot
 from cytosift.report.page import Page, Section, picture
 from cytosift.report.predict import count_plots, overview
 from cytosift.report.tables import groupings, table
-from cytosift.similarity.batches import evenly_spaced
+from cytosift.subsets import evenly_spaced
 
 if TYPE_CHECKING:
     from cytosift.clustering.floptics import Floptics
@@ -50,7 +51,7 @@ def cluster_page(model: "Floptics", counts: pd.DataFrame, entries: Sequence[Entr
     ]
     valleys = picture(partial(plot.reachability, model), "Reachability plot", (12.6, 2.6))
     plots = [
-        f"{len(events):,} events from {len(read)} sample{'s' * (len(read) > 1)}, in the pairs of "
+        f"{len(events):,} events from {counted(len(read), 'sample')}, in the pairs of "
         "markers that best tell the clusters apart.",
         planes,
         "The reachability plot: each valley is a dense region, and each peak a gap between two.",

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from cytosift.cohort.groups import group_labels
 from cytosift.names import listing
 from cytosift.plot import comparing as plot
 from cytosift.plot.axis import Axis
@@ -16,9 +17,9 @@ from cytosift.plot.style import legend, palette
 from cytosift.report.gallery import flagged_samples, flags
 from cytosift.report.page import Page, Picture, Section, picture
 from cytosift.report.tables import table
-from cytosift.similarity.batches import evenly_spaced, group_labels
 from cytosift.similarity.comparison import BATCH, Comparison
 from cytosift.similarity.difference import Difference
+from cytosift.subsets import evenly_spaced
 
 _MOST_CONTRASTS, _MOST_HISTOGRAMS, _MOST_CURVES, _MOST_COLUMNS = 4, 6, 60, 4
 _CURVE_EVENTS, _TELLING_AUC = 10_000, 0.7

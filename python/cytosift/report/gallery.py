@@ -16,7 +16,7 @@ from cytosift.plot.style import shortened
 from cytosift.plot.view import View
 from cytosift.prepare.preparation import Preparation
 from cytosift.report.page import data_address
-from cytosift.similarity.batches import evenly_spaced
+from cytosift.subsets import evenly_spaced
 
 Key = Mapping[Kind, tuple[str, str]]
 """The name and colour of each kind of event."""

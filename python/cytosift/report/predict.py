@@ -7,14 +7,14 @@ from typing import Any
 import pandas as pd
 
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.names import listing
+from cytosift.names import counted, listing
 from cytosift.plot import tables as plot
 from cytosift.plot.events import PREDICTED, preparations
 from cytosift.plot.scene import Scene
 from cytosift.report.gallery import Gallery, flagged_samples, flags, links, pictured
 from cytosift.report.page import Page, Picture, Section, picture
 from cytosift.report.tables import groupings, table
-from cytosift.similarity.batches import evenly_spaced
+from cytosift.subsets import evenly_spaced
 
 Scenes = Callable[[str], Mapping[str, Scene]]
 """Reads a sample's scene of each population."""
@@ -133,7 +133,7 @@ def _galleries(
 
 
 def _caption(row: Mapping[Any, Any]) -> str:
-    text = f"{row['count']:,} event{'s' * (row['count'] != 1)}"
+    text = counted(row["count"], "event")
     if pd.notna(row["low"]):
         text += f" ({row['low']:,.0f} to {row['high']:,.0f})"
     return text + ", ▽ below detection limit" * bool(row["count"] < row["detection_limit"])

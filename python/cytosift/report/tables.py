@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cytosift.similarity.batches import group_labels
+from cytosift.cohort.groups import group_labels
 
 MOST_ROWS = 5_000
 _MOST_GROUPS, _MOST_GROUPINGS = 24, 4

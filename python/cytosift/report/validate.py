@@ -17,7 +17,7 @@ from cytosift.prepare.preparation import Preparation
 from cytosift.report.gallery import Gallery, flagged_samples, flags, links, pictured
 from cytosift.report.page import Page, Section, picture
 from cytosift.report.tables import groupings, table
-from cytosift.similarity.batches import evenly_spaced
+from cytosift.subsets import evenly_spaced
 
 _COLUMNS = ["sample", "population", "true", "predicted", "low", "high", "detection_limit"]
 _COLUMNS += ["precision", "recall", "f1"]

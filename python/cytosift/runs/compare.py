@@ -12,6 +12,7 @@ import pandas as pd
 
 from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
+from cytosift.cohort.groups import group_labels, select
 from cytosift.errors import SettingError
 from cytosift.io.model_file import State, encode
 from cytosift.jobs import using
@@ -19,7 +20,6 @@ from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.reporting import REPORT, report_comparison
 from cytosift.runs.resume import digest, open_run
 from cytosift.runs.usable import on_usable
-from cytosift.similarity.batches import group_labels, select
 from cytosift.similarity.comparison import BATCH, Comparison
 from cytosift.similarity.difference import Difference
 from cytosift.similarity.sketch import Ground, Sketch

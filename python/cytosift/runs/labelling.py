@@ -15,9 +15,9 @@ from cytosift.gating.ensemble import GateEnsemble
 from cytosift.io.clr import write_clr
 from cytosift.io.fcs_writer import write_fcs, write_populations
 from cytosift.io.model_file import State, encode
-from cytosift.io.tables import medians
 from cytosift.plot.scene import preview
 from cytosift.prepare.markers import choose_markers
+from cytosift.prepare.medians import medians
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation
 from cytosift.runs.reporting import REPORT

@@ -1,50 +1,15 @@
-"""Groups of samples: those that a metadata column names, and those that divergences reveal."""
-
-from collections.abc import Iterable
-from typing import Any
+"""The batches that divergences reveal."""
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cytosift.arrays import Floats, Indices
-from cytosift.errors import SettingError
-from cytosift.names import Metadata, listing, plain
+from cytosift.subsets import evenly_spaced
 
 _MOST_CUTS = 60
 _MOST_JUDGES = 500
 # Samples that differ by counting noise or along a continuum stay below this mean silhouette.
 _LEAST_SILHOUETTE = 0.15
-
-
-def group_labels(table: pd.DataFrame, column: str) -> NDArray[Any]:
-    """A column as text, empty where it is blank. Values that differ only in case become one."""
-    columns = Metadata({str(name): name for name in table.columns})
-    if column not in columns:
-        raise SettingError(f"There is no column {column!r}. Choose among: {listing(columns)}.")
-    texts = (plain(str(value)) for value in table[columns[column]].astype("string").fillna(""))
-    spellings: dict[str, str] = {}
-    return np.array([spellings.setdefault(text.casefold(), text) for text in texts], object)
-
-
-def select(labels: NDArray[Any], wanted: Any, by: str | None) -> tuple[Indices, str]:
-    """The positions of the wanted labels, and a name for them."""
-    several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-    known = {plain(label).casefold(): label for label in labels if label}
-    chosen = [known.get(plain(str(name)).casefold()) for name in (wanted if several else [wanted])]
-    if None in chosen or not chosen:
-        raise SettingError(
-            f"{wanted!r:.200} names no {by or 'sample'}. Choose among: {listing(known.values())}."
-        )
-    name = listing(chosen, 3)
-    return np.flatnonzero(
-        np.isin(labels, np.array(chosen))
-    ), f"{by.replace('_', ' ')} {name}" if by else name
-
-
-def evenly_spaced(count: int, most: int) -> Indices:
-    """All of `range(count)`, or `most` of them from first to last."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
 def find_batches(divergences: Floats) -> tuple[Indices, Indices]:

@@ -10,15 +10,17 @@ import pandas as pd
 from cytosift.arrays import Floats, Indices
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
+from cytosift.cohort.groups import group_labels, select
 from cytosift.cohort.mapping import map_samples
 from cytosift.errors import SettingError
 from cytosift.jobs import using
 from cytosift.metrics import same_group_auc, same_group_roc
 from cytosift.names import listing, with_metadata
-from cytosift.similarity.batches import evenly_spaced, find_batches, group_labels, select
+from cytosift.similarity.batches import find_batches
 from cytosift.similarity.difference import Difference
 from cytosift.similarity.hellinger import read_probe, square_matrix
 from cytosift.similarity.sketch import Ground, Sketch, require_two
+from cytosift.subsets import evenly_spaced
 
 BATCH = "found_batch"
 _OWN_COLUMNS = ("sample", "events", BATCH, "nearest", "divergence", "review")

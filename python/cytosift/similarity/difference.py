@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 
 from cytosift.arrays import Doubles, Floats, Indices
 from cytosift.prepare.preparation import Preparation
-from cytosift.similarity.batches import evenly_spaced
 from cytosift.similarity.landmarks import Landmarks
+from cytosift.subsets import evenly_spaced
 
 _STEPS = 12
 _NEIGHBORHOODS = 100

@@ -8,10 +8,11 @@ import numpy as np
 
 from cytosift import _core
 from cytosift.arrays import Doubles, Indices
+from cytosift.conversion import as_sample
 from cytosift.errors import SettingError
 from cytosift.jobs import job, using
 from cytosift.prepare.preparation import Preparation
-from cytosift.sample import as_sample
+from cytosift.subsets import checked_seed
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +59,8 @@ def faithful_downsample(
         sample = as_sample(X)
         events = Preparation.plan([sample.header]).apply(sample)
         rows, counts, assignment, sigma = _core.faithful_downsample(
-            job(), events, min(int(n), len(events)), kernel_seed(random_state)
+            job(), events, min(int(n), len(events)), checked_seed(random_state)
         )
     return Representatives(
         rows.astype(np.int64), counts / len(events), sigma, assignment.astype(np.int64)
     )
-
-
-def kernel_seed(random_state: int) -> int:
-    """`random_state` as the kernels take it."""
-    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**64:
-        raise SettingError(f"random_state is {random_state!r}; give a whole number, 0 or more.")
-    return int(random_state)

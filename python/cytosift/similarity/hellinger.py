@@ -14,15 +14,9 @@ from cytosift.cohort.mapping import map_samples
 from cytosift.errors import DataError, SettingError
 from cytosift.jobs import job, using
 from cytosift.prepare.preparation import Preparation
-from cytosift.similarity.downsample import kernel_seed
-from cytosift.similarity.landmarks import (
-    POOL_EVENTS,
-    PROBE_EVENTS,
-    Landmarks,
-    probe_rows,
-    squared_hellinger,
-)
+from cytosift.similarity.landmarks import POOL_EVENTS, Landmarks, squared_hellinger
 from cytosift.similarity.paper_divergence import Summary
+from cytosift.subsets import PROBE_EVENTS, checked_seed, probe_rows
 
 _BAND = 512
 
@@ -65,7 +59,7 @@ def hellinger_matrix(
     if not all(map(len, cohorts)):
         raise DataError("There are no samples to compare. Give at least one.")
     entries, count = [entry for cohort in cohorts for entry in cohort.entries], len(cohorts[0])
-    seed = kernel_seed(random_state)
+    seed = checked_seed(random_state)
     with using(n_jobs, client):
         headers = [header for cohort in cohorts for header in cohort.headers(gates=False)]
         preparation = Preparation.plan(headers, markers, transform, paper=method == "paper")
@@ -73,7 +67,7 @@ def hellinger_matrix(
             work = partial(_summary, preparation, seed)
             summaries = list(map_samples(work, entries, "Downsampling"))
             return _core.divergence_matrix(job(), summaries[:count], summaries[count:] or None)
-        _, roots = landmark_signatures(entries, preparation, seed)
+        roots = _signatures(entries, preparation, seed)
     if others is not None:
         return squared_hellinger(roots[:count], roots[count:]).astype(np.float64)
     return square_matrix(roots).astype(np.float64)
@@ -89,15 +83,13 @@ def square_matrix(roots: Floats) -> Floats:
     return lower + lower.T
 
 
-def landmark_signatures(
-    entries: Sequence[Entry], preparation: Preparation, seed: int
-) -> tuple[Landmarks, Floats]:
-    """Landmarks that cover these samples, and a row per sample with its signature on them."""
+def _signatures(entries: Sequence[Entry], preparation: Preparation, seed: int) -> Floats:
+    """A row per sample, on landmarks that cover them all."""
     share = -(-POOL_EVENTS // len(entries))
     probes = list(map_samples(partial(read_probe, preparation, seed, share), entries, "Reading"))
     landmarks = Landmarks.of(probes, seed)
     work = partial(_signature, landmarks, preparation, seed)
-    return landmarks, np.stack(list(map_samples(work, entries, "Comparing")))
+    return np.stack(list(map_samples(work, entries, "Comparing")))
 
 
 def read_probe(preparation: Preparation, seed: int, size: int, entry: Entry) -> Floats:

@@ -1,7 +1,7 @@
 """A sample as its shares of events at fixed landmarks, which makes Hellinger distance a product."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,14 +10,8 @@ from cytosift.arrays import Floats, Indices
 from cytosift.jobs import job
 from cytosift.similarity.downsample import faithful_downsample
 
-PROBE_EVENTS = 10_000
 POOL_EVENTS = 20_000
 LANDMARKS = 1_000
-
-
-def probe_rows(n_events: int, seed: int, size: int = PROBE_EVENTS) -> Indices:
-    """Up to `size` distinct rows in random order, so that any first few are a fair draw too."""
-    return np.random.default_rng(seed).choice(n_events, min(size, n_events), replace=False)
 
 
 def pool_parts(probes: Sequence[Floats]) -> list[Floats]:
@@ -53,14 +47,15 @@ class Landmarks:
         clipped = ordered.clip(low[:, None], high[:, None]).astype(np.float64)
         mean, deviation = clipped.mean(1), np.where(high > low, clipped.std(1), 1.0)
         # A sample from another batch may lie wholly beyond the pool, and must not be flattened.
-        margins = [(low - deviation), (high + deviation), mean, 1 / deviation.clip(1e-12)]
-        scaling = [values.astype(np.float32) for values in margins]
-        standard = cls(*scaling, pool[:0]).standardised(pool)  # type: ignore[call-arg]
+        scaling = [low - deviation, high + deviation, mean, 1 / deviation.clip(1e-12)]
+        low, high, mean, gain = np.array(scaling, np.float32)
+        bare = cls(low, high, mean, gain, pool[:0])
+        standard = bare.standardised(pool)
         chosen = faithful_downsample(standard, n=count, random_state=seed).indices
-        return cls(*scaling, standard[chosen])  # type: ignore[call-arg]
+        return replace(bare, points=standard[chosen])
 
     def standardised(self, events: Floats) -> Floats:
-        return (np.minimum(np.maximum(events, self.low), self.high) - self.mean) * self.gain
+        return _core.standardise(job(), events, (self.low, self.high, self.mean, self.gain))
 
     def nearest(self, standard: Floats) -> Indices:
         """The landmark of each standardised event."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,12 @@ from cytosift.arrays import Floats
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.mapping import Failure, map_samples
 from cytosift.errors import DataError
-from cytosift.header import Header
 from cytosift.prepare.preparation import Preparation
 from cytosift.prepare.scale import Scale
 from cytosift.sample import Sample
-from cytosift.similarity.batches import evenly_spaced
-from cytosift.similarity.downsample import kernel_seed
 from cytosift.similarity.hellinger import read_probe
-from cytosift.similarity.landmarks import POOL_EVENTS, Landmarks, probe_rows
+from cytosift.similarity.landmarks import POOL_EVENTS, Landmarks
+from cytosift.subsets import checked_seed, evenly_spaced, probe_rows
 
 _MOST_SURVEYED = 200
 # Over the whole cohort: enough to contrast large groups without reading their files again.
@@ -54,7 +52,7 @@ class Ground:
     ) -> "Ground":
         """From samples spread over the cohort. Unusable events are left for `sketch` to name."""
         require_two(len(cohort))
-        headers, seed = cohort.headers(gates=False), kernel_seed(random_state)
+        headers, seed = cohort.headers(gates=False), checked_seed(random_state)
         preparation = Preparation.plan(headers, markers, transform)
         chosen = evenly_spaced(len(cohort), _MOST_SURVEYED)
         work = partial(read_probe, preparation, seed, -(-POOL_EVENTS // len(chosen)))
@@ -66,7 +64,7 @@ class Ground:
         scale, sound = Scale.of(probes.values()), []
         for i, probe in probes.items():
             with suppress(DataError):
-                _check_scale(scale, headers[i], preparation, probe)
+                scale.check(headers[i], preparation.markers, probe, may_be_dim=True)
                 sound.append(probe)
         if not sound:
             raise DataError("No two samples are on the same scale. Transform them all alike.")
@@ -76,7 +74,7 @@ class Ground:
     def sketch(self, sample: Sample) -> Sketch:
         header, marks = sample.header, self.landmarks
         probe = self.preparation.apply(sample, probe_rows(header.n_events, self.seed))
-        _check_scale(self.scale, header, self.preparation, probe)
+        self.scale.check(header, self.preparation.markers, probe, may_be_dim=True)
         signature = marks.signature(marks.standardised(probe))
         concerns = self.preparation.concerns(header)
         return Sketch(header.n_events, signature, probe[: self.kept].copy(), concerns)
@@ -99,8 +97,3 @@ class Ground:
 def require_two(samples: int) -> None:
     if samples < 2:
         raise DataError(f"A comparison needs two usable samples and has {samples}. Give more.")
-
-
-def _check_scale(scale: Scale, header: Header, preparation: Preparation, probe: Floats) -> None:
-    """With the wide allowance of instrument files, since a dim sample is a fair one to compare."""
-    scale.check(replace(header, raw=True), preparation.markers, probe)

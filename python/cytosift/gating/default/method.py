@@ -15,7 +15,8 @@ from cytosift.gating.default.pool import Budget, Pool
 from cytosift.gating.default.population import Lesson, Population
 from cytosift.gating.method import Calls, Prepared, Training, Verdict
 from cytosift.prepare.preparation import Preparation
-from cytosift.similarity.landmarks import Landmarks, probe_rows
+from cytosift.similarity.landmarks import Landmarks
+from cytosift.subsets import probe_rows
 
 # The process over samples costs the cube of their number, and gains little from more.
 MOST_TEACHERS = 400

@@ -16,7 +16,7 @@ from cytosift.gating.default.placement import Placement
 from cytosift.gating.default.pool import Pool
 from cytosift.gating.default.svm import SvmEnsemble
 from cytosift.gating.intervals import Calibration, Rehearsal
-from cytosift.similarity.landmarks import PROBE_EVENTS
+from cytosift.subsets import PROBE_EVENTS
 
 # An outline whose squared error is below this share of the gate's events leaves SVMs nothing to do.
 EXPLAINED = 0.04
