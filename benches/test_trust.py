@@ -217,9 +217,8 @@ def test_cost(challenge, monkeypatch):
     print(f"\nReview: {spent[0]:.2f} s of {spent[1]:.2f} s of training; ", end="")
     (group,) = model.groups_
     for sample in testing[:30]:
-        prepared = Prepared(sample, group.preparation, 0)
+        prepared = Prepared.of(sample, group.preparation, 0)
         calls = timed(model.predict, sample).calls
-        assert len(prepared.probe)
         timed(group.review.reasons, prepared, list(calls.values()))
     print(
         f"{1e3 * np.median(spent[3::2]):.2f} ms of {1e3 * np.median(spent[2::2]):.1f} ms a sample"

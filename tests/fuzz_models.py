@@ -5,10 +5,7 @@ would. The test suite runs a few hundred seeds. For more: python tests/fuzz_mode
 """
 
 import random
-import sys
 import tempfile
-import time
-import traceback
 import warnings
 from pathlib import Path
 
@@ -16,7 +13,7 @@ import numpy as np
 
 import cytosift as cs
 from cytosift.io.model_file import encode, read_model
-from fuzz_readers import SECONDS_PER_FILE, damaged
+from fuzz_readers import damaged, fuzz
 from stored_models import FOLDER
 
 WRONG = [None, -1, 0, 10**12, float("nan"), "x", [], {}, np.zeros(0), np.zeros((2, 3), "i8")]
@@ -51,19 +48,6 @@ def loads(seed, scratch):
         return None
 
 
-def main(seconds):
-    with tempfile.TemporaryDirectory() as folder:
-        faults, seed, deadline = 0, 0, time.monotonic() + seconds
-        while (started := time.monotonic()) < deadline:
-            try:
-                loads(seed := seed + 1, Path(folder, "model"))
-                assert time.monotonic() - started < SECONDS_PER_FILE
-            except Exception:
-                faults += 1
-                print(f"Seed {seed}:\n{traceback.format_exc(-2)}")
-    print(f"{seed:,} damaged models, {faults} faults")
-    return min(faults, 1)
-
-
 if __name__ == "__main__":
-    sys.exit(main(float(sys.argv[1]) if len(sys.argv) > 1 else 600))
+    with tempfile.TemporaryDirectory() as folder:
+        fuzz(lambda seed: loads(seed, Path(folder, "model")))

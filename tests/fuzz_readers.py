@@ -96,27 +96,33 @@ def survives(folder, name, content, read):
     return True
 
 
-def main(seconds):
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, faults, seed = Path(temporary), 0, 0
-        files = sound_files(folder)
-        assert all(survives(folder, name, *file) for name, file in files.items())
-        tracemalloc.start()
-        deadline = time.monotonic() + seconds
-        while (started := time.monotonic()) < deadline:
-            rng = random.Random(seed := seed + 1)
-            name = rng.choice(list(files))
-            tracemalloc.reset_peak()
-            try:
-                survives(folder, name, damaged(files[name][0], rng), files[name][1])
-                assert time.monotonic() - started < SECONDS_PER_FILE
-                assert tracemalloc.get_traced_memory()[1] < BYTES_PER_FILE
-            except Exception:
-                faults += 1
-                print(f"Seed {seed}, {name}:\n{traceback.format_exc(-2)}")
+def fuzz(attempt):
+    """Call `attempt(seed)` for as many seconds as the command line says, and count its faults."""
+    faults, seed = 0, 0
+    deadline = time.monotonic() + (float(sys.argv[1]) if len(sys.argv) > 1 else 600)
+    while (started := time.monotonic()) < deadline:
+        try:
+            attempt(seed := seed + 1)
+            assert time.monotonic() - started < SECONDS_PER_FILE
+        except Exception:
+            faults += 1
+            print(f"Seed {seed}:\n{traceback.format_exc(-2)}")
     print(f"{seed:,} damaged files, {faults} faults")
-    return min(faults, 1)
+    sys.exit(min(faults, 1))
+
+
+def attempt_reading(folder, files, seed):
+    rng = random.Random(seed)
+    name = rng.choice(list(files))
+    tracemalloc.reset_peak()
+    survives(folder, name, damaged(files[name][0], rng), files[name][1])
+    assert tracemalloc.get_traced_memory()[1] < BYTES_PER_FILE
 
 
 if __name__ == "__main__":
-    sys.exit(main(float(sys.argv[1]) if len(sys.argv) > 1 else 600))
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        files = sound_files(folder)
+        assert all(survives(folder, name, *file) for name, file in files.items())
+        tracemalloc.start()
+        fuzz(lambda seed: attempt_reading(folder, files, seed))

@@ -8,13 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.special import expit
+from scipy.stats import multivariate_normal
+from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.mixture import GaussianMixture
 
 import cytosift as cs
 from blobs import blob_sample
 from cytosift import _core
+from cytosift.gating.default import placement
 from cytosift.gating.default.outline import Outline
+from cytosift.gating.default.seeding import spread_rows
 from cytosift.jobs import job
 
 sizes, widths = st.integers(1, 600), st.integers(1, 20)
@@ -117,3 +121,27 @@ def test_a_rehearsal_does_not_see_its_own_samples_cuts():
     before, after = placement.rehearse()[0], replace(placement, offsets=offsets).rehearse()[0]
     np.testing.assert_allclose(after[0], before[0], atol=1e-9)
     assert np.abs(after[1:] - before[1:]).max() > 0.01
+
+
+@given(st.integers(400, 600), widths, st.integers(1, 16), st.integers(0, 99))
+def test_seeding_is_that_of_scikit_learn(n, d, count, seed):
+    events = normal(n, d)
+    expected = kmeans_plusplus(events.astype(float), count, random_state=seed)[1]
+    np.testing.assert_array_equal(spread_rows(events, count, seed), expected)
+
+
+def test_the_scatter_of_cuts_is_weighed_by_their_normal_density():
+    offsets, noise = 0.3 * normal(9).astype(float), np.full(9, 0.01)
+    drifts, places = normal(9, 2).astype(float), normal(2, 9).astype(float)
+    likeness = np.exp(-np.abs(places[:, None] - places[..., None]))
+    belief = np.empty((len(placement.SCATTERS), len(placement.DIVISIONS)))
+    for i, j in np.ndindex(belief.shape):
+        own, first, second = placement.SCATTERS[i] ** 2 * placement.DIVISIONS[j]
+        covariance = placement.MIDDLE_VARIANCE + placement.FOLLOWS_DOUBT**2 * drifts @ drifts.T
+        covariance += first * likeness[0] + second * likeness[1] + np.diag(own + noise)
+        unusual = np.log(placement.SCATTERS[i] / placement.USUAL_SCATTER) / placement.SCATTER_DOUBT
+        density = multivariate_normal(drifts @ placement.FOLLOWS, covariance).pdf(offsets)
+        belief[i, j] = density * np.exp(-0.5 * unusual**2)
+    belief /= belief.sum()
+    expected = (belief.sum(1) @ placement.SCATTERS) ** 2 * (belief.sum(0) @ placement.DIVISIONS)
+    assert placement._scatter(offsets, noise, drifts, likeness) == pytest.approx(expected, rel=1e-5)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -71,11 +71,6 @@ def listing(names: Iterable[object], most: int = 40) -> str:
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more
-
-
-def with_metadata(row: Mapping[str, Any], metadata: Mapping[Any, Any]) -> dict[str, Any]:
-    """A table's `row`, then the metadata, renamed where a column would be overwritten."""
-    return {**row, **{f"metadata_{k}" if k in row else str(k): v for k, v in metadata.items()}}
 
 
 class Metadata(dict[str, Any]):

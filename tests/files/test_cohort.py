@@ -147,3 +147,9 @@ def test_exported_populations(tmp_path):
     for stranger in events[:30] + 0.5, np.random.default_rng(1).permuted(events[:30], axis=0):
         with pytest.raises(GateError, match=r"other\.fcs cannot be matched"):
             cs.read(tube, gates={"x": write(tmp_path / "other.fcs", stranger, names)})
+
+
+def test_a_renaming_that_matches_nothing_is_noted(tmp_path):
+    file = write(tmp_path / "a.fcs", np.zeros((3, 2)), None, ["CD4", "CD8"])
+    with pytest.warns(cs.CytosiftWarning, match=r"Not renamed.*: CD44\.$"):
+        cs.Cohort.open(file, rename={"cd4": "T4", "CD44": "Pgp-1"}).headers()

@@ -180,13 +180,17 @@ def test_a_real_file_is_compensated_as_its_publishers_did():
     assert_allclose(prepared(raw, markers=table.markers), prepared(table, transform=150), 0, 1e-4)
 
 
+def plain():
+    return Preparation.plan([cs.Sample(np.zeros((1, 5)), [*"abcde"]).header])
+
+
 def test_another_labs_gain_on_linear_values_is_no_other_scale():
     counts = np.random.default_rng(1).lognormal(4, 1, (3000, 5)).astype(np.float32)
     scale, header = Scale.of([counts]), cs.Sample(counts).header
-    assert scale.check(header, "abcde", counts / 5) == []
-    assert "unlike any training sample's" in scale.check(header, "abcde", counts * 5)[0]
+    assert scale.check(header, plain(), counts / 5) == []
+    assert "unlike any training sample's" in scale.check(header, plain(), counts * 5)[0]
     with pytest.raises(DataError, match="another scale"):
-        scale.check(header, "abcde", np.arcsinh(counts / 5))
+        scale.check(header, plain(), np.arcsinh(counts / 5))
 
 
 def test_another_scale_is_an_error_and_an_odd_channel_a_flag():
@@ -195,10 +199,24 @@ def test_another_scale_is_an_error_and_an_odd_channel_a_flag():
     curved = [np.arcsinh(x / 150) for x in raw]
     scale, header = Scale.from_state(Scale.of(curved[1:]).state()), cs.Sample(raw[0]).header
     assert (
-        scale.check(header, "abcde", curved[0]) == scale.check(header, "abcde", curved[0][:5]) == []
+        scale.check(header, plain(), curved[0]) == scale.check(header, plain(), curved[0][:5]) == []
     )
     for wrong, word in (raw[0], "larger"), (np.arcsinh(curved[0] / 150), "smaller"):
         with pytest.raises(DataError, match=f"another scale.*{word}"):
-            scale.check(replace(header, raw=True), "abcde", wrong)
+            scale.check(replace(header, raw=True), plain(), wrong)
     odd = curved[0] * np.float32([1, 0, 1, 1, 1]) + np.float32([0, 0, 0, 9, 0])
-    assert scale.check(header, "abcde", odd) == ["values unlike any training sample's in b, d"]
+    assert scale.check(header, plain(), odd) == ["values unlike any training sample's in b, d"]
+
+
+@pytest.mark.parametrize("cofactor", [1, 5, 150])
+def test_a_transformed_fcs_file_is_an_error_and_an_unstained_one_is_not(tmp_path, cofactor):
+    rng = np.random.default_rng(1)
+    stained, unstained = (rng.lognormal(mean, 1, (3000, 5)) for mean in (5, 0))
+    unstained *= max(1, cofactor / 10)
+    values = {"stained": stained, "unstained": unstained, "transformed": np.arcsinh(stained / 5)}
+    files = {name: cs.read(write(tmp_path / f"{name}.fcs", x)) for name, x in values.items()}
+    plan = Preparation.plan([files["stained"].header], transform=cofactor)
+    scale = Scale.of([plan.apply(files["stained"])])
+    scale.check(files["unstained"].header, plan, plan.apply(files["unstained"]))
+    with pytest.raises(DataError, match="another scale"):
+        scale.check(files["transformed"].header, plan, plan.apply(files["transformed"]))

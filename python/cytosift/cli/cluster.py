@@ -28,8 +28,10 @@ def cluster(out: Path, scheduler: str | None, **given: Any) -> None:
 
     INPUT is a file, a folder, a sample sheet or a workspace.
     """
+    from cytosift.clustering.clusterer import Clusterer
+
     with working(scheduler):
-        estimator = cs.Floptics(**o.take(given, *_FLOPTICS))
+        estimator = Clusterer(**o.take(given, *_FLOPTICS))
         result = cs.run_cluster(estimator, out=out, **given)
     say_counts(result, out)
     exit_on(result.failures)

@@ -6,20 +6,14 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_array, check_random_state
 
 from cytosift.cohort.cohort import Cohort
 from cytosift.conversion import as_sample
-from cytosift.errors import DataError, ModelError, SettingError
+from cytosift.errors import DataError, SettingError
 from cytosift.sample import Sample
 
 PAPER_DEFAULTS = {"bins": 100, "min_pts": 10, "eps": None, "weighted": False}
 _LARGEST = {"n_clusters": 2_000, "bins": 65_535, "min_pts": 1_000}
-
-
-class NotFitted(ModelError, NotFittedError):  # type: ignore[misc]
-    """A `ModelError` that scikit-learn recognises."""
 
 
 class NotNumbers(DataError, TypeError):
@@ -45,6 +39,9 @@ def check_settings(settings: Mapping[str, Any]) -> None:
 def as_seed(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state) % 2**64
+
+    from sklearn.utils import check_random_state
+
     try:
         return int(check_random_state(random_state).randint(2**31))
     except ValueError:
@@ -70,6 +67,9 @@ def one_sample(x: Any) -> Sample:
         return Sample(x)
     if is_cohort(x):
         raise DataError("One sample is needed here, not several. Pass each in turn.")
+
+    from sklearn.utils import check_array
+
     try:
         # The preparation looks for NaN, and names the marker.
         with np.errstate(over="ignore"):

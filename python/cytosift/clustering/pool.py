@@ -69,7 +69,7 @@ def gather(
 def check_scale(scale: Scale, header: Header, preparation: Preparation, probe: Floats) -> None:
     """Refuse events on another scale, but not those that are all of one dim population."""
     if len(probe) >= _FEWEST_PER_FILE or header.path:
-        scale.check(header, preparation.markers, probe, may_be_dim=True)
+        scale.check(header, preparation, probe, may_be_dim=True)
 
 
 def _share(

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cytosift.arrays import Labels, Mask
+from cytosift.counts import COUNT_COLUMNS, count_row, with_metadata
 from cytosift.header import Header
-from cytosift.names import with_metadata
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,17 +40,17 @@ class ClusterResult:
         """A row per cluster: sample, population, count, events, percent, then the metadata."""
         import pandas as pd
 
-        size = len(self.populations)
-        count = np.bincount(self.labels + 1, minlength=size + 1)[1:]
-        columns = {
-            "sample": self.header.name,
-            "population": list(self.populations),
-            "count": count,
-            "events": len(self.labels),
-            "percent": 100 * count / len(self.labels),
-        }
-        repeated = {key: [value] * size for key, value in self.header.metadata.items()}
-        return pd.DataFrame(with_metadata(columns, repeated))
+        columns = with_metadata(dict.fromkeys(COUNT_COLUMNS), self.header.metadata)
+        return pd.DataFrame(self.count_rows(), columns=list(columns))
+
+    def count_rows(self) -> list[dict[str, Any]]:
+        """The rows of `counts`, which are far quicker to make than the DataFrame."""
+        counts = np.bincount(self.labels + 1, minlength=len(self.populations) + 1)[1:].tolist()
+        rows = (
+            count_row(self.header.name, name, count, len(self.labels))
+            for name, count in zip(self.populations, counts, strict=True)
+        )
+        return [with_metadata(row, self.header.metadata) for row in rows]
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,12 +15,12 @@ from cytosift.cohort.mapping import map_samples
 from cytosift.cohort.sheet import is_sheet, read_sheet
 from cytosift.cohort.workspace import workspace_entries
 from cytosift.conversion import as_sample
-from cytosift.errors import CytosiftError, DataError, FileError, SettingError
+from cytosift.errors import CytosiftError, DataError, FileError, SettingError, note
 from cytosift.header import Header
 from cytosift.io.atomic import as_path
 from cytosift.io.formats import FCS
 from cytosift.io.spillover import as_spillover
-from cytosift.names import Metadata, listing
+from cytosift.names import Metadata, listing, name_key
 from cytosift.sample import Sample
 
 PathLike = str | os.PathLike[str]
@@ -153,7 +153,15 @@ class Cohort:
             raise kind(f"{len(problems)} of {len(self)} samples cannot be used:{lines}")
         if problems:
             raise problems[0]
+        _check_renaming(self.entries, headers)
         return headers
+
+
+def _check_renaming(entries: Sequence[Entry], headers: Sequence[Header]) -> None:
+    asked = {old: new for entry in entries for old, new in entry.rename.items()}
+    held = {name_key(marker) for panel in {h.markers for h in headers} for marker in panel}
+    if idle := [old for old, new in asked.items() if name_key(new) not in held]:
+        note(f"Not renamed, since no file has such a marker or detector: {listing(idle)}.")
 
 
 def _checked_header(entry: Entry, gates: bool) -> Header | CytosiftError:

@@ -1,16 +1,18 @@
 """One sample of a cohort: where it is and how to read it, without its events."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from cytosift.arrays import Mask
+from cytosift.cohort.shelf import remembered
 from cytosift.errors import FileError, SettingError
 from cytosift.header import Header, Spillover
 from cytosift.io.clr import read_gates
 from cytosift.io.exported import ExportedPopulation, population_name
-from cytosift.io.formats import FCS, read_header, read_sample
+from cytosift.io.formats import FCS, HEADED, kind_of, read_header, read_sample
 from cytosift.io.gating_ml import GatingML
 from cytosift.names import Metadata
 from cytosift.prepare.panel import renamed
@@ -92,10 +94,10 @@ class Entry:
 
     def header(self, gates: bool = True) -> Header:
         """Everything but the events and masks. Without `gates`, gate files are not opened."""
-        if self.sample is not None:
-            header = self.sample.header
-        else:
+        if self.sample is None and kind_of(self._file()) in HEADED:
             header = read_header(self._file(), self.dataset, gates)
+        else:
+            header = self._as_stored(gates).header
         header = renamed(header, self.labels)
         for source in self.gates if gates else ():
             header = source.describe(header)
@@ -103,14 +105,25 @@ class Entry:
 
     def load(self, gates: bool = True) -> Sample:
         """Read the events, and with `gates` the masks too."""
+        stored = self._as_stored(gates)
+        header, masks = renamed(stored.header, self.labels), stored.gates
+        if gates and self.gates:
+            attach = partial(self._attached, Sample.from_header(header, stored.events, masks))
+            header, masks = remembered(self, attach, lambda found: found[1].values())
+        return Sample.from_header(self._finish(header), stored.events, masks)
+
+    def _as_stored(self, gates: bool) -> Sample:
         if self.sample is not None:
-            sample = copy.copy(self.sample)
-        else:
-            sample = read_sample(self._file(), self.dataset, gates)
-        sample.markers = list(renamed(sample.header, self.labels).markers)
-        for source in self.gates if gates else ():
+            return self.sample
+        read = partial(read_sample, self._file(), self.dataset, gates)
+        if kind_of(self._file()) in FCS:
+            return read()
+        return remembered((self.path, gates), read, lambda s: [s.events, *s.gates.values()])
+
+    def _attached(self, sample: Sample) -> tuple[Header, dict[str, Mask]]:
+        for source in self.gates:
             source.attach(sample)
-        return Sample.from_header(self._finish(sample.header), sample.events, sample.gates)
+        return sample.header, sample.gates
 
     def _file(self) -> Path:
         if self.problem or self.path is None:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar, overload
@@ -123,10 +123,12 @@ def _on_threads(
     workers = min(threads, len(items))
     share = Job(threads // workers)
     pool = ThreadPoolExecutor(workers, thread_name_prefix="cytosift")
+
+    def start(item: Item) -> Callable[[], Result]:
+        return pool.submit(copy_context().run, _call, work, share, item).result
+
     try:
-        yield from _ahead(
-            lambda item: pool.submit(_call, work, share, item).result, items, lambda: workers
-        )
+        yield from _ahead(start, items, lambda: workers)
         pool.shutdown()
     finally:
         share.cancel()

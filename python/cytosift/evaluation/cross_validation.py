@@ -12,6 +12,8 @@ from cytosift.arrays import Floats, Indices
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import map_samples
+from cytosift.cohort.shelf import rereading
+from cytosift.counts import with_metadata
 from cytosift.errors import GateError, MarkerError, SettingError
 from cytosift.evaluation.audit import audit
 from cytosift.gating.ensemble import GateEnsemble
@@ -21,7 +23,7 @@ from cytosift.gating.populations import chosen, drawn_on, known_populations
 from cytosift.header import Header
 from cytosift.jobs import job, resources, using
 from cytosift.metrics import Agreement, bootstrap_interval
-from cytosift.names import listing, spelled, with_metadata
+from cytosift.names import listing, spelled
 from cytosift.prepare.markers import shared_markers
 
 _SCORES = ("precision", "recall", "f1")
@@ -106,7 +108,7 @@ def cross_validate(
     if not isinstance(estimator, GateEnsemble):
         raise SettingError(f"Give cross_validate a GateEnsemble, not {estimator!r:.60}.")
     cohort = Cohort.of(cohort)
-    with using(estimator.n_jobs, client):
+    with using(estimator.n_jobs, client), rereading():
         headers = cohort.headers()
         wanted = chosen(estimator.populations, known_populations(headers))
         gated = [i for i, header in enumerate(headers) if any(map(header.gated, wanted))]
@@ -239,7 +241,7 @@ def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Ent
         reviews={n: result.reviews[learned[n]] if n in learned else [_UNLEARNED] for n in scored},
     )
     rows, mistakes = [], {}
-    for name, counts in zip(scored, result.counts.to_dict("records"), strict=True):
+    for name, counts in zip(scored, result.count_rows(), strict=True):
         truth, called = sample.gate(name), result.masks[name]
         agreement = Agreement.of(truth, called)
         row: dict[str, Any] = {

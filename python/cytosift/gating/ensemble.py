@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.shelf import rereading
 from cytosift.conversion import as_sample
 from cytosift.errors import GateError, ModelError, SettingError, note
 from cytosift.gating import populations as choice
@@ -88,7 +89,7 @@ class GateEnsemble:
         """
         self._check_settings()
         cohort = Cohort.of(cohort)
-        with using(self.n_jobs, client):
+        with using(self.n_jobs, client), rereading():
             headers = cohort.headers()
             wanted, parents = self._choose(headers)
             learned = list(dict.fromkeys([*wanted, *parents.values()]))
@@ -276,7 +277,7 @@ class GateEnsemble:
         # One sample on another scale would spoil what all the others teach. A dim one is allowed.
         scale = Scale.of(training.probes)
         for name, probe in zip(samples, training.probes, strict=True):
-            scale.check(headers[name], training.preparation.markers, probe, may_be_dim=True)
+            scale.check(headers[name], training.preparation, probe, may_be_dim=True)
         return Group(
             training.populations,
             samples,

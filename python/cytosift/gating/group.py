@@ -35,8 +35,8 @@ class Group:
         self, sample: Sample, match: str | None, seed: int
     ) -> tuple[Verdict, list[list[str]]]:
         """The calls of every population, and for each the reasons why a person should look."""
-        header, events = sample.header, Prepared(sample, self.preparation, seed)
-        concerns = self.scale.check(header, self.preparation.markers, events.probe)
+        header, events = sample.header, Prepared.of(sample, self.preparation, seed)
+        concerns = self.scale.check(header, self.preparation, events.probe)
         concerns += self.preparation.concerns(header)
         eligible: Mask | None = None
         if match is not None:

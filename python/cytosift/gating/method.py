@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -87,16 +87,16 @@ class Training:
 
 @dataclass(frozen=True)
 class Prepared:
-    """A new sample's features, computed only as they are asked for."""
+    """A new sample's features. `probe` has up to 10,000 events in random order."""
 
     sample: Sample
     preparation: Preparation
-    seed: int
+    probe: Floats
 
-    @cached_property
-    def probe(self) -> Floats:
-        """Up to 10,000 events in random order."""
-        return self.preparation.apply(self.sample, probe_rows(len(self.sample.events), self.seed))
+    @classmethod
+    def of(cls, sample: Sample, preparation: Preparation, seed: int) -> "Prepared":
+        probe = preparation.apply(sample, probe_rows(len(sample.events), seed))
+        return cls(sample, preparation, probe)
 
     def whole(self) -> Floats:
         return self.preparation.apply(self.sample)

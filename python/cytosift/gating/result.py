@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cytosift.arrays import Floats, Mask
+from cytosift.counts import count_row, with_metadata
 from cytosift.gating.method import Calls
-from cytosift.names import with_metadata
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +57,11 @@ class GatingResult:
     def counts(self) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame([self._row(name) for name in self.populations])
+        return pd.DataFrame(self.count_rows())
+
+    def count_rows(self) -> list[dict[str, Any]]:
+        """The rows of `counts`, which are far quicker to make than the DataFrame."""
+        return [self._row(name) for name in self.populations]
 
     @cached_property
     def neighbors(self) -> "pd.DataFrame":
@@ -75,13 +79,7 @@ class GatingResult:
 
     def _row(self, name: str) -> dict[str, Any]:
         count, calls = self._count(name), self.calls[name]
-        row: dict[str, Any] = {
-            "sample": self.sample,
-            "population": name,
-            "count": count,
-            "events": self.events,
-            "percent": 100 * count / self.events,
-        }
+        row = count_row(self.sample, name, count, self.events)
         if any(name in self.parents for name in self.populations):
             # A population at the top of a hierarchy lies within all events.
             whole = self._count(self.parents[name]) if name in self.parents else self.events

@@ -13,8 +13,10 @@ from cytosift.sample import Sample
 
 FCS = (".fcs", ".lmd")
 PARQUET = (".parquet", ".pq")
+# These tell their channels and size without their events being read.
+HEADED = (*FCS, *PARQUET)
 TEXT = (".csv", ".tsv", ".txt")
-BINARY = (*FCS, *PARQUET, ".h5ad")
+BINARY = (*HEADED, ".h5ad")
 
 
 def kind_of(path: Path) -> str:

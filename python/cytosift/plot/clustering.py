@@ -1,13 +1,14 @@
 """A fitted clustering: its reachability plot, its clusters' markers, and its clusters' events."""
 
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from cytosift.arrays import Doubles, Floats, Labels
+from cytosift.clustering.clusterer import Clusterer
 from cytosift.conversion import as_sample
 from cytosift.errors import ModelError
 from cytosift.plot.axis import Plane
@@ -15,14 +16,11 @@ from cytosift.plot.style import GREY, PALE, axes, label_categories, palette
 from cytosift.sample import Sample
 from cytosift.subsets import evenly_spaced, probe_rows
 
-if TYPE_CHECKING:
-    from cytosift.clustering.floptics import Floptics
-
 MOST_CLUSTERS = 60
 _DOTS, _MOST_BARS, _TAG_ROOM = 15_000, 1_500, 0.065
 
 
-def reachability(model: "Floptics", *, ax: Axes | None = None) -> Axes:
+def reachability(model: Clusterer, *, ax: Axes | None = None) -> Axes:
     """The bins in OPTICS order, in their clusters' colours. Each valley is a dense region."""
     colors, ax = _colors(model), axes(ax)
     heights = model.reachability_[model.ordering_].astype(np.float64)
@@ -41,7 +39,7 @@ def reachability(model: "Floptics", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def heatmap(model: "Floptics", *, ax: Axes | None = None) -> Axes:
+def heatmap(model: Clusterer, *, ax: Axes | None = None) -> Axes:
     """The median of each marker in each of the 60 largest clusters, within the marker's range."""
     colors, ax = _colors(model), axes(ax)
     middles, shares = _profiles(model)
@@ -61,7 +59,7 @@ def heatmap(model: "Floptics", *, ax: Axes | None = None) -> Axes:
 
 
 def clusters(
-    model: "Floptics", sample: Any, pair: tuple[str, str] | None = None, *, ax: Axes | None = None
+    model: Clusterer, sample: Any, pair: tuple[str, str] | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """A sample's events in their clusters' colours; by default where clusters differ most."""
     events, labels = labelled_probe(model, as_sample(sample), _DOTS)
@@ -70,14 +68,14 @@ def clusters(
     return ax
 
 
-def labelled_probe(model: "Floptics", sample: Sample, size: int) -> tuple[Floats, Labels]:
+def labelled_probe(model: Clusterer, sample: Sample, size: int) -> tuple[Floats, Labels]:
     rows = probe_rows(len(sample.events), 0, size)
     labels = model.predict(Sample.from_header(sample.header, sample.events[rows]))
     return model.preparation_.apply(sample, rows), labels
 
 
 def draw_clusters(
-    ax: Axes, model: "Floptics", events: Floats, labels: Labels, pair: tuple[str, str]
+    ax: Axes, model: Clusterer, events: Floats, labels: Labels, pair: tuple[str, str]
 ) -> None:
     plane = Plane.around(model.preparation_, *pair, events)
     colors, tagged = _colors(model), list[Doubles]()
@@ -95,7 +93,7 @@ def draw_clusters(
     plane.dress(ax)
 
 
-def cluster_pairs(model: "Floptics", count: int) -> list[tuple[str, str]]:
+def cluster_pairs(model: Clusterer, count: int) -> list[tuple[str, str]]:
     """Each pair best parts the clusters that the pairs before it leave together."""
     _colors(model)
     middles, shares = _profiles(model)
@@ -111,14 +109,14 @@ def cluster_pairs(model: "Floptics", count: int) -> list[tuple[str, str]]:
     return chosen
 
 
-def _colors(model: "Floptics") -> Doubles:
+def _colors(model: Clusterer) -> Doubles:
     """A row per cluster, and a last one for noise."""
     if not hasattr(model, "n_clusters_"):
         raise ModelError("Give a Floptics that has been fitted.")
     return to_rgba_array([*palette(range(model.n_clusters_)).values(), PALE])
 
 
-def _profiles(model: "Floptics") -> tuple[Doubles, Doubles]:
+def _profiles(model: Clusterer) -> tuple[Doubles, Doubles]:
     """Per cluster: each marker's median, from 0 to 1, and the percent of all events."""
     centres, weights = model.bin_centers_, model.bin_counts_.astype(np.float64)
     own = [model.bin_labels_ == k for k in range(min(model.n_clusters_, MOST_CLUSTERS))]

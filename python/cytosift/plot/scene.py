@@ -58,7 +58,9 @@ def preview(
         if not names:
             continue
         drawn = [_drawn(result.calls[name], each) for name in names]
-        rows = np.unique(np.concatenate([background, *(r for own in drawn for r in own.values())]))
+        shown = np.zeros(result.events, bool)
+        shown[np.concatenate([background, *(r for own in drawn for r in own.values())])] = True
+        rows = np.flatnonzero(shown)
         kinds, places = np.zeros((len(names), len(rows)), np.uint8), rows.searchsorted(background)
         for own, name, chosen in zip(kinds, names, drawn, strict=True):
             own[places] = np.where(result.masks[name][background], 0, Kind.OTHER)

@@ -1,6 +1,7 @@
 """What kind of signal a channel carries, and the scale of the instrument that recorded it."""
 
 import re
+from functools import lru_cache
 
 from cytosift import keywords as fcs
 from cytosift.header import Header
@@ -24,6 +25,7 @@ _COFACTORS = ((32, None), (2e3, 1.0), (2e4, 5.0), (2**19, 150.0), (2**20, 500.0)
 _WIDE_COFACTOR = 1000.0
 
 
+@lru_cache(4096)
 def is_bookkeeping(name: str) -> bool:
     """Time, event numbers and the like, which say nothing about a cell."""
     return _BOOKKEEPING.fullmatch(name_key(name)) is not None

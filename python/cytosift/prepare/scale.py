@@ -1,6 +1,6 @@
 """The size of values that training saw, to catch a sample that is on another scale."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from cytosift.arrays import Doubles, Floats
 from cytosift.errors import DataError
 from cytosift.header import Header
 from cytosift.names import listing
+from cytosift.prepare.preparation import Preparation
 
 _PROBE_EVENTS = 2_000
 _FEW_EVENTS = 100
@@ -55,7 +56,7 @@ class Scale:
         return cls(sizes[len(sizes) // 2], low.min(0), high.max(0), (high - low).min(0))
 
     def check(
-        self, header: Header, markers: Sequence[str], probe: Floats, may_be_dim: bool = False
+        self, header: Header, preparation: Preparation, probe: Floats, may_be_dim: bool = False
     ) -> list[str]:
         """Reasons to review a sample, from some of its prepared events.
 
@@ -68,7 +69,7 @@ class Scale:
         """
         low, middle, high = _landmarks(probe)
         size, few = np.maximum(-low, high), len(probe) < _FEW_EVENTS
-        telling = self.size > 0
+        markers, telling = preparation.markers, self.size > 0
         factor = np.where(np.minimum(size, self.size) > _LINEAR_SIZE, _LINEAR_FACTOR, _FACTOR)
         larger = size > factor * self.size
         lenient = few or may_be_dim or header.raw
@@ -82,6 +83,12 @@ class Scale:
                     f"{self.size[j]:.3g}). Give raw values if training had raw ones, and values "
                     "transformed in the same way if not."
                 )
+        if header.raw and not few and self._is_logarithmic(preparation, size, probe):
+            raise DataError(
+                f"{header.source} is on another scale than the training samples: none of its "
+                f"fluorescence values reaches {_LINEAR_SIZE:g}, as if they were transformed "
+                "already. Give the file as the instrument wrote it."
+            )
         span = self.high - self.low
         shifted = (middle > self.high + 0.1 * span) | (middle < self.low - 0.1 * span)
         stretched = high - low > _FACTOR * span
@@ -89,6 +96,17 @@ class Scale:
         odd = np.flatnonzero(((shifted | stretched) & (span > 0)) | (flat & (not few)))
         names = listing(markers[j] for j in odd.tolist())
         return [f"values unlike any training sample's in {names}"] if len(odd) else []
+
+    def _is_logarithmic(self, preparation: Preparation, size: Doubles, probe: Floats) -> bool:
+        """A small cofactor hides this in the sizes. Even an unstained tube has stray events."""
+        curved = np.flatnonzero(preparation.curved)
+        largest = np.arcsinh(_LINEAR_SIZE / np.array(preparation.divisors)[curved])
+        if (
+            2 * (self.size[curved] > largest + 1).sum() <= len(curved)
+            or (size[curved] > largest).any()
+        ):
+            return False
+        return bool((np.abs(probe[:, curved]) < largest).all())
 
     def state(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from cytosift.arrays import Floats, Labels
+from cytosift.clustering.clusterer import Clusterer
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import map_samples
 from cytosift.names import counted
@@ -17,13 +17,10 @@ from cytosift.report.predict import count_plots, overview
 from cytosift.report.tables import groupings, table
 from cytosift.subsets import evenly_spaced
 
-if TYPE_CHECKING:
-    from cytosift.clustering.floptics import Floptics
-
 _MOST_READ, _DOTS, _PAIRS = 8, 16_000, 3
 
 
-def cluster_page(model: "Floptics", counts: pd.DataFrame, entries: Sequence[Entry]) -> Page:
+def cluster_page(model: Clusterer, counts: pd.DataFrame, entries: Sequence[Entry]) -> Page:
     # Metadata under the names of a prediction's columns must not be read as those.
     counts = counts.rename(columns={c: f"metadata_{c}" for c in ("review", "detection_limit")})
     markers, by = model.preparation_.markers, groupings(counts, "percent", "percent")
@@ -65,5 +62,5 @@ def cluster_page(model: "Floptics", counts: pd.DataFrame, entries: Sequence[Entr
     )
 
 
-def _probe(model: "Floptics", size: int, entry: Entry) -> tuple[Floats, Labels]:
+def _probe(model: Clusterer, size: int, entry: Entry) -> tuple[Floats, Labels]:
     return plot.labelled_probe(model, entry.load(gates=False), size)

@@ -20,7 +20,7 @@ Scenes = Callable[[str], Mapping[str, Scene]]
 """Reads a sample's scene of each population."""
 
 _COLUMNS = ["sample", "population", "count", "low", "high", "detection_limit", "percent"]
-_COLUMNS += ["percent_of_parent", "events"]
+_COLUMNS += ["parent", "percent_of_parent", "events"]
 _MOST_PICTURES, _PILOTS = 12, 12
 
 

@@ -5,8 +5,9 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from cytosift.clustering.floptics import Floptics
+from cytosift.clustering.clusterer import Clusterer
 from cytosift.cohort.cohort import PathLike
+from cytosift.cohort.shelf import rereading
 from cytosift.jobs import using
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.labelling import LABELS, SUMMARIES, RunResult, label_files, outputs
@@ -18,7 +19,7 @@ MODEL, SHEET = "clusters.cytosift", "gated.csv"
 
 
 def run_cluster(
-    estimator: Floptics,
+    estimator: Clusterer,
     inputs: Sources,
     out: PathLike,
     *,
@@ -37,18 +38,18 @@ def run_cluster(
     Parameters
     ----------
     estimator
-        Only its settings are used, and it is left as it is.
+        A `Floptics`. Only its settings are used, and it is left as it is.
     inputs, fcs, split, report, overwrite, client, **reading
         As for `run_predict`.
     """
     settings = estimator_settings("cluster", estimator)
     summaries = [*SUMMARIES, MODEL, SHEET]
-    with using(estimator.n_jobs, client):
+    with using(estimator.n_jobs, client), rereading():
         given = Inputs.open(inputs, reading)
         with open_run(out, given, settings, summaries, outputs(fcs, split), overwrite) as run:
-            fresh = Floptics(**estimator.get_params()).set_params(n_jobs=None)
+            fresh = Clusterer(**estimator.get_params())
             fit = partial(on_usable, partial(fresh.fit, keep_going=True), given.cohort, settings)
-            model = Floptics.from_state(run.once("fit", lambda: fit().state()))
+            model = Clusterer.from_state(run.once("fit", lambda: fit().state()))
             result = label_files(run, model, "Labelling")
             with run.folder.publishing(MODEL) as staged:
                 model.save(staged)

@@ -13,6 +13,7 @@ import pandas as pd
 from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.groups import group_labels, select
+from cytosift.cohort.shelf import rereading
 from cytosift.errors import SettingError
 from cytosift.io.model_file import State, encode
 from cytosift.jobs import using
@@ -70,7 +71,7 @@ def run_compare(
     chosen["random_state"] = random_state
     settings = {"command": "compare", "by": by, "between": between, **chosen}
     summaries = [MATRIX, SAMPLES, AUC, DIFFERENCES, REPORT]
-    with using(n_jobs, client):
+    with using(n_jobs, client), rereading():
         given = Inputs.open(inputs, reading)
         _check_names(given.cohort.entries, by, between)
         with open_run(out, given, settings, summaries, overwrite=overwrite) as run:

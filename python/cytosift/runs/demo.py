@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from cytosift.clustering.floptics import Floptics
+from cytosift.clustering.clusterer import Clusterer
 from cytosift.cohort.cohort import PathLike
 from cytosift.datasets.study import Study, write_study
 from cytosift.gating.ensemble import GateEnsemble
@@ -39,5 +39,5 @@ def run_demo(
         study, model = write_study(folder / _STUDY), folder / "model.cytosift"
         run_train(GateEnsemble(), study.training, model, overwrite=overwrite)
         predicted = run_predict(model, study.new, folder / "predict", overwrite=overwrite)
-        clustered = run_cluster(Floptics(), study.new, folder / "cluster", overwrite=overwrite)
+        clustered = run_cluster(Clusterer(), study.new, folder / "cluster", overwrite=overwrite)
     return Demo(study, model, predicted, clustered)

@@ -4,30 +4,30 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cytosift.arrays import Mask
+from cytosift.clustering.clusterer import Clusterer
+from cytosift.clustering.result import ClusterResult
 from cytosift.cohort.entry import Entry
+from cytosift.counts import COUNT_COLUMNS
 from cytosift.errors import CytosiftError
 from cytosift.gating.ensemble import GateEnsemble
+from cytosift.gating.result import GatingResult
 from cytosift.io.clr import write_clr
 from cytosift.io.fcs_writer import write_fcs, write_populations
 from cytosift.io.model_file import State, encode
 from cytosift.plot.scene import preview
 from cytosift.prepare.markers import choose_markers
-from cytosift.prepare.medians import medians
+from cytosift.prepare.medians import median_values
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation
 from cytosift.runs.reporting import REPORT
 from cytosift.runs.resume import Run, digest
 from cytosift.sample import Sample
-
-if TYPE_CHECKING:
-    from cytosift.clustering.floptics import Floptics
-    from cytosift.clustering.result import ClusterResult
-    from cytosift.gating.result import GatingResult
 
 LABELS, FCS_COPY, FCS_POPULATIONS = "labels/{}.csv", "fcs/{}.fcs", "populations/{}"
 COUNTS, MEDIANS = "counts.csv", "medians.csv"
@@ -60,25 +60,25 @@ def outputs(fcs: bool, split: bool) -> list[str]:
     return [LABELS, *[FCS_COPY] * fcs, *[FCS_POPULATIONS] * split]
 
 
-def model_digest(model: "GateEnsemble | Floptics") -> str:
+def model_digest(model: GateEnsemble | Clusterer) -> str:
     return digest(encode("model", model.state()))
 
 
-def label_files(run: Run, model: "GateEnsemble | Floptics", stage: str) -> RunResult:
+def label_files(run: Run, model: GateEnsemble | Clusterer, stage: str) -> RunResult:
     """Write each sample's labels, and then the tables of them all."""
     run.each(partial(_label, model), stage, depends_on=model_digest(model))
     count_rows, median_rows = [], []
     for result in map(run.result, run.finished):
         count_rows += result["counts"]
         median_rows += result["medians"]
-    counts = _table(count_rows, ["sample", "population", "count", "events", "percent"])
+    counts = _table(count_rows, COUNT_COLUMNS)
     middles = _table(median_rows, ["sample", "population"])
     run.write_table(MEDIANS, middles)
     run.write_table(COUNTS, counts)
     return RunResult(run.folder.path, counts, middles, run.failures, run.reused)
 
 
-def _label(model: "GateEnsemble | Floptics", entry: Entry, paths: dict[str, Path]) -> State:
+def _label(model: GateEnsemble | Clusterer, entry: Entry, paths: dict[str, Path]) -> State:
     sample = entry.load(gates=False)
     result: GatingResult | ClusterResult
     if isinstance(model, GateEnsemble):
@@ -97,13 +97,13 @@ def _label(model: "GateEnsemble | Floptics", entry: Entry, paths: dict[str, Path
     if FCS_POPULATIONS in paths:
         write_populations(paths[FCS_POPULATIONS], sample, result.masks)
     return {
-        "counts": _rows(result.counts),
-        "medians": _rows(_medians(sample, result.masks, preparation)),
+        "counts": [{k: _plain(v) for k, v in row.items()} for row in result.count_rows()],
+        "medians": _medians(sample, result.masks, preparation),
         "preview": shown,
     }
 
 
-def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> pd.DataFrame:
+def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> list[dict[str, Any]]:
     """Of the model's markers under its names, and of the sample's others where they are sound."""
     header = sample.header
     used = {channel.column for channel in locate(model.features, header)}
@@ -111,18 +111,19 @@ def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> p
         own = choose_markers([header])[0]
         found = zip(own, locate(own, header), strict=True)
         others = [marker for marker, channel in found if channel.column not in used]
-        return medians(sample, masks, replace(model, features=(*model.features, *others)))
+        plan = replace(model, features=(*model.features, *others))
+        values = median_values(sample, masks, plan)
     except CytosiftError:
-        return medians(sample, masks, model)
-
-
-def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
-    names = [str(name) for name in table.columns]
-    return [dict(zip(names, map(_plain, row), strict=True)) for row in table.to_numpy(object)]
+        plan, values = model, median_values(sample, masks, model)
+    return [
+        {"sample": sample.name, "population": name} | dict(zip(plan.markers, row, strict=True))
+        for name, row in zip(masks, values.tolist(), strict=True)
+    ]
 
 
 def _plain(value: Any) -> Any:
     """Metadata from Python may be of any type, and a record holds only JSON."""
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
     return value if isinstance(value, str | int | float | None) else str(value)
 
 

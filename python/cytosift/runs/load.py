@@ -1,13 +1,19 @@
 """Opening a saved model of either kind."""
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
+import cytosift
+from cytosift.clustering.clusterer import Clusterer
 from cytosift.errors import ModelError
+from cytosift.gating.ensemble import GateEnsemble
 from cytosift.io.model_file import MALFORMED, damaged, read_model
 
 if TYPE_CHECKING:
-    from cytosift import Floptics, GateEnsemble
+    from cytosift.clustering.floptics import Floptics
+
+Kind = TypeVar("Kind", bound=Clusterer)
 
 
 def load(path: str | os.PathLike[str]) -> "GateEnsemble | Floptics":
@@ -18,13 +24,17 @@ def load(path: str | os.PathLike[str]) -> "GateEnsemble | Floptics":
     ModelError
         The file is missing, damaged, no model, or from a newer version.
     """
-    import cytosift
+    return load_with(path, lambda: cytosift.Floptics)
 
+
+def load_with(
+    path: str | os.PathLike[str], clusterer: Callable[[], type[Kind]]
+) -> GateEnsemble | Kind:
+    """`load`, where `clusterer` gives the class of a clustering if one is needed."""
     kind, state = read_model(path)
     if kind not in ("gating", "clustering"):
         raise ModelError(f"{path} holds a model of the unknown kind {kind!r}. Upgrade cytosift.")
-    estimator = cytosift.GateEnsemble if kind == "gating" else cytosift.Floptics
     try:
-        return estimator.from_state(state)
+        return GateEnsemble.from_state(state) if kind == "gating" else clusterer().from_state(state)
     except MALFORMED as error:
         raise damaged(path) from error

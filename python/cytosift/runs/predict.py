@@ -2,23 +2,23 @@
 
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Unpack
+from pathlib import Path
+from typing import Any, Unpack
 
+from cytosift.clustering.clusterer import Clusterer
 from cytosift.cohort.cohort import PathLike
+from cytosift.gating.ensemble import GateEnsemble
 from cytosift.io.atomic import as_path
 from cytosift.jobs import using
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.labelling import SUMMARIES, RunResult, label_files, model_digest, outputs
-from cytosift.runs.load import load
+from cytosift.runs.load import load_with
 from cytosift.runs.reporting import report_labels
 from cytosift.runs.resume import open_run
 
-if TYPE_CHECKING:
-    from cytosift import Floptics, GateEnsemble
-
 
 def run_predict(
-    model: "PathLike | GateEnsemble | Floptics",
+    model: PathLike | GateEnsemble | Clusterer,
     inputs: Sources,
     out: PathLike,
     *,
@@ -56,13 +56,14 @@ def run_predict(
         `dataset`, `compensation`, `rename` and `group`, as for `Cohort.open`.
     """
     with using(n_jobs, client):
-        fitted = load(model) if isinstance(model, str | os.PathLike) else model
-        given = Inputs.open(inputs, reading)
+        stored: tuple[Path, ...] = ()
         if isinstance(model, str | os.PathLike):
-            given = replace(given, paths=(*given.paths, as_path(model)))
-        settings = {"command": "predict", "model": model_digest(fitted)}
+            stored, model = (as_path(model),), load_with(model, lambda: Clusterer)
+        given = Inputs.open(inputs, reading)
+        given = replace(given, paths=given.paths + stored)
+        settings = {"command": "predict", "model": model_digest(model)}
         with open_run(out, given, settings, SUMMARIES, outputs(fcs, split), overwrite) as run:
-            result = label_files(run, fitted, "Predicting")
+            result = label_files(run, model, "Predicting")
             if report:
-                report_labels(run, fitted, result.counts, given, reading)
+                report_labels(run, model, result.counts, given, reading)
             return result

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from cytosift.clustering.clusterer import Clusterer
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.names import listing
 from cytosift.plot.scene import scenes
@@ -12,7 +13,6 @@ from cytosift.runs.inputs import Inputs, Reading
 from cytosift.runs.resume import Run
 
 if TYPE_CHECKING:
-    from cytosift.clustering.floptics import Floptics
     from cytosift.evaluation.cross_validation import CrossValidation
     from cytosift.report.page import Page
     from cytosift.similarity.comparison import Comparison
@@ -23,7 +23,7 @@ REPORT = "report.html"
 
 def report_labels(
     run: Run,
-    model: "GateEnsemble | Floptics",
+    model: GateEnsemble | Clusterer,
     counts: pd.DataFrame,
     inputs: Inputs,
     reading: Reading,

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from cytosift.cohort.mapping import Failure, map_samples
+from cytosift.cohort.shelf import rereading
 from cytosift.errors import DataError
 from cytosift.jobs import using
 from cytosift.runs.inputs import Inputs, Reading, Sources
@@ -46,7 +47,7 @@ def run_suggest(
         As for `run_predict`.
     """
     settings: dict[str, Any] = {"markers": markers, "transform": transform}
-    with using(n_jobs, client):
+    with using(n_jobs, client), rereading():
         request = Request.of(Inputs.open(inputs, reading).cohort, n, gated, reading)
         survey = partial(Ground.survey, random_state=random_state, **settings)
         ground = on_usable(survey, request.cohort, settings)

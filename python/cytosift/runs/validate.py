@@ -3,6 +3,7 @@
 from typing import Any, Unpack
 
 from cytosift.cohort.cohort import PathLike
+from cytosift.cohort.shelf import rereading
 from cytosift.evaluation.cross_validation import CrossValidation, cross_validate
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.jobs import using
@@ -33,7 +34,7 @@ def run_validate(
     inputs, report, overwrite, client, **reading
         As for `run_predict`.
     """
-    with using(estimator.n_jobs, client):
+    with using(estimator.n_jobs, client), rereading():
         given = Inputs.open(inputs, reading)
         settings = estimator_settings("validate", estimator)
         settings |= {"by": by, "inputs": digest(sorted(map(origin, given.cohort.entries)))}

@@ -12,10 +12,12 @@ from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.groups import group_labels, select
 from cytosift.cohort.mapping import map_samples
+from cytosift.cohort.shelf import rereading
+from cytosift.counts import with_metadata
 from cytosift.errors import SettingError
 from cytosift.jobs import using
 from cytosift.metrics import same_group_auc, same_group_roc
-from cytosift.names import listing, with_metadata
+from cytosift.names import listing
 from cytosift.similarity.batches import find_batches
 from cytosift.similarity.difference import Difference
 from cytosift.similarity.hellinger import read_probe, square_matrix
@@ -52,7 +54,7 @@ def compare(
         As for `hellinger_matrix`.
     """
     cohort = Cohort.of(samples)
-    with using(n_jobs, client):
+    with using(n_jobs, client), rereading():
         ground = Ground.survey(cohort, markers, transform, random_state)
         sketches = map_samples(partial(sketch_entry, ground), cohort.entries, "Comparing")
         return Comparison(cohort.entries, ground, list(sketches), n_jobs)

@@ -11,6 +11,7 @@ from cytosift.arrays import Doubles, Floats
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import map_samples
+from cytosift.cohort.shelf import rereading
 from cytosift.errors import DataError, SettingError
 from cytosift.jobs import job, using
 from cytosift.prepare.preparation import Preparation
@@ -60,7 +61,7 @@ def hellinger_matrix(
         raise DataError("There are no samples to compare. Give at least one.")
     entries, count = [entry for cohort in cohorts for entry in cohort.entries], len(cohorts[0])
     seed = checked_seed(random_state)
-    with using(n_jobs, client):
+    with using(n_jobs, client), rereading():
         headers = [header for cohort in cohorts for header in cohort.headers(gates=False)]
         preparation = Preparation.plan(headers, markers, transform, paper=method == "paper")
         if method == "paper":

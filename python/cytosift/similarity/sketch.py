@@ -64,7 +64,7 @@ class Ground:
         scale, sound = Scale.of(probes.values()), []
         for i, probe in probes.items():
             with suppress(DataError):
-                scale.check(headers[i], preparation.markers, probe, may_be_dim=True)
+                scale.check(headers[i], preparation, probe, may_be_dim=True)
                 sound.append(probe)
         if not sound:
             raise DataError("No two samples are on the same scale. Transform them all alike.")
@@ -74,7 +74,7 @@ class Ground:
     def sketch(self, sample: Sample) -> Sketch:
         header, marks = sample.header, self.landmarks
         probe = self.preparation.apply(sample, probe_rows(header.n_events, self.seed))
-        self.scale.check(header, self.preparation.markers, probe, may_be_dim=True)
+        self.scale.check(header, self.preparation, probe, may_be_dim=True)
         signature = marks.signature(marks.standardised(probe))
         concerns = self.preparation.concerns(header)
         return Sketch(header.n_events, signature, probe[: self.kept].copy(), concerns)

@@ -13,9 +13,10 @@ from cytosift.arrays import Floats, Indices, Mask
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import map_samples
+from cytosift.cohort.shelf import rereading
+from cytosift.counts import with_metadata
 from cytosift.errors import SettingError
 from cytosift.jobs import using
-from cytosift.names import with_metadata
 from cytosift.similarity.landmarks import squared_hellinger
 from cytosift.similarity.sketch import Ground
 
@@ -60,7 +61,7 @@ def suggest(
         samples to which it will be the nearest gated one, itself included), then its metadata.
     """
     request = Request.of(Cohort.of(samples), n, gated, {})
-    with using(n_jobs, client):
+    with using(n_jobs, client), rereading():
         ground = Ground.survey(request.cohort, markers, transform, random_state)
         glances = map_samples(request.reader(ground), request.cohort.entries, "Comparing")
         return request.answer(dict(zip(request.cohort.entries, glances, strict=True)), ground.seed)

@@ -8,6 +8,7 @@ import numpy as np
 
 from cytosift import _core
 from cytosift.arrays import Doubles, Floats, Indices
+from cytosift.gating.default.seeding import spread_rows
 from cytosift.jobs import job
 from cytosift.similarity.landmarks import Landmarks, pool_parts, squared_hellinger
 
@@ -51,8 +52,6 @@ class Frame:
 
     @classmethod
     def fit(cls, probes: Sequence[Floats], seed: int) -> "Frame":
-        from sklearn.cluster import kmeans_plusplus
-
         landmarks = Landmarks.of(probes, seed, LANDMARKS)
         some = probes[:: -(-len(probes) // MOST_MIXTURE_SAMPLES)]
         parts = [landmarks.standardised(part) for part in pool_parts(some)]
@@ -61,7 +60,7 @@ class Frame:
         central = int(np.median(squared_hellinger(signatures, signatures), axis=1).argmin())
         start = landmarks.standardised(some[central][:5000])
         count = min(COMPONENTS, max(1, len(start) // 20))
-        means = start[kmeans_plusplus(start.astype(float), count, random_state=seed)[1]]
+        means = start[spread_rows(start, count, seed)]
         mixture = means, np.full_like(means, 0.3), np.full(count, 1 / count, np.float32)
         mixture = _core.refit_mixture(job(), mixture, start, 25)
         for _ in range(2):

@@ -54,10 +54,16 @@ class Placement:
 
     @classmethod
     def fit(
-        cls, atlas: Atlas, outline: Outline, cuts: Cuts, samples: Indices, groups: Indices | None
+        cls,
+        atlas: Atlas,
+        outline: Outline,
+        cuts: Cuts,
+        samples: Indices,
+        distances: Doubles,
+        groups: Indices | None,
     ) -> "Placement":
+        """`distances` are those of `Atlas.distances` between every two of the `samples`."""
         known, middles = atlas.select(samples), cuts.fitted.mean(0)
-        distances = atlas.distances(known, samples)
         pairs = distances[:, *np.triu_indices(len(samples), 1)]
         ranges = np.maximum(np.median(pairs, axis=1), 1e-3) if pairs.size else np.ones(2)
         same = None if groups is None else groups[samples, None] == groups[samples]
@@ -149,23 +155,26 @@ def _drifts(atlas: Atlas, outline: Outline, witnesses: Doubles, position: Positi
 
 
 def _covariance(variances: Doubles, noise: Doubles, drifts: Doubles, likeness: Doubles) -> Doubles:
+    """Between the training samples' cuts of one edge, for each row of three `variances`."""
+    own, by_hellinger, by_staining = variances.T[..., None, None]
     following = (drifts * FOLLOWS_DOUBT**2) @ drifts.T
-    shared = variances[1] * likeness[0] + variances[2] * likeness[1]
-    covariance: Doubles = MIDDLE_VARIANCE + following + shared + np.diag(variances[0] + noise)
+    shared = by_hellinger * likeness[0] + by_staining * likeness[1]
+    covariance: Doubles = MIDDLE_VARIANCE + following + shared + np.eye(len(noise)) * (own + noise)
     return covariance
 
 
 def _scatter(offsets: Doubles, noise: Doubles, drifts: Doubles, likeness: Doubles) -> Doubles:
     """The three variances of one edge, averaged over a grid by their evidence."""
-    from scipy.linalg import solve_triangular
-
-    surprises = offsets - drifts @ FOLLOWS
+    count = len(offsets)
+    # The root of a covariance that is bordered by the surprises ends with their whitened values.
+    bordered = np.full((len(DIVISIONS), count + 1, count + 1), 1e30)
+    bordered[:, -1, :-1] = bordered[:, :-1, -1] = offsets - drifts @ FOLLOWS
     evidence = np.empty((len(SCATTERS), len(DIVISIONS)))
-    for at in np.ndindex(evidence.shape):
-        variances = SCATTERS[at[0]] ** 2 * DIVISIONS[at[1]]
-        root = np.linalg.cholesky(_covariance(variances, noise, drifts, likeness))
-        white = solve_triangular(root, surprises, lower=True, check_finite=False)
-        evidence[at] = -0.5 * white @ white - np.log(root.diagonal()).sum()
+    for row, scatter in zip(evidence, SCATTERS, strict=True):
+        bordered[:, :-1, :-1] = _covariance(scatter**2 * DIVISIONS, noise, drifts, likeness)
+        roots = np.linalg.cholesky(bordered)
+        volumes = np.log(roots.diagonal(axis1=1, axis2=2)[:, :-1]).sum(1)
+        row[:] = -0.5 * (roots[:, -1, :-1] ** 2).sum(1) - volumes
     evidence -= 0.5 * (np.log(SCATTERS / USUAL_SCATTER)[:, None] / SCATTER_DOUBT) ** 2
     belief = np.exp(evidence - evidence.max())
     belief /= belief.sum()

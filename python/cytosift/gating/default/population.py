@@ -59,7 +59,8 @@ class Population:
     def fit(cls, atlas: Atlas, groups: Indices | None, seed: int, lesson: Lesson) -> "Population":
         shifts = atlas.known.shift[lesson.samples]
         outline, cuts = Outline.learn(lesson.pools, atlas.frame.landmarks.gain, shifts, seed)
-        placement = Placement.fit(atlas, outline, cuts, lesson.samples, groups)
+        apart = atlas.distances(atlas.select(lesson.samples), lesson.samples)
+        placement = Placement.fit(atlas, outline, cuts, lesson.samples, apart, groups)
         profiles = _training_profiles(outline, cuts, placement.middles, lesson)
         clearance = Clearance.fit(profiles, cuts.fitted - placement.middles)
         purity, error = outline.agreement(cuts, lesson.pools)
@@ -77,8 +78,7 @@ class Population:
         population = replace(population, island=island(atlas, outside, seed))
         trials = zip(lesson.pools, lesson.sizes, unseen, strict=True)
         rehearsals = [population._rehearse(atlas, *trial) for trial in trials]
-        apart = atlas.distances(atlas.select(lesson.samples), lesson.samples)[0]
-        return replace(population, calibration=Calibration.of(rehearsals, apart))
+        return replace(population, calibration=Calibration.of(rehearsals, apart[0]))
 
     def place(
         self,

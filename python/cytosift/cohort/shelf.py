@@ -1,0 +1,58 @@
+"""Keeps what is slow to read, such as text and drawn gates, for a job that reads files again."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+ROOM = 256 << 20
+
+
+@dataclass
+class _Shelf:
+    room: int
+    kept: dict[Hashable, Any] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_active: ContextVar[_Shelf | None] = ContextVar("cytosift_shelf", default=None)
+
+
+@contextmanager
+def rereading() -> Iterator[None]:
+    """Let `remembered` keep things until this block ends, or the outermost such block does."""
+    token = _active.set(_active.get() or _Shelf(ROOM))
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
+def remembered(
+    key: Hashable, read: Callable[[], T], arrays: Callable[[T], Iterable[NDArray[Any]]]
+) -> T:
+    """`read()`, or its earlier result. Its `arrays` give its size, and become read-only if kept.
+
+    Nothing is put out to make room: every pass starts again with the first file.
+    """
+    shelf = _active.get()
+    if shelf is None:
+        return read()
+    if key in shelf.kept:
+        known: T = shelf.kept[key]
+        return known
+    found = read()
+    size = sum(array.nbytes for array in arrays(found))
+    with shelf.lock:
+        if size <= shelf.room:
+            for array in arrays(found):
+                array.flags.writeable = False
+            shelf.room -= size
+            shelf.kept[key] = found
+    return found
