@@ -1,182 +1,207 @@
-"""Every way into cytosift, on small and large inputs, beside the cost of reading that input."""
+"""Every public function, on small and large inputs, beside a peer or the cost of its I/O."""
 
-import subprocess
-import sys
-import time
+import os
 from functools import partial
 
 import anndata
+import flowio
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from matplotlib.figure import Figure
+from pyarrow import csv
+from sklearn.cluster import KMeans
+from sklearn.metrics import pairwise_distances_argmin
 
 import cytosift as cs
-from cytosift import _core
-from cytosift.jobs import job, using
-from cytosift.prepare.preparation import Preparation
-from reference_data import shared
+from door_tools import seconds, show, tube
+from lightgbm_baseline import BoostedTrees
 
 # Events, markers and populations.
 SIZES = [(500, 2, 1), (100_000, 12, 4), (1_000_000, 50, 30), (10_000_000, 8, 2)]
+TITLE = "{:,} events x {}, {} populations"
 
 
-def tube(seed, events, markers, populations):
-    """Twelve cell types, and gates that each cut a corner out of two markers."""
-    random = np.random.default_rng([seed, markers])
-    types = np.random.default_rng(markers).choice(np.float32([0, 3]), (12, markers))
-    values = 0.5 * random.standard_normal((events, markers), np.float32)
-    values += types[random.integers(12, size=events)]
-    gates = {}
-    for p in range(populations):
-        j, k = p % markers, (p + 1) % markers
-        gates[f"p{p}"] = (values[:, j] > types[p % 12, j]) & (values[:, k] < types[p % 12, k])
-    return cs.Sample(values, [f"CD{j}" for j in range(markers)], gates, f"tube{seed}")
+def nearest_of_random(events, among):
+    """What any downsampling must at least do, with no search for a radius."""
+    rows = np.random.default_rng(0).choice(len(among), min(1_000, len(among)), replace=False)
+    return pairwise_distances_argmin(events, among[rows])
 
 
-def seconds(work, budget=0.5):
-    """The least of up to five runs, or the one run of something slow."""
-    times = []
-    while len(times) < 5 and sum(times) < budget:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def landmark_matrix(cohort):
+    probes = [sample.events[:: len(sample.events) // 10_000 + 1] for sample in cohort]
+    pool = np.concatenate(probes)
+    counts = [np.bincount(nearest_of_random(probe, pool), minlength=1_000) for probe in probes]
+    roots = np.sqrt(counts / np.sum(counts, axis=1, keepdims=True))
+    return 1 - roots @ roots.T
 
 
-def show(title, works):
-    print(f"\n{title}")
-    for name, work in works.items():
-        print(f"  {name:36}{1e3 * seconds(work):10.1f} ms")
+def trees_left_out(cohort):
+    for sample in cohort:
+        BoostedTrees(list(sample.gates)).fit([s for s in cohort if s is not sample]).masks(sample)
 
 
 @pytest.mark.parametrize("size", SIZES, ids=str)
-def test_functions(size):
+def test_computing(size):
     sample = tube(0, *size)
-    others = [tube(seed, min(size[0], 100_000), *size[1:]) for seed in (1, 2, 3)]
-    cohort = [sample, *others]
-    model, clusters = cs.GateEnsemble().fit(cohort), cs.Floptics().fit(sample)
-    works = {
-        "a copy of the events": sample.events.copy,
-        "GateEnsemble.fit, 4 samples": lambda: cs.GateEnsemble().fit(cohort),
-        "GateEnsemble.predict": lambda: model.predict(sample).masks,
-        "Floptics.fit": lambda: cs.Floptics().fit(sample),
-        "Floptics.predict": lambda: clusters.predict(sample),
-        "faithful_downsample": lambda: cs.faithful_downsample(sample),
-        "hellinger_matrix, 4 samples": lambda: cs.hellinger_matrix(cohort),
-        "compare, 4 samples": lambda: cs.compare(cohort),
-        "suggest, 4 samples": lambda: cs.suggest(cohort, 2),
+    cohort = [sample, *(tube(seed, min(size[0], 100_000), *size[1:]) for seed in (1, 2, 3))]
+    events, gates = sample.events, sample.gates
+    model, trees = cs.GateEnsemble().fit(cohort), BoostedTrees(list(gates)).fit(cohort)
+    clusters, means = cs.Floptics().fit(sample), KMeans(12, random_state=0).fit(events)
+    matrix = "scikit-learn", partial(landmark_matrix, cohort)
+    jobs = {
+        "GateEnsemble.fit": (partial(model.fit, cohort), "LightGBM", partial(trees.fit, cohort)),
+        "GateEnsemble.predict": (
+            lambda: model.predict(sample).masks,
+            "LightGBM",
+            partial(trees.masks, sample),
+        ),
+        "cross_validate": (
+            partial(cs.cross_validate, model, cohort),
+            "LightGBM",
+            partial(trees_left_out, cohort),
+        ),
+        "Floptics.fit": (partial(clusters.fit, sample), "k-means", partial(means.fit, events)),
+        "Floptics.predict": (
+            partial(clusters.predict, sample),
+            "k-means",
+            partial(means.predict, events),
+        ),
+        "faithful_downsample": (
+            partial(cs.faithful_downsample, sample),
+            "scikit-learn",
+            partial(nearest_of_random, events, events),
+        ),
+        "hellinger_matrix": (partial(cs.hellinger_matrix, cohort), *matrix),
+        "compare": (partial(cs.compare, cohort), *matrix),
+        "suggest": (partial(cs.suggest, cohort, 2), *matrix),
+        "medians": (
+            partial(cs.medians, sample, gates),
+            "NumPy",
+            lambda: [np.median(events[gate], axis=0) for gate in gates.values()],
+        ),
     }
-    show("{:,} events x {} markers, {} populations".format(*size), works)
+    show(TITLE.format(*size), jobs)
+
+
+def flushed(path, write):
+    with path.open("wb") as file:
+        write(file)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@pytest.mark.parametrize("size", SIZES, ids=str)
+def test_reading_and_writing(size, tmp_path):
+    sample = tube(0, *size)
+    events, gates, frame = sample.events, sample.gates, pd.DataFrame(sample.events)
+    frame.columns = sample.markers
+    adata = anndata.AnnData(events, var=pd.DataFrame(index=sample.markers))
+    fcs, text, parquet, h5ad, clr, out = (
+        tmp_path / f"a.{suffix}" for suffix in ("fcs", "csv", "parquet", "h5ad", "clr", "out")
+    )
+    cs.write_fcs(fcs, sample)
+    cs.write_clr(clr, gates)
+    csv.write_csv(pa.table(frame), text)
+    frame.to_parquet(parquet)
+    adata.write_h5ad(h5ad)
+
+    def flowio_events():
+        return flowio.FlowData(str(fcs)).as_array(False)
+
+    def arrow_events(path):
+        return np.ascontiguousarray(csv.read_csv(path).to_pandas(), np.float32)
+
+    def arrow_gates():
+        table = pa.table({name: mask.view(np.uint8) for name, mask in gates.items()})
+        flushed(out, partial(csv.write_csv, table))
+
+    jobs = {
+        "read, FCS": (partial(cs.read, fcs), "FlowIO", flowio_events),
+        "read, FCS and CLR gates": (
+            partial(cs.read, fcs, gates=clr),
+            "FlowIO, Arrow",
+            lambda: (flowio_events(), csv.read_csv(clr)),
+        ),
+        "read, CSV": (partial(cs.read, text), "Arrow", partial(arrow_events, text)),
+        "read, Parquet": (
+            partial(cs.read, parquet),
+            "pandas",
+            lambda: np.ascontiguousarray(pd.read_parquet(parquet)),
+        ),
+        "read, .h5ad": (partial(cs.read, h5ad), "anndata", partial(anndata.read_h5ad, h5ad)),
+        "write_clr": (partial(cs.write_clr, out, gates), "Arrow", arrow_gates),
+        "write_fcs": (
+            partial(cs.write_fcs, out, sample),
+            "the bare values",
+            partial(flushed, out, events.tofile),
+        ),
+        "write_populations": (
+            partial(cs.write_populations, tmp_path / "split", sample, gates),
+            "the bare values",
+            lambda: [flushed(out, events[gate].tofile) for gate in gates.values()],
+        ),
+        "to_obs": (partial(cs.to_obs, adata, gates), "pandas", lambda: adata.obs.assign(**gates)),
+    }
+    show(TITLE.format(*size), jobs)
 
 
 def test_forms_of_input():
     sample = tube(0, 1_000_000, 20, 2)
     model, values = cs.GateEnsemble().fit([sample]), sample.events
-    frame = pd.DataFrame(values.astype(np.float64, order="F"), columns=sample.markers)
+    named = partial(cs.Sample, markers=sample.markers)
     forms = {
         "float32": values,
         "float64": values.astype(np.float64),
         "Fortran order": np.asfortranarray(values),
-        "DataFrame": frame,
+        "DataFrame": pd.DataFrame(values.astype(np.float64, order="F"), columns=sample.markers),
         "AnnData": anndata.AnnData(values, var=pd.DataFrame(index=sample.markers)),
     }
-    works = {}
+
+    def predict(form):
+        return model.predict(named(form) if isinstance(form, np.ndarray) else form).masks
+
+    jobs = {}
     for name, form in forms.items():
-        named = (lambda x: x) if hasattr(form, "columns") or name == "AnnData" else None
-        named = named or partial(cs.Sample, markers=sample.markers)
-        works[f"{name}: a copy"] = form.copy
-        works[f"{name}: predict"] = lambda form=form, named=named: model.predict(named(form)).masks
-        works[f"{name}: Floptics.fit"] = partial(cs.Floptics().fit, form)
-    show("1,000,000 events x 20 markers", works)
+        copy = "a copy", getattr(form, "X", form).copy
+        jobs[f"{name}: predict"] = (partial(predict, form), *copy)
+        jobs[f"{name}: Floptics.fit"] = (partial(cs.Floptics().fit, form), *copy)
+    show("1,000,000 events x 20", jobs)
 
 
-def python(*arguments):
-    return partial(
-        subprocess.run, [sys.executable, *map(str, arguments)], check=True, capture_output=True
-    )
+def drawn(plot, *arguments):
+    figure = Figure((5, 4), layout="constrained")
+    plot(*arguments, ax=figure.add_subplot())
+    figure.savefig(os.devnull, format="png")
 
 
-command = partial(python, "-m", "cytosift")
-
-
-def read_all(source):
-    return python("-c", f"import cytosift; [s for s in cytosift.Cohort.open({str(source)!r})]")
-
-
-@pytest.mark.parametrize(("suffix", "events"), [("fcs", 500), ("fcs", 1_000_000), ("csv", 200_000)])
-def test_commands(tmp_path, suffix, events):
-    study, model = tmp_path / "study", tmp_path / "model"
-    study.mkdir()
-    for sample in (tube(seed, events, 20, 4) for seed in range(4)):
-        path = study / f"{sample.name}.{suffix}"
-        if suffix == "fcs":
-            cs.write_fcs(path, cs.Sample(150 * np.sinh(sample.events), sample.markers))
-        else:
-            pd.DataFrame(sample.events, columns=sample.markers).round(4).to_csv(path, index=False)
-        cs.write_clr(path.with_suffix(".clr"), sample.gates)
-    folders = (tmp_path / f"out{number}" for number in range(100))
-
-    def fresh(*arguments):
-        return lambda: command(*arguments, "--out", next(folders))()
-
-    works = {
-        "python -c 'import numpy'": python("-c", "import numpy"),
-        "--help": command("--help"),
-        "inspect, one file": command("inspect", path),
-        "reading the files and gates": read_all(study),
-        "train": command("train", study, "--out", model),
-        "predict --no-report": fresh("predict", model, study, "--no-report"),
-        "predict": fresh("predict", model, study),
-        "validate --no-report": fresh("validate", study, "--no-report"),
-        "cluster --no-report": fresh("cluster", study, "--no-report"),
-        "compare --no-report": fresh("compare", study, "--no-report"),
-        "suggest": command("suggest", study, "-n", 2),
+@pytest.mark.parametrize("size", [SIZES[0], SIZES[2]], ids=str)
+def test_plots_and_models(size, tmp_path):
+    cohort = [tube(seed, size[0] if seed == 0 else 20_000, *size[1:]) for seed in range(4)]
+    for number, sample in enumerate(cohort):
+        sample.metadata = {"lab": "AB"[number % 2]}
+    sample, model = cohort[0], cs.GateEnsemble().fit(cohort)
+    clusters, comparison = cs.Floptics().fit(sample), cs.compare(cohort)
+    check = cs.cross_validate(cs.GateEnsemble(["p0"]), cohort)
+    counts, found = model.predict(sample).counts, comparison.difference("A", by="lab")
+    arguments = {
+        "density": (sample, "CD0", "CD1", {"p0": sample.gates["p0"]}),
+        "histograms": (cohort, "CD0"),
+        "population": (model, sample, "p0"),
+        "clusters": (clusters, sample),
+        **dict.fromkeys(["heatmap", "reachability"], (clusters,)),
+        **dict.fromkeys(["divergence_matrix", "sorted_divergence", "roc"], (comparison,)),
+        **dict.fromkeys(["difference", "marker_ranks"], (found,)),
+        **dict.fromkeys(["scores", "agreement"], (check, "p0")),
+        "counts": (counts, "p0"),
+        "count_pairs": (counts, "p0", "p0"),
     }
-    show(f"4 {suffix} files of {events:,} events x 20 markers, 4 populations", works)
-
-
-def test_workspace(tmp_path):
-    workspace, model = shared("data/flowatlas_tissue_t/raw/workspace.wsp"), tmp_path / "model"
-    works = {
-        "reading the files and gates": read_all(workspace),
-        "inspect": command("inspect", workspace),
-        "train, Th22 and its parent": command("train", workspace, "-p", "CD4 | Th22", "-o", model),
-        "predict --no-report": command(
-            "predict", model, workspace, "-o", tmp_path / "out", "--no-report"
-        ),
-    }
-    show("The FlowAtlas workspace, 14 files", works)
-
-
-def test_two_threads():
-    sample = tube(0, 4_000_000, 12, 1)
-    events, some = sample.events, sample.events[:1_000]
-    model, clusters = cs.GateEnsemble().fit([sample]), cs.Floptics().fit(sample)
-    population = model.groups_[0].method.populations[0]
-    arcsinh, few = (
-        Preparation.plan([sample.header], transform=5),
-        [tube(s, 20_000, 12, 1) for s in range(12)],
-    )
-    kernels = {
-        "transform": lambda: arcsinh.apply(sample),
-        "faithful downsampling": lambda: cs.faithful_downsample(events[:1_000_000]),
-        "equation 5": lambda: cs.hellinger_matrix(few, method="paper"),
-        "nearest landmarks": lambda: _core.nearest_landmarks(job(), events[:500_000], some),
-        "prefilter and scores": lambda: population.outline.scores(
-            events, population.placement.middles
-        ),
-        "SVM decisions": lambda: _core.laplacian_decisions(
-            job(), events[:100_000], some, some[:, 0].copy()
-        ),
-        "clustering": lambda: cs.Floptics().fit(sample),
-        "cluster labels": lambda: clusters.predict(sample),
-    }
-    print()
-    for name, kernel in kernels.items():
-        times = []
-        for threads in (1, 2):
-            with using(threads):
-                times.append(seconds(kernel, budget=1.5))
-        print(
-            f"  {name:28}{1e3 * times[0]:8.0f} ms on one thread: {times[0] / times[1]:.2f}x on two"
-        )
+    works = {f"plot.{n}": partial(drawn, getattr(cs.plot, n), *a) for n, a in arguments.items()}
+    works["empty axes"] = partial(drawn, lambda ax: None)
+    works["plot.best_pairs"] = partial(cs.plot.best_pairs, model, sample, "p0")
+    works["save"] = partial(model.save, tmp_path / "model")
+    works["load"] = partial(cs.load, tmp_path / "model")
+    print("\n" + TITLE.format(*size))
+    for name, work in works.items():
+        print(f"  {name:42}{1e3 * seconds(work):10.1f} ms")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_matrix
 
 import cytosift as cs
 from cytosift.conversion import as_sample
@@ -93,3 +94,22 @@ def test_anndata_is_compensated_only_while_it_holds_instrument_values():
     adata.layers["original"] = adata.X
     for done in map(as_sample, (adata, transformed)):
         assert (done.raw, done.spillover) == (False, None)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_an_h5ad_file_gives_what_its_anndata_does(tmp_path, sparse):
+    anndata = pytest.importorskip("anndata")
+    values = np.float32([[0, 900], [500, 0], [700, 800]])
+    obs = {"FSC-A": [1.0, 2, 3], "label": ["T", "B", "T"], "gate:big": [True, False, True]}
+    obs = pd.DataFrame(obs | {"well": ["A1", "A2", "A3"]}, index=[*"abc"])
+    var = pd.DataFrame({"channel": ["FL1-A", "FL2-A"]}, index=["CD4", "CD8"])
+    adata = anndata.AnnData(csr_matrix(values) if sparse else values, obs, var)
+    adata.uns["meta"] = {"spill": pd.DataFrame([[1, 0.1], [0, 1]], var.index, var.index)}
+    for compensated in (False, True):
+        adata.write_h5ad(tmp_path / "a.h5ad")
+        sample = cs.read(tmp_path / "a.h5ad")
+        assert sample.events.tolist() == [[0, 900, 1], [500, 0, 2], [700, 800, 3]]
+        assert sample.channels == ["FL1-A", "FL2-A", "FSC-A"] and sample.raw is not compensated
+        masks = {name: mask.tolist() for name, mask in sample.gates.items()}
+        assert masks == {"B": [0, 1, 0], "T": [1, 0, 1], "big": [1, 0, 1]}
+        adata.layers["original"] = adata.X

@@ -34,7 +34,7 @@ class AdaptiveGrid:
         return centres
 
     def label(self, events: Floats) -> Labels:
-        return self.bins.labels.take(_core.adaptive_bins(job(), events, self.grid))
+        return _core.adaptive_labels(job(), events, self.grid, self.bins.labels)
 
     def state(self) -> dict[str, Any]:
         return {"grid": self.grid, "bins": self.bins.state()}

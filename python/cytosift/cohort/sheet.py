@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.columns import gate_name, repeated
 from cytosift.errors import FileError, note
-from cytosift.io.delimited import SEPARATORS, Row, first_lines, from_text, split_rows
+from cytosift.io.delimited import Row, first_lines, from_text, possible_separators, split_rows
 from cytosift.io.formats import BINARY, TEXT
 from cytosift.io.small_table import WORKBOOKS, readings
 from cytosift.names import Metadata, listing, plain
@@ -28,7 +28,7 @@ def is_sheet(path: Path) -> bool:
         return True
     try:
         lines = first_lines(path, _KIND)[:40] if suffix in TEXT else []
-        tables = [list(split_rows(lines, separator)) for separator in SEPARATORS]
+        tables = [list(split_rows(lines, separator)) for separator in possible_separators(lines)]
     except (FileError, csv.Error):
         return False
     for rows in tables:

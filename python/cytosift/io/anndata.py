@@ -1,12 +1,14 @@
 """AnnData in and out, in pytometry's slots."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from cytosift._core import __version__
+from cytosift.columns import holds_gates
 from cytosift.conversion import as_sample
 from cytosift.errors import GateError
 from cytosift.header import check_limits
@@ -15,17 +17,43 @@ from cytosift.sample import Sample
 
 
 def read_h5ad(path: Path) -> Sample:
-    anndata = optional("anndata", "anndata", f"Reading {path}")
+    anndata, h5py = (optional(name, "anndata", f"Reading {path}") for name in ("anndata", "h5py"))
     # anndata passes on whatever h5py and its own decoders raise.
-    with reading(path, "an AnnData file", Exception):
-        backed = anndata.read_h5ad(path, backed="r")
-        try:
-            check_limits(path, *backed.shape)
-            sample = as_sample(backed.to_memory(), path.stem)
-        finally:
-            backed.file.close()
+    with reading(path, "an AnnData file", Exception), h5py.File(path) as file:
+        if "X" in file:
+            check_limits(path, *_shape(file["X"]))
+        # Before anndata 0.8, the parts of a file could not be read one by one.
+        is_old = "encoding-type" not in file.attrs
+        adata = anndata.read_h5ad(path) if is_old else _used_parts(file, anndata.io.read_elem)
+        sample = as_sample(adata, path.stem)
     sample.path = path
     return sample
+
+
+def _shape(matrix: Any) -> Any:
+    """That of a dense matrix or of a sparse one, in any version of the format."""
+    stored = [matrix.attrs[key] for key in ("shape", "h5sparse_shape") if key in matrix.attrs]
+    return stored[0] if stored else matrix.shape
+
+
+def _used_parts(file: Any, read: Callable[[Any], Any]) -> SimpleNamespace:
+    """An AnnData without its layers' values and its events' names, which take far longer than X."""
+    import pandas as pd
+
+    obs, var = file["obs"], read(file["var"])
+    columns = {
+        name: read(obs[name])
+        for name in obs.attrs["column-order"]
+        if holds_gates(name) or obs[name].attrs.get("encoding-type") == "array"
+    }
+    return SimpleNamespace(
+        X=read(file["X"]) if "X" in file else None,
+        obs=pd.DataFrame(columns),
+        var=var,
+        var_names=var.index,
+        uns={"meta": read(file["uns/meta"])} if "uns/meta" in file else {},
+        layers=list(file.get("layers", ())),
+    )
 
 
 def to_obs(adata: Any, result: Any, key_added: str | None = None) -> None:

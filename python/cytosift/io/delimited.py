@@ -11,7 +11,6 @@ from pathlib import Path
 from cytosift.errors import FileError
 from cytosift.io.opening import reading
 
-SEPARATORS = "\t;|,"
 _HEAD_ROWS = 200
 _HEAD_CHARACTERS = 1 << 22
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*+|[.,]\d++)(e[+-]?\d++)?|[+-]?(nan|inf|infinity)", re.I)
@@ -46,6 +45,11 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and as_text(cell) != cell else cell
 
 
+def possible_separators(lines: Sequence[str]) -> list[str]:
+    """The comma comes last, since it may be a decimal mark or part of a name."""
+    return [*(mark for mark in "\t;|" if any(mark in line for line in lines)), ","]
+
+
 def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for cells in reader:
@@ -67,8 +71,7 @@ def head(path: Path, kind: str) -> tuple[str, list[Row]]:
     """The separator of a table of numbers, and its first rows."""
     lines = first_lines(path, kind)
     with reading(path, kind, csv.Error):
-        # The comma comes last, since it may be a decimal mark or part of a name.
-        for separator in SEPARATORS:
+        for separator in possible_separators(lines):
             rows = list(split_rows(lines, separator))
             later = rows[len(rows) // 2 :]
             split = sum(len(row.cells) > 1 for row in later)

@@ -40,7 +40,7 @@ def read_text_table(path: Path, gates: bool = True) -> Sample:
         table = _read_body(path, separator, body[0].line - 1, len(names), numbers, gating, decimal)
         table = _without_empty_rows(table, numeric)
         check_limits(path, table.num_rows, len(numeric))
-        events = _events([table.column(str(j)) for j in numeric])
+        events = _events(table.select([*map(str, numeric)]))
     columns = {names[j]: _coded(table.column(str(j))) for j in gating if gates}
     masks, labelled = table_gates(columns, path)
     return Sample.from_header(replace(header, labelled=labelled), events, masks)
@@ -51,14 +51,14 @@ def read_parquet_header(path: Path, gates: bool = True) -> Header:
 
 
 def read_parquet(path: Path, gates: bool = True) -> Sample:
-    header, columns, masks = _read_parquet(path, gates, with_events=True)
+    header, table, masks = _read_parquet(path, gates, with_events=True)
     with reading(path, _KIND):
-        return Sample.from_header(header, _events(columns), masks)
+        return Sample.from_header(header, _events(table), masks)
 
 
 def _read_parquet(
     path: Path, gates: bool, with_events: bool
-) -> tuple[Header, list[Any], dict[str, Mask]]:
+) -> tuple[Header, Any, dict[str, Mask]]:
     # Arrow's errors have many types.
     with reading(path, "a Parquet file", Exception), path.open("rb") as stream:
         import pyarrow as pa
@@ -76,9 +76,9 @@ def _read_parquet(
         gating, numeric = gating if gates else [], numeric if with_events else []
         table = file.read(numeric + gating, use_threads=False)
         coded: dict[str, Coded] = {name: _coded(table.column(name)) for name in gating}
-        columns = [table.column(name).cast(pa.float32(), safe=False) for name in numeric]
+        table = pa.table({n: table.column(n).cast(pa.float32(), safe=False) for n in numeric})
     masks, labelled = table_gates(coded, path)
-    return replace(header, populations=tuple(masks), labelled=labelled), columns, masks
+    return replace(header, populations=tuple(masks), labelled=labelled), table, masks
 
 
 def _header(path: Path, numeric: Sequence[str], gating: Sequence[str], events: int) -> Header:
@@ -199,12 +199,10 @@ def _without_empty_rows(table: Any, numeric: Sequence[int]) -> Any:
     return table.filter(np.any([column.is_valid().to_numpy() for column in columns], axis=0))
 
 
-def _events(columns: Sequence[Any]) -> Floats:
-    """Arrow's float32 columns as rows, transposed in blocks that fit the cache."""
-    events = np.empty((len(columns[0]), len(columns)), np.float32)
-    filled = [column.fill_null(np.nan) if column.null_count else column for column in columns]
-    arrays = [np.from_dlpack(column.combine_chunks()) for column in filled]
-    for start in range(0, len(events), _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
-        events[block] = np.stack([array[block] for array in arrays]).T
+def _events(table: Any) -> Floats:
+    """An Arrow table of float32 columns as rows, in blocks that fit the cache."""
+    events, start = np.empty(table.shape, np.float32), 0
+    for batch in filter(len, table.to_batches(_BLOCK_ROWS)):
+        events[start : start + len(batch)] = batch.to_tensor(null_to_nan=True).to_numpy()
+        start += len(batch)
     return events

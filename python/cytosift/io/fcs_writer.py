@@ -5,14 +5,14 @@ import os
 import re
 from array import array
 from collections.abc import Mapping
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cytosift import keywords as fcs
-from cytosift.arrays import Mask
+from cytosift.arrays import Floats, Indices, Mask
 from cytosift.errors import OutputError
 from cytosift.io.atomic import as_path, atomic_path
 from cytosift.io.tables import safe_name
@@ -22,6 +22,7 @@ from cytosift.sample import Sample
 _CHANNEL_KEYWORD = re.compile(r"(\$?P)(\d{1,4})(\D.*)")
 # These describe how values were stored, and would be applied to scale values a second time.
 _STORAGE = {"B", "E", "G", "R", "N", "S", "DATATYPE"}
+_BLOCK_ROWS = 2048
 
 
 def write_fcs(
@@ -31,7 +32,7 @@ def write_fcs(
 
     The channel's $PnN is the population's name, and its $PnS is `gate:<name>`.
     """
-    _write(as_path(path), sample, slice(None), sample.checked(masks or {}))
+    _write(as_path(path), sample, _keywords(sample), None, sample.checked(masks or {}))
 
 
 def write_populations(
@@ -39,28 +40,38 @@ def write_populations(
 ) -> list[Path]:
     """Write each population's events to `<sample>_<population>.fcs`, and return the paths."""
     paths: dict[str, Path] = {}
+    keywords = _keywords(sample)
     for name, mask in sample.checked(masks).items():
         stem = f"{safe_name(sample.name)}_{safe_name(name)}"
         # Some file systems take names that differ only in case for one.
         while stem.casefold() in paths:
             stem += "_"
         paths[stem.casefold()] = as_path(folder) / f"{stem}.fcs"
-        _write(paths[stem.casefold()], sample, mask, {})
+        _write(paths[stem.casefold()], sample, keywords, np.flatnonzero(mask), {})
     return list(paths.values())
 
 
-def _write(path: Path, sample: Sample, rows: Mask | slice, masks: Mapping[str, Mask]) -> None:
+def _write(
+    path: Path,
+    sample: Sample,
+    keywords: Mapping[str, str],
+    rows: Indices | None,
+    masks: Mapping[str, Mask],
+) -> None:
+    """Either some `rows`, or all with a channel for each of `masks`."""
     from flowio import create_fcs
 
     if sample.path and path.exists() and sample.path.exists() and path.samefile(sample.path):
         raise OutputError(f"{path} is the file that the sample was read from. Choose another name.")
-    events, width = sample.events[rows], len(sample.channels)
+    count, width = len(sample.events if rows is None else rows), len(sample.channels)
     # FlowIO writes an `array` as it is, and converts anything else value by value.
-    values = array("f", [0]) * (len(events) * (width + len(masks)))
-    table = np.frombuffer(values, np.float32).reshape(len(events), width + len(masks))
-    table[:, :width] = events
-    keywords, labels = _keywords(sample)
-    channels = list(sample.channels)
+    values = array("f", [0]) * (count * (width + len(masks)))
+    table = np.frombuffer(values, np.float32).reshape(count, width + len(masks))
+    if rows is None:
+        table[:, :width] = sample.events
+    else:
+        sample.events.take(rows, axis=0, out=table, mode="clip")
+    keywords, channels, labels = dict(keywords), list(sample.channels), _labels(sample)
     for j, (name, mask) in enumerate(masks.items(), width):
         table[:, j] = mask
         channel = name.replace(",", "_")
@@ -83,8 +94,8 @@ def _value(text: str) -> str:
     return f" {text} " if not text or "/" in (text[0], text[-1]) else text
 
 
-def _keywords(sample: Sample) -> tuple[dict[str, str], list[str]]:
-    """The keywords to keep, with channels numbered as they are now, and each channel's $PnS."""
+def _keywords(sample: Sample) -> dict[str, str]:
+    """The keywords to keep, with channels numbered as they are now."""
     original = sample.keywords
     places = fcs.channel_numbers(original, sample.channels)
     now = {j: column for column, j in enumerate(places) if j is not None}
@@ -95,20 +106,36 @@ def _keywords(sample: Sample) -> tuple[dict[str, str], list[str]]:
             keywords[f"{match[1]}{now[int(match[2]) - 1] + 1}{match[3]}"] = value
         elif not match or (match[3] not in _STORAGE and int(match[2]) > len(places)):
             keywords[key] = value
-    labels = []
+    tops = cache(partial(_tops, sample.events))
     for column, j in enumerate(places):
-        channel, marker = sample.channels[column], sample.markers[column]
-        label = "" if j is None else original.get(f"$P{j + 1}S", "")
-        labels.append(label or (marker if marker != channel else ""))
-        keywords[f"$P{column + 1}R"] = _range(original, j, sample.events[:, column])
-    return keywords | {"$DATATYPE": "F", "$ORIGINALITY": "DataModified"}, labels
+        keywords[f"$P{column + 1}R"] = _range(original, j) or _as_range(tops()[column] + 1)
+    return keywords | {"$DATATYPE": "F", "$ORIGINALITY": "DataModified"}
 
 
-def _range(keywords: Mapping[str, str], j: int | None, values: Any) -> str:
-    if j is not None and (stored := fcs.stored_range(keywords, j)):
-        top = float(fcs.to_scale(keywords, j, stored))
-        if top == stored:
-            return keywords[f"$P{j + 1}R"]
-    else:
-        top = float(values.max(initial=0, where=np.isfinite(values))) + 1
+def _labels(sample: Sample) -> list[str]:
+    """Each channel's $PnS."""
+    places = fcs.channel_numbers(sample.keywords, sample.channels)
+    labels = ["" if j is None else sample.keywords.get(f"$P{j + 1}S", "") for j in places]
+    named = zip(labels, sample.channels, sample.markers, strict=True)
+    return [label or (marker if marker != channel else "") for label, channel, marker in named]
+
+
+def _range(keywords: Mapping[str, str], j: int | None) -> str | None:
+    """$PnR in scale values, if the keywords give it."""
+    if j is None or not (stored := fcs.stored_range(keywords, j)):
+        return None
+    top = float(fcs.to_scale(keywords, j, stored))
+    return keywords[f"$P{j + 1}R"] if top == stored else _as_range(top)
+
+
+def _as_range(top: float) -> str:
     return str(math.ceil(min(max(top, 1), 1e38)))
+
+
+def _tops(events: Floats) -> list[float]:
+    """Each column's largest finite value, or zero. Whole blocks meet at once, which is quickest."""
+    tops = np.zeros((_BLOCK_ROWS, events.shape[1]), np.float32)
+    for start in range(0, len(events), _BLOCK_ROWS):
+        block = events[start : start + _BLOCK_ROWS]
+        np.maximum(tops[: len(block)], block, out=tops[: len(block)], where=np.isfinite(block))
+    return [float(top) for top in tops.max(axis=0)]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cytosift.errors import FileError
-from cytosift.io.delimited import SEPARATORS, Row, first_lines, split_rows
+from cytosift.io.delimited import Row, first_lines, possible_separators, split_rows
 from cytosift.io.opening import reading
 
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -26,9 +26,8 @@ def readings(path: Path, kind: str) -> Iterator[list[Row]]:
         _check_size(path, path.stat().st_size)
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = file.readlines()
-        for separator in SEPARATORS:
-            if separator == "," or any(separator in line for line in lines):
-                yield list(split_rows(lines, separator))
+        for separator in possible_separators(lines):
+            yield list(split_rows(lines, separator))
 
 
 def _check_size(path: Path, size: int) -> None:

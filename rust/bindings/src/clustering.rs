@@ -78,15 +78,19 @@ fn adaptive_fit<'py>(
     Ok((grid_to_dict(py, fit.scale, fit.grid)?, bins, fit.labels.into_pyarray(py)))
 }
 
-/// The bin of each event in a grid from `adaptive_fit`.
+/// The cluster of each event, by a grid from `adaptive_fit`.
 #[pyfunction]
-fn adaptive_bins<'py>(
+fn adaptive_labels<'py>(
     job: &Job,
     events: Table<'py>,
     grid: &Bound<'py, PyAny>,
+    bin_labels: PyReadonlyArray1<'py, i32>,
 ) -> PyResult<Vector<'py, i32>> {
     let (py, events, (scale, grid)) = (events.py(), matrix(&events)?, grid_from_dict(grid)?);
-    Ok(job.run(py, |context| grid.assign(events, &scale, context))?.into_pyarray(py))
+    let bin_labels = bin_labels.as_slice()?;
+    let labels =
+        job.run(py, |context| adaptive::label(events, (&scale, &grid), bin_labels, context))?;
+    Ok(labels.into_pyarray(py))
 }
 
 /// The occupied bins of an equal-width grid, and the bin of each event.
@@ -151,7 +155,7 @@ fn representatives<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(adaptive_fit, module)?)?;
-    module.add_function(wrap_pyfunction!(adaptive_bins, module)?)?;
+    module.add_function(wrap_pyfunction!(adaptive_labels, module)?)?;
     module.add_function(wrap_pyfunction!(equal_width_bins, module)?)?;
     module.add_function(wrap_pyfunction!(optics_ordering, module)?)?;
     module.add_function(wrap_pyfunction!(nearest_within, module)?)?;

@@ -67,11 +67,25 @@ pub fn fit(events: Events, wanted: Option<usize>, seed: u64, context: &Context) 
         clusters = ward::regroup(centres, &bin_counts, &clusters, wanted, context)?;
     }
     let bin_labels = by_size(&clusters, &bin_counts);
-    labels
-        .par_iter_mut()
-        .with_min_len(16 * CHUNK)
-        .for_each(|label| *label = bin_labels[*label as usize]);
+    relabel(&mut labels, &bin_labels);
     Ok(Fit { scale, grid, ordering: landscape.ordering, bin_counts, bin_labels, labels })
+}
+
+/// The cluster of each of some new events.
+pub fn label(
+    events: Matrix,
+    (scale, grid): (&Scale, &Grid),
+    bin_labels: &[i32],
+    context: &Context,
+) -> Result<Vec<i32>> {
+    require(bin_labels.len() == grid.bins(), "each bin needs a cluster")?;
+    let mut labels = grid.assign(events, scale, context)?;
+    relabel(&mut labels, bin_labels);
+    Ok(labels)
+}
+
+fn relabel(bins: &mut [i32], bin_labels: &[i32]) {
+    bins.par_iter_mut().with_min_len(16 * CHUNK).for_each(|bin| *bin = bin_labels[*bin as usize]);
 }
 
 fn lay_out(points: &Points, wanted: usize, context: &Context) -> Result<Layout> {
