@@ -1,5 +1,6 @@
 """Every command, as a whole process, beside the cost of starting and of reading its input."""
 
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -56,9 +57,11 @@ def test_commands(tmp_path, suffix, events):
         else:
             pd.DataFrame(sample.events, columns=sample.markers).round(4).to_csv(path, index=False)
         cs.write_clr(path.with_suffix(".clr"), sample.gates)
+    bare = shutil.copy(path, tmp_path)
     works = {
         "python -c 'import numpy'": python("-c", "import numpy"),
         "--help": command("--help"),
+        "inspect, one file": command("inspect", bare),
         "inspect, one file and its gates": command("inspect", path),
         "reading all, by FlowIO and pandas": python("-c", USUAL_READERS, study),
         "reading all, by cytosift": python("-c", OUR_READER, study),

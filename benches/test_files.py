@@ -1,4 +1,4 @@
-"""Times reading an FCS file, preparing its events, and writing labels for them."""
+"""Times reading an FCS file, preparing its events, and writing labels; checks workspaces' counts."""
 
 import time
 from statistics import median
@@ -6,10 +6,12 @@ from statistics import median
 import flowio
 import numpy as np
 import pandas as pd
+import pytest
 
 import cytosift as cs
 from cytosift.jobs import using
 from cytosift.prepare.preparation import Preparation
+from reference_data import shared
 
 EVENTS, CHANNELS, POPULATIONS = 1_000_000, 30, 3
 NAMES = [f"FL{j}-A" for j in range(CHANNELS)]
@@ -88,3 +90,22 @@ def test_files(tmp_path):
         "write_clr": lambda: cs.write_clr(tmp_path / "labels.csv", masks),
     }
     report(f"Labels of {POPULATIONS} populations for them", seconds(labelling, 5))
+
+
+@pytest.mark.filterwarnings("ignore:.*FCS files are left out")
+@pytest.mark.parametrize(
+    ("path", "shown"),
+    [
+        ("flowatlas_tissue_t/raw/workspace.wsp", ["CD4 | Th22", "CD4 | Th17", "CD4 | Tfh"]),
+        ("flowsom_mouse_spleen/raw/gating.wsp", ["NK cells"]),
+    ],
+)
+def test_workspace_counts(path, shown):
+    rows = [
+        (name, count, found.flowjo_counts[name])
+        for found in cs.run_inspect(shared(f"data/{path}"))
+        for name, count in found.counts.items()
+    ]
+    table = pd.DataFrame(rows, columns=["population", "cytosift", "FlowJo"])
+    gap = (table["cytosift"] - table["FlowJo"]).abs().sum() / table["FlowJo"].sum()
+    print(f"\n{table.groupby('population').sum().loc[shown]}\nall gates differ by {gap:.2%}")

@@ -17,6 +17,7 @@ from cytosift.errors import ModelError, OutputError
 from cytosift.io import model_file
 from cytosift.io.atomic import atomic_path
 from cytosift.io.model_file import encode, read_model, write_model
+from cytosift.runs.labelling import model_digest
 from stored_models import FOLDER, ringed
 
 STATE = {"markers": ["CD3", "CD4"], "trees": [{"cuts": np.arange(12, dtype="f4").reshape(3, 4)}]}
@@ -161,3 +162,8 @@ def test_stored_svms_of_format_1_still_find_their_cells():
 def test_damaged_and_miswritten_models_load_or_are_refused(path):
     refused = [fuzz_models.loads(seed, path) is None for seed in range(300)]
     assert sum(refused) > 150
+
+
+def test_output_folders_know_a_model_in_every_version():
+    model = cs.load(FOLDER / "format-1-gating.cytosift")
+    assert model_digest(model) == "31d27b2c87ca2d51c5f95cfd80a7f5e3"

@@ -213,10 +213,24 @@ def test_a_transformed_fcs_file_is_an_error_and_an_unstained_one_is_not(tmp_path
     rng = np.random.default_rng(1)
     stained, unstained = (rng.lognormal(mean, 1, (3000, 5)) for mean in (5, 0))
     unstained *= max(1, cofactor / 10)
-    values = {"stained": stained, "unstained": unstained, "transformed": np.arcsinh(stained / 5)}
+    values = {
+        "stained": stained,
+        "unstained": unstained,
+        "transformed": np.arcsinh(stained / cofactor),
+    }
     files = {name: cs.read(write(tmp_path / f"{name}.fcs", x)) for name, x in values.items()}
     plan = Preparation.plan([files["stained"].header], transform=cofactor)
     scale = Scale.of([plan.apply(files["stained"])])
     scale.check(files["unstained"].header, plan, plan.apply(files["unstained"]))
     with pytest.raises(DataError, match="another scale"):
         scale.check(files["transformed"].header, plan, plan.apply(files["transformed"]))
+
+
+@pytest.mark.filterwarnings("ignore::cytosift.CytosiftWarning")
+@pytest.mark.parametrize("name", ["coulter_fc500_10bit.lmd", "coulter_gallios.lmd"])
+def test_dim_cells_of_a_logarithmic_instrument_are_on_its_scale(name):
+    sample = cs.read(shared(f"fcs/{name}"))
+    model = cs.Floptics().fit(sample)
+    for k in range(model.n_clusters_):
+        cluster = cs.Sample.from_header(sample.header, sample.events[model.labels_ == k])
+        assert (model.predict(cluster) == k).all()

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from cytosift.arrays import Labels
+from cytosift.arrays import Floats, Labels
 from cytosift.clustering import inputs, pool
 from cytosift.clustering.adaptive import AdaptiveGrid
 from cytosift.clustering.paper import EqualWidthGrid
@@ -120,6 +120,16 @@ class Clusterer:
         names = tuple(f"cluster_{k}" for k in range(self.n_clusters_))
         return ClusterResult(sample.header, labels, names)
 
+    def check_scale(self, sample: Sample) -> None:
+        """Refuse a sample that is on another scale than those that were fitted."""
+        self._require_fit()
+        probe = self.preparation_.apply(sample, pool.strided(len(sample.events)))
+        pool.check_scale(self._scale, sample.header, self.preparation_, probe)
+
+    def label_prepared(self, events: Floats) -> Labels:
+        """The clusters of events that have been through `preparation_`."""
+        return self._grid.label(events)
+
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the model, without `labels_`, for `cytosift.load`."""
         write_model(path, "clustering", self.state(), overwrite)
@@ -182,11 +192,10 @@ class Clusterer:
         self.eps_ = grid.eps if isinstance(grid, EqualWidthGrid) else None
 
     def _label(self, sample: Sample) -> Labels:
-        probe = self.preparation_.apply(sample, pool.strided(len(sample.events)))
-        pool.check_scale(self._scale, sample.header, self.preparation_, probe)
+        self.check_scale(sample)
         labels = np.empty(len(sample.events), np.int32)
         for rows in row_blocks(sample):
-            labels[rows] = self._grid.label(self.preparation_.apply(sample, rows))
+            labels[rows] = self.label_prepared(self.preparation_.apply(sample, rows))
         return labels
 
     def _require_fit(self) -> None:

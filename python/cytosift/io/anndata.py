@@ -36,16 +36,17 @@ def _shape(matrix: Any) -> Any:
     return stored[0] if stored else matrix.shape
 
 
+def _is_real(column: Any) -> bool:
+    return hasattr(column, "dtype") and column.dtype.kind == "f"
+
+
 def _used_parts(file: Any, read: Callable[[Any], Any]) -> SimpleNamespace:
     """An AnnData without its layers' values and its events' names, which take far longer than X."""
     import pandas as pd
 
     obs, var = file["obs"], read(file["var"])
-    columns = {
-        name: read(obs[name])
-        for name in obs.attrs["column-order"]
-        if holds_gates(name) or obs[name].attrs.get("encoding-type") == "array"
-    }
+    names = (n.decode() if isinstance(n, bytes) else n for n in obs.attrs["column-order"])
+    columns = {name: read(obs[name]) for name in names if holds_gates(name) or _is_real(obs[name])}
     return SimpleNamespace(
         X=read(file["X"]) if "X" in file else None,
         obs=pd.DataFrame(columns),

@@ -55,12 +55,12 @@ def holds_model(path: Path) -> bool:
     raise OutputError(f"{path} exists and is not a model, so it is kept. Choose another name.")
 
 
-def encode(kind: str, state: Mapping[str, Any]) -> bytes:
+def encode(kind: str, state: Mapping[str, Any], written_by: str = __version__) -> bytes:
     """The bytes of a model file."""
     found: list[tuple[_Place, NDArray[Any]]] = []
     manifest = {
         "format": FORMAT_VERSION,
-        "written_by": __version__,
+        "written_by": written_by,
         "kind": kind,
         "state": _without_arrays(state, [], found),
         "arrays": [place for place, _ in found],

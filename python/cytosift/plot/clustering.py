@@ -62,16 +62,17 @@ def clusters(
     model: Clusterer, sample: Any, pair: tuple[str, str] | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """A sample's events in their clusters' colours; by default where clusters differ most."""
-    events, labels = labelled_probe(model, as_sample(sample), _DOTS)
+    sample = as_sample(sample)
+    model.check_scale(sample)
+    events, labels = labelled_probe(model, sample, _DOTS)
     ax = axes(ax)
     draw_clusters(ax, model, events, labels, pair or cluster_pairs(model, 1)[0])
     return ax
 
 
 def labelled_probe(model: Clusterer, sample: Sample, size: int) -> tuple[Floats, Labels]:
-    rows = probe_rows(len(sample.events), 0, size)
-    labels = model.predict(Sample.from_header(sample.header, sample.events[rows]))
-    return model.preparation_.apply(sample, rows), labels
+    events = model.preparation_.apply(sample, probe_rows(len(sample.events), 0, size))
+    return events, model.label_prepared(events)
 
 
 def draw_clusters(

@@ -14,6 +14,8 @@ from cytosift.prepare.preparation import Preparation
 
 _PROBE_EVENTS = 2_000
 _FEW_EVENTS = 100
+# With fewer, a sliver of dim cells may look transformed by chance.
+_TELLING_EVENTS, _TELLING_MARKERS = 1_000, 3
 # A transform changes sizes at least this much; gain and biology seldom do in most markers at once.
 _FACTOR = 4.0
 # An unstained tube or a handful of events is small without being on another scale.
@@ -83,11 +85,14 @@ class Scale:
                     f"{self.size[j]:.3g}). Give raw values if training had raw ones, and values "
                     "transformed in the same way if not."
                 )
-        if header.raw and not few and self._is_logarithmic(preparation, size, probe):
+        if (
+            header.raw
+            and len(probe) >= _TELLING_EVENTS
+            and self._is_prepared(preparation, size, probe)
+        ):
             raise DataError(
-                f"{header.source} is on another scale than the training samples: none of its "
-                f"fluorescence values reaches {_LINEAR_SIZE:g}, as if they were transformed "
-                "already. Give the file as the instrument wrote it."
+                f"{header.source} is on another scale than the training samples: its values are "
+                "like theirs once transformed. Give the file as the instrument wrote it."
             )
         span = self.high - self.low
         shifted = (middle > self.high + 0.1 * span) | (middle < self.low - 0.1 * span)
@@ -97,16 +102,20 @@ class Scale:
         names = listing(markers[j] for j in odd.tolist())
         return [f"values unlike any training sample's in {names}"] if len(odd) else []
 
-    def _is_logarithmic(self, preparation: Preparation, size: Doubles, probe: Floats) -> bool:
-        """A small cofactor hides this in the sizes. Even an unstained tube has stray events."""
-        curved = np.flatnonzero(preparation.curved)
-        largest = np.arcsinh(_LINEAR_SIZE / np.array(preparation.divisors)[curved])
-        if (
-            2 * (self.size[curved] > largest + 1).sum() <= len(curved)
-            or (size[curved] > largest).any()
-        ):
+    def _is_prepared(self, preparation: Preparation, size: Doubles, probe: Floats) -> bool:
+        """Whether a file's own values are transformed ones, which a small cofactor shrinks little.
+
+        Dim cells are as small. But they do not end where training's transformed values do, and
+        they have a long tail.
+        """
+        divisors, curved = np.array(preparation.divisors), np.array(preparation.curved)
+        own = np.sinh(size.clip(max=_LINEAR_SIZE)) * divisors
+        alike = curved & (size < 0.5 * self.size) & (np.abs(own - self.size) < 0.2 * self.size)
+        enough = max(curved.sum() // 2 + 1, _TELLING_MARKERS)
+        if alike.sum() < enough:
             return False
-        return bool((np.abs(probe[:, curved]) < largest).all())
+        tails = np.abs(probe).max(axis=0) > np.arcsinh(1.5 * own / divisors)
+        return bool((alike & ~tails).sum() >= enough)
 
     def state(self) -> dict[str, Any]:
         return dict(vars(self))

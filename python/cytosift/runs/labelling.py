@@ -61,7 +61,8 @@ def outputs(fcs: bool, split: bool) -> list[str]:
 
 
 def model_digest(model: GateEnsemble | Clusterer) -> str:
-    return digest(encode("model", model.state()))
+    """Output folders know their model by this, so it must not change with cytosift's version."""
+    return digest(encode("model", model.state(), written_by="0.1.0"))
 
 
 def label_files(run: Run, model: GateEnsemble | Clusterer, stage: str) -> RunResult:
@@ -123,7 +124,8 @@ def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> l
 
 def _plain(value: Any) -> Any:
     """Metadata from Python may be of any type, and a record holds only JSON."""
-    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return value.item()
     return value if isinstance(value, str | int | float | None) else str(value)
 
 

@@ -30,40 +30,46 @@ pub fn read(
     skip: usize,
     width: usize,
 ) -> Result<Distinct> {
-    let mut splitter = ReaderBuilder::new().delimiter(separator).build();
-    let (mut columns, mut numbers) =
-        (vec![Column::default(); width], vec![HashMap::default(); width]);
+    let mut splitter = Splitter::new(separator);
+    let mut columns = vec![Column::default(); width];
+    let mut numbers = vec![HashMap::default(); width];
     let mut known: HashMap<&[u8], i64> = HashMap::default();
-    let (mut rows, mut unquoted, mut ends) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut rows, mut distinct) = (Vec::new(), 0);
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    for (index, line) in lines(text).enumerate().skip(skip) {
+    let mut lines = (1..).zip(lines(text)).skip(skip);
+    while let Some((number, line)) = lines.next() {
         context.check()?;
         if let Some(&row) = known.get(line) {
             rows.push(row);
             continue;
         }
-        split(&mut splitter, line, &mut unquoted, &mut ends);
-        if ends.len() != width {
+        let is_whole = splitter.start(line);
+        if !is_whole && !lines.any(|(_, more)| splitter.extend(more)) {
+            return Err(Error::Invalid(format!("a quote on line {number} is never closed")));
+        }
+        if splitter.ends.len() != width {
             if line.iter().all(|byte| *byte == separator || b" \t\x1a".contains(byte)) {
                 continue;
             }
-            let (number, found) = (index + 1, ends.len());
-            let shown = String::from_utf8_lossy(&line[..line.len().min(80)]);
+            let (found, shown) = (splitter.ends.len(), &line[..line.len().min(80)]);
             return Err(Error::Invalid(format!(
-                "the rows have {width} cells, but line {number} has {found}: {shown}"
+                "the rows have {width} cells, but line {number} has {found}: {}",
+                String::from_utf8_lossy(shown)
             )));
         }
-        let mut start = 0;
-        for ((column, numbers), &end) in columns.iter_mut().zip(&mut numbers).zip(&ends) {
-            let cell = &unquoted[std::mem::replace(&mut start, end)..end];
+        for ((column, numbers), cell) in columns.iter_mut().zip(&mut numbers).zip(splitter.cells())
+        {
             column.codes.push(numbers.get(cell).copied().unwrap_or_else(|| {
                 numbers.insert(cell.to_vec(), column.cells.len() as u32);
                 column.cells.push(cell.to_vec());
                 column.cells.len() as u32 - 1
             }));
         }
-        rows.push(known.len() as i64);
-        known.insert(line, known.len() as i64);
+        if is_whole {
+            known.insert(line, distinct);
+        }
+        rows.push(distinct);
+        distinct += 1;
     }
     Ok(Distinct { columns, rows })
 }
@@ -79,20 +85,48 @@ fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Writes the cells of `line` end to end, and where each ends.
-fn split(splitter: &mut Reader, mut line: &[u8], unquoted: &mut Vec<u8>, ends: &mut Vec<usize>) {
-    splitter.reset();
-    unquoted.resize(line.len() + 1, 0);
-    ends.clear();
-    let mut written = 0;
-    loop {
-        let (result, read, wrote) = splitter.read_field(line, &mut unquoted[written..]);
-        (line, written) = (&line[read..], written + wrote);
-        if result != ReadFieldResult::InputEmpty {
-            ends.push(written);
+/// The cells of one row, unquoted and end to end.
+struct Splitter {
+    reader: Reader,
+    text: Vec<u8>,
+    written: usize,
+    ends: Vec<usize>,
+}
+
+impl Splitter {
+    fn new(separator: u8) -> Self {
+        let reader = ReaderBuilder::new().delimiter(separator).build();
+        Self { reader, text: Vec::new(), written: 0, ends: Vec::new() }
+    }
+
+    /// Begins a row, and says whether it ends with this line: a quoted cell may go on.
+    fn start(&mut self, line: &[u8]) -> bool {
+        self.written = 0;
+        self.ends.clear();
+        // The reader would pass over an empty line, which is a row of one empty cell.
+        self.extend(if line.is_empty() { b"\"\"" } else { line })
+    }
+
+    fn extend(&mut self, line: &[u8]) -> bool {
+        self.text.resize(self.written + line.len() + 2, 0);
+        for mut input in [line, b"\n"] {
+            while !input.is_empty() {
+                let (result, read, wrote) =
+                    self.reader.read_field(input, &mut self.text[self.written..]);
+                (input, self.written) = (&input[read..], self.written + wrote);
+                if let ReadFieldResult::Field { record_end } = result {
+                    self.ends.push(self.written);
+                    if record_end {
+                        return true;
+                    }
+                }
+            }
         }
-        if matches!(result, ReadFieldResult::Field { record_end: true } | ReadFieldResult::End) {
-            return;
-        }
+        false
+    }
+
+    fn cells(&self) -> impl Iterator<Item = &[u8]> {
+        let starts = std::iter::once(&0).chain(&self.ends);
+        starts.zip(&self.ends).map(|(&start, &end)| &self.text[start..end])
     }
 }
