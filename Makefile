@@ -26,8 +26,10 @@ lint: .venv/built
 fcsparser: .venv/built .venv-numpy1/ready
 	PYTHONPATH=python .venv-numpy1/$(SCRIPTS)/python -m pytest tests/files/test_fcs.py
 
+# An installed wheel has its bytecode, without which every command would start slower.
 bench: .venv/built
 	"$(BIN)/pip" install --quiet --editable ".[test,bench]"
+	"$(BIN)/python" -m compileall -q python
 	"$(BIN)/python" -m pytest benches --capture=no
 
 .venv/pyvenv.cfg:

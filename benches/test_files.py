@@ -1,4 +1,4 @@
-"""Times reading an FCS file, preparing its events, and writing labels; checks workspaces' counts."""
+"""Times reading, preparing and labelling an FCS file, and checks workspaces' counts."""
 
 import time
 from statistics import median

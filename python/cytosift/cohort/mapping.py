@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, TypeVar, overload
 
 from cytosift._core import Job
@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 
 # Enough that no worker waits on a slower neighbour, and few enough to keep memory flat.
 ITEMS_AHEAD_PER_WORKER = 3
+_LARGEST_REUSED = 16 << 20
 
 _nested: ContextVar[bool] = ContextVar("cytosift_nested", default=False)
 
@@ -60,6 +61,7 @@ def map_samples(
         fault of the item's, and always ends the work.
     """
     given, listed = resources(), list(items)
+    _reuse_freed_memory()
     if given.client is not None:
         outcomes = _on_dask(work, listed, given.client)
     elif _nested.get() or min(given.job.threads, len(listed)) < 2:
@@ -80,6 +82,15 @@ def map_samples(
 
 Outcomes = Generator[Callable[[], Result], None, None]
 """Per item, a function that waits for its result and returns it, or raises its error."""
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """Once glibc has freed so large a block, it stops returning each file's arrays to the system.
+
+    Asking for them again took a sixth of a run on small files. The block is never touched.
+    """
+    bytes(_LARGEST_REUSED)
 
 
 def _settle(outcome: Callable[[], Result], item: Any) -> Result | Failure:

@@ -6,6 +6,7 @@ from typing import Unpack
 
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.mapping import Failure, map_samples
+from cytosift.cohort.shelf import rereading
 from cytosift.header import Header
 from cytosift.io.fcs import count_datasets
 from cytosift.io.formats import FCS, kind_of
@@ -39,9 +40,13 @@ def run_inspect(inputs: Sources, **reading: Unpack[Reading]) -> Iterator[Content
     return map_samples(_contents, entries, "Reading", keep_going=True)
 
 
+@rereading()
 def _contents(entry: Entry) -> Contents:
-    header = entry.header()
-    gates = entry.load().gates if header.populations else {}
+    header = None if entry.gates else entry.header()
+    gates = {}
+    if header is None or header.populations:
+        sample = entry.load()
+        header, gates = sample.header, sample.gates
     stored: dict[str, int | None] = {}
     for source in entry.gates:
         stored |= getattr(source, "stored_counts", dict)()

@@ -38,7 +38,16 @@ pub fn scores(
     };
     let (rows, chances): (Vec<Vec<i64>>, Vec<Vec<f32>>) =
         events.par_chunks(size).enumerate().map(score).collect::<Result<_>>()?;
-    Ok((rows.concat(), chances.concat()))
+    Ok((joined(&rows), joined(&chances)))
+}
+
+/// `concat` on all threads: with an abundant population, fresh memory is much of the cost.
+fn joined<T: Copy + Default + Send + Sync>(parts: &[Vec<T>]) -> Vec<T> {
+    let mut whole = vec![T::default(); parts.iter().map(Vec::len).sum()];
+    let mut rest = &mut whole[..];
+    let places: Vec<_> = parts.iter().filter_map(|part| rest.split_off_mut(..part.len())).collect();
+    places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
+    whole
 }
 
 /// Clauses come in the order that they were found, so the first leaves few rows for the others.
