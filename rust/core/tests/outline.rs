@@ -3,7 +3,7 @@
 use cytosift_core::context::Context;
 use cytosift_core::matrix::Matrix;
 use cytosift_core::mixture::Mixture;
-use cytosift_core::outline::{Labelled, learn, scores};
+use cytosift_core::outline::{Edge, Labelled, PROFILE_BINS, PROFILE_STEP, learn, profiles, scores};
 use cytosift_core::{landmarks, laplacian};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -74,5 +74,20 @@ fn one_component_finds_the_shift_of_the_mean() {
     for context in Context::every_level() {
         let drift = mixture.drift(&context, events).unwrap();
         assert!(drift.shift.iter().all(|shift| (shift - 0.7).abs() < 0.03), "{drift:?}");
+    }
+}
+
+#[test]
+fn the_profile_of_a_lone_edge_is_a_plain_histogram() {
+    let bins: Vec<usize> = (0..3001).map(|i| i * i % PROFILE_BINS).collect();
+    let centre = |bin: usize| (bin as f32 + 0.5 - (PROFILE_BINS / 2) as f32) * PROFILE_STEP;
+    let values: Vec<f32> = bins.iter().map(|&bin| centre(bin)).collect();
+    let (events, weights) = (Matrix::new(&values, 1).unwrap(), vec![2.0; bins.len()]);
+    let edge = Edge { markers: [0, 0], weights: [1.0, 0.0], sharpness: 4.0, or_previous: false };
+    let mut expected = vec![0.0; PROFILE_BINS];
+    bins.iter().for_each(|&bin| expected[bin] += 2.0);
+    for context in Context::every_level() {
+        let found = profiles(&context, events, &weights, &[edge], &[0.0], &[0.0]).unwrap();
+        assert_eq!(found, expected);
     }
 }

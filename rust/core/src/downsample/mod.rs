@@ -6,7 +6,7 @@
 mod cover;
 
 use rand::rngs::Xoshiro256PlusPlus;
-use rand::{SeedableRng, seq::SliceRandom};
+use rand::{Rng, RngExt, SeedableRng, seq::SliceRandom};
 use rayon::prelude::*;
 
 use crate::context::Context;
@@ -43,23 +43,34 @@ pub fn downsample(
     require(!events.is_empty(), "there are no events")?;
     require(events.len() < UNCOVERED as usize, "there are more than 4 billion events")?;
     require(target > 0, "at least one representative is needed")?;
-    let mut rows: Vec<u32> = (0..events.len() as u32).into_par_iter().collect();
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let (drawn, measurable) = rayon::join(
-        || &*rows.partial_shuffle(&mut random, LEAST_DRAWN.max(events.len() / 8)).0,
+        || draw(events.len(), &mut random),
         || all_measurable(context, events.values()),
     );
     require(measurable?, "some values are NaN, infinite or absurdly large")?;
 
-    let mut search = Search::new(events, drawn, target.min(events.len()));
+    let mut search = Search::new(events, &drawn, target.min(events.len()));
     for pilot in [PILOT_EVENTS, drawn.len()].into_iter().filter(|&size| size < events.len() / 2) {
         let visit = |cover: &mut Cover| cover.visit(context, &drawn[..pilot], pilot);
         search.run(3.0 * TOLERANCE, pilot, |position| drawn[position] as usize, visit)?;
     }
-    let visit = |cover: &mut Cover| cover.visit_all(context, drawn, random.clone());
+    let visit = |cover: &mut Cover| cover.visit_all(context, &drawn, random.clone());
     let (cover, assignment) = search.run(TOLERANCE, events.len(), |row| row, visit)?;
     let counts = count(&assignment, cover.rows.len());
     Ok(Downsample { rows: cover.rows, assignment, counts, sigma: cover.sigma })
+}
+
+/// Rows in random order: one from each of equal stretches, which is far quicker than any of all.
+fn draw(rows: usize, random: &mut impl Rng) -> Vec<u32> {
+    let size = LEAST_DRAWN.max(rows / 8).min(rows) as u64;
+    let mut drawn: Vec<u32> = (0..size as u32).collect();
+    drawn.shuffle(random);
+    for stretch in &mut drawn {
+        let [start, end] = [0, 1].map(|k| (u64::from(*stretch + k) * rows as u64 / size) as u32);
+        *stretch = random.random_range(start..end);
+    }
+    drawn
 }
 
 fn count(assignment: &[u32], representatives: usize) -> Vec<u32> {
