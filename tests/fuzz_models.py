@@ -39,7 +39,7 @@ def miswritten(path, rng):
 def loads(seed, scratch):
     """The damaged model, or None if it is refused; raises anything that is no CytosiftError."""
     rng = random.Random(seed)
-    path = rng.choice(sorted(FOLDER.iterdir()))
+    path = rng.choice(sorted(FOLDER.glob("*.cytosift")))
     scratch.write_bytes(miswritten(path, rng) if seed % 2 else damaged(path.read_bytes(), rng))
     try:
         with warnings.catch_warnings(action="ignore"):
