@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 import cytosift as cs
-from cytosift.jobs import using
+from cytosift._parallel.resources import using
 
 
 def tube(seed, events, markers, populations):

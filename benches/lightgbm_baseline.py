@@ -10,9 +10,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from cytosift import _core
-from cytosift.gating.default.frame import Frame
-from cytosift.jobs import job
-from cytosift.subsets import probe_rows
+from cytosift._parallel.resources import job
+from cytosift._util.sampling import probe_rows
+from cytosift.gating.boundaries.reference import Frame
 
 BINS, BINS_PER_SD = 128, 8
 MOST_MEMBERS = 1_000

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import cytosift as cs
 import paper_baseline as baseline
 from cytosift import _core
-from cytosift.gating import paper
+from cytosift.gating.qiu2015 import method as paper
 from cytosift.metrics import bootstrap_interval, f_measure, same_group_auc
 
 # Each stage of the baseline, and the function that does the same job here.

@@ -19,7 +19,7 @@ from cluster_data import (
 )
 from cluster_peers import HOME, worker
 from cytosift import Floptics, _core
-from cytosift.jobs import job
+from cytosift._parallel.resources import job
 from reference_data import shared
 
 SEEDS = range(3)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import cytosift as cs
-from cytosift.jobs import using
+from cytosift._parallel.resources import using
 from cytosift.prepare.preparation import Preparation
 from reference_data import shared
 

@@ -12,7 +12,8 @@ import pytest
 import cytosift as cs
 from blobs import SHAPES, blob_sample, regated
 from cytosift.datasets import challenge as design
-from cytosift.gating.default import clearance, placement, population
+from cytosift.gating.boundaries import density_prior, population
+from cytosift.gating.boundaries import thresholds as placement
 from cytosift.metrics import f_measure
 from gating_data import COHORTS, POPULATIONS, UNTOUCHED, cohort, folds
 from lightgbm_baseline import BoostedTrees
@@ -95,7 +96,7 @@ def test_prefilter(name, by):
 ABLATIONS = {
     "drift": {(placement, "FOLLOWS"): np.zeros(2), (placement, "FOLLOWS_DOUBT"): 0.0},
     "neighbours": {(placement, "DIVISIONS"): np.array([[1.0, 0, 0]])},
-    "clearance": {(clearance.Clearance, "refine"): lambda self, _, *cuts: cuts},
+    "clearance": {(density_prior.DensityPrior, "refine"): lambda self, _, *cuts: cuts},
     "SVMs": {(population, "EXPLAINED"): np.inf},
 }
 

@@ -2,7 +2,7 @@
 
 import cytosift as cs
 from cytosift import _core
-from cytosift.jobs import job
+from cytosift._parallel.resources import job
 from cytosift.prepare.preparation import Preparation
 from door_tools import on_threads, tube
 

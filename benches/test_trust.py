@@ -13,8 +13,8 @@ import pytest
 import cytosift as cs
 from cytosift.gating.method import Calls, Prepared
 from cytosift.gating.review import Review
-from cytosift.gating.review_timing import Timeline
 from cytosift.metrics import f_measure
+from cytosift.qc.timing import Timeline
 from faults import damaged, misgated
 from gating_data import COHORTS, POPULATIONS, cohort, folds
 from reference_data import shared

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import cytosift as cs
-from cytosift.io.model_file import encode, read_model
+from cytosift.persistence.container import encode, read_model
 from fuzz_readers import damaged, fuzz
 from stored_models import FOLDER
 

@@ -15,7 +15,7 @@ import cytosift as cs
 import small_study
 from blobs import SHAPES, blob_sample, regated
 from cytosift.datasets.challenge import MARKERS, challenge_sample
-from cytosift.io.model_file import FORMAT_VERSION
+from cytosift.persistence.container import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "models"
 SCORES_KEPT = 24

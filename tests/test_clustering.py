@@ -13,8 +13,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import cytosift as cs
 from cluster_data import best_f1, matched_accuracy, mixture, overlapping, real_samples, scores
 from cytosift import _core
+from cytosift._parallel.resources import job
 from cytosift.errors import DataError, ModelError, SettingError
-from cytosift.jobs import job
 from reference_data import shared
 
 

@@ -12,7 +12,7 @@ import cytosift as cs
 from cluster_data import best_f1, mixture, overlapping
 from cytosift.clustering import pool
 from cytosift.errors import DataError, ModelError
-from cytosift.io.model_file import write_model
+from cytosift.persistence.container import write_model
 
 MARKERS = ["CD3", "CD4", "CD8", "CD19"]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cytosift as cs
-from cytosift.gating import paper
+from cytosift.gating.qiu2015 import method as paper
 from cytosift.metrics import f_measure
 from reference_data import shared
 

@@ -11,9 +11,9 @@ from click.testing import CliRunner
 
 import cytosift as cs
 import small_study
+from cytosift._parallel.resources import using
 from cytosift.cli import main
 from cytosift.errors import SchedulerError
-from cytosift.jobs import using
 from small_study import contents
 
 distributed = pytest.importorskip("distributed")

@@ -16,10 +16,10 @@ from sklearn.mixture import GaussianMixture
 import cytosift as cs
 from blobs import blob_sample
 from cytosift import _core
-from cytosift.gating.default import placement
-from cytosift.gating.default.outline import Outline
-from cytosift.gating.default.seeding import spread_rows
-from cytosift.jobs import job
+from cytosift._parallel.resources import job
+from cytosift.gating.boundaries import thresholds as placement
+from cytosift.gating.boundaries.boundary import Outline
+from cytosift.gating.boundaries.reference import spread_rows
 
 sizes, widths = st.integers(1, 600), st.integers(1, 20)
 

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from cytosift.cohort.mapping import ITEMS_AHEAD_PER_WORKER, Failure, map_samples
+from cytosift._parallel.mapping import ITEMS_AHEAD_PER_WORKER, Failure, map_samples
+from cytosift._parallel.resources import job, using
 from cytosift.errors import DataError, OutputError
-from cytosift.jobs import job, using
 
 
 def fail_on_three(item):

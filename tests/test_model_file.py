@@ -13,10 +13,10 @@ import cytosift as cs
 import fuzz_models
 import small_study
 from blobs import f1
+from cytosift._util.files import atomic_path
 from cytosift.errors import ModelError, OutputError
-from cytosift.io import model_file
-from cytosift.io.atomic import atomic_path
-from cytosift.io.model_file import encode, read_model, write_model
+from cytosift.persistence import container as model_file
+from cytosift.persistence.container import encode, read_model, write_model
 from cytosift.runs.labelling import model_digest
 from stored_models import FOLDER, ringed
 

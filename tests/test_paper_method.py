@@ -7,10 +7,10 @@ from sklearn.svm import SVC
 import cytosift as cs
 import paper_baseline as baseline
 from cytosift import _core
+from cytosift._parallel.resources import job
 from cytosift.datasets.challenge import MARKERS, POPULATIONS, challenge_sample
-from cytosift.gating import paper
-from cytosift.gating.linear_svm import fit_linear_svm
-from cytosift.jobs import job
+from cytosift.gating.qiu2015 import method as paper
+from cytosift.gating.qiu2015.linear_svm import fit_linear_svm
 from cytosift.similarity.paper_divergence import Density
 
 

@@ -9,8 +9,8 @@ from cytosift.datasets.challenge import challenge_metadata, challenge_sample
 from cytosift.gating.intervals import Calibration
 from cytosift.gating.method import Calls
 from cytosift.gating.review import _disputed
-from cytosift.gating.review_staining import Staining, profile
-from cytosift.gating.review_timing import Timeline
+from cytosift.qc.staining import Staining, profile
+from cytosift.qc.timing import Timeline
 
 EVENTS = 30_000
 STIMULATED = [i for i in range(81) if challenge_metadata(i)["condition"] == "both"]

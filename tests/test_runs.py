@@ -10,8 +10,8 @@ import pytest
 
 import cytosift as cs
 import small_study
+from cytosift._parallel.resources import using
 from cytosift.errors import FileError, OutputError
-from cytosift.jobs import using
 from small_study import contents, model
 
 

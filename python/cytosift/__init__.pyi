@@ -3,6 +3,7 @@ from ._core import __version__ as __version__
 from .clustering.floptics import Floptics as Floptics
 from .cohort.cohort import Cohort as Cohort
 from .cohort.cohort import read as read
+from .data.sample import Sample as Sample
 from .errors import CytosiftError as CytosiftError
 from .errors import CytosiftWarning as CytosiftWarning
 from .evaluation.cross_validation import cross_validate as cross_validate
@@ -10,8 +11,8 @@ from .gating.ensemble import GateEnsemble as GateEnsemble
 from .gating.result import GatingResult as GatingResult
 from .io.anndata import to_obs as to_obs
 from .io.clr import write_clr as write_clr
-from .io.fcs_writer import write_fcs as write_fcs
-from .io.fcs_writer import write_populations as write_populations
+from .io.fcs.writer import write_fcs as write_fcs
+from .io.fcs.writer import write_populations as write_populations
 from .prepare.medians import medians as medians
 from .runs.cluster import run_cluster as run_cluster
 from .runs.compare import run_compare as run_compare
@@ -23,7 +24,6 @@ from .runs.predict import run_predict as run_predict
 from .runs.suggest import run_suggest as run_suggest
 from .runs.train import run_train as run_train
 from .runs.validate import run_validate as run_validate
-from .sample import Sample as Sample
 from .similarity.comparison import compare as compare
 from .similarity.downsample import faithful_downsample as faithful_downsample
 from .similarity.hellinger import hellinger_matrix as hellinger_matrix

@@ -4,8 +4,8 @@ from typing import Any, TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 
-from cytosift.arrays import Doubles, Floats, Indices, Labels, Mask
-from cytosift.gating.paper import Member
+from cytosift._util.arrays import Doubles, Floats, Indices, Labels, Mask
+from cytosift.gating.qiu2015.method import Member
 from cytosift.similarity.paper_divergence import Density, Summary
 
 __version__: str

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytosift.arrays import Doubles
+from cytosift._util.arrays import Doubles
 from cytosift.errors import DataError
 
 # 2,000 resamples, a few at a time to keep memory small.

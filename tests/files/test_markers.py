@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import cytosift as cs
+from cytosift.data.header import Header
 from cytosift.errors import MarkerError
-from cytosift.header import Header
 from cytosift.prepare.markers import required_markers, shared_markers
 from cytosift.prepare.preparation import Preparation
 

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cytosift as cs
+from cytosift._parallel.resources import using
+from cytosift.data.header import Spillover
 from cytosift.errors import DataError, FileError, MarkerError, SettingError
-from cytosift.header import Spillover
-from cytosift.io.model_file import read_model, write_model
-from cytosift.io.spillover import as_spillover
-from cytosift.jobs import using
+from cytosift.io.tables.spillover import as_spillover
+from cytosift.persistence.container import read_model, write_model
 from cytosift.prepare.preparation import Preparation
-from cytosift.prepare.scale import Scale
+from cytosift.prepare.value_range import Scale
 from fcs_files import spill, write
 from reference_data import shared
 

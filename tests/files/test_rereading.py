@@ -7,7 +7,7 @@ import pytest
 
 import cytosift as cs
 import small_study
-from cytosift.cohort import entry, shelf
+from cytosift.cohort import cache, entry
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_validation_gives_the_same_with_any_room(tables, reads, monkeypatch):
 
     roomy = validate()
     assert list(reads.values()) == [1] * 4
-    monkeypatch.setattr(shelf, "ROOM", 2.5 * small_study.sample(0).events.nbytes)
+    monkeypatch.setattr(cache, "ROOM", 2.5 * small_study.sample(0).events.nbytes)
     pd.testing.assert_frame_equal(validate(), roomy)
     assert sorted(count > 1 for count in reads.values()) == [False, False, True, True]
 

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_matrix
 
 import cytosift as cs
-from cytosift.conversion import as_sample
+from cytosift.data.conversion import as_sample
+from cytosift.data.sample import Spillover
 from cytosift.errors import DataError, GateError, MarkerError
-from cytosift.sample import Spillover
 from fcs_files import spill
 
 X = np.arange(8, dtype=np.float32).reshape(4, 2)

@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 
 import cytosift as cs
 from cytosift import _core
+from cytosift._parallel.resources import job
 from cytosift.errors import FileError, GateError
-from cytosift.jobs import job
 from fcs_files import write
 
 EVENTS = np.float32([[1.5, -20], [3.25, 4000], [0.125, 6]])

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cytosift as cs
 from cytosift.errors import OutputError
-from cytosift.io.tables import safe_name, write_table
+from cytosift.io.tables.results import safe_name, write_table
 from cytosift.prepare.preparation import Preparation
 from fcs_files import spill, write
 

@@ -7,10 +7,10 @@ import click
 from click import option
 
 import cytosift as cs
+from cytosift._util.names import counted
 from cytosift.cli import options as o
 from cytosift.cli.results import say_report
 from cytosift.cli.terminal import exit_on, say, table, working
-from cytosift.names import counted
 
 
 @click.command

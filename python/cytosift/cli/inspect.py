@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import cytosift as cs
+from cytosift._util.names import counted
 from cytosift.cli import options as o
 from cytosift.cli.terminal import INPUT_FAILED, complain, say, table, working
-from cytosift.names import counted
 
 if TYPE_CHECKING:
-    from cytosift.header import Header
+    from cytosift.data.header import Header
     from cytosift.runs.inspect import Contents
 
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @o.together(o.inputs, o.reading)
 def inspect(**given: Any) -> None:
     """Show files' events, channels, markers, spillover and gates."""
-    from cytosift.cohort.mapping import Failure
+    from cytosift._parallel.mapping import Failure
 
     problems: set[str] = set()
     above = None

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import cytosift as cs
+from cytosift._util.names import counted
 from cytosift.cli.terminal import say
-from cytosift.names import counted
 
 
 def say_counts(result: "cs.RunResult", out: Path) -> None:

@@ -14,13 +14,13 @@ INPUT_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 @contextmanager
 def working(scheduler: str | None = None, progress: bool = True) -> Iterator[None]:
     """Run a block on the scheduler's workers, if there is one, and tell the user how it goes."""
-    from cytosift.jobs import using
+    from cytosift._parallel.resources import using
 
     try:
         with ExitStack() as stack:
             stack.enter_context(_notes())
             if scheduler:
-                from cytosift.cohort.remote import connect
+                from cytosift._parallel.dask import connect
 
                 stack.enter_context(using(client=stack.enter_context(connect(scheduler))))
             if progress and sys.stderr.isatty():
@@ -94,7 +94,7 @@ def _progress_bar() -> Iterator[None]:
     from rich import progress as rich
     from rich.console import Console
 
-    from cytosift.jobs import using
+    from cytosift._parallel.resources import using
 
     columns = rich.BarColumn(), rich.MofNCompleteColumn(), rich.TimeRemainingColumn()
     console = Console(stderr=True, soft_wrap=True)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytosift import _core
-from cytosift.arrays import Floats, Labels
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Floats, Labels
 from cytosift.clustering.bins import Bins
-from cytosift.jobs import job
 
 
 @dataclass(frozen=True, eq=False)

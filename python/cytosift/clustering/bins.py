@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cytosift.arrays import Floats, Indices, Labels
+from cytosift._util.arrays import Floats, Indices, Labels
 
 NOISE = -1
 

@@ -7,19 +7,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from cytosift.arrays import Floats, Labels
+from cytosift._parallel.resources import using
+from cytosift._util.arrays import Floats, Labels
 from cytosift.clustering import inputs, pool
 from cytosift.clustering.adaptive import AdaptiveGrid
 from cytosift.clustering.paper import EqualWidthGrid
 from cytosift.clustering.result import ClusterResult
+from cytosift.cohort.cache import rereading
 from cytosift.cohort.cohort import Cohort
-from cytosift.cohort.shelf import rereading
+from cytosift.data.sample import Sample
 from cytosift.errors import DataError, ModelError
-from cytosift.io.model_file import write_model
-from cytosift.jobs import using
+from cytosift.persistence.container import write_model
 from cytosift.prepare.preparation import Preparation, row_blocks
-from cytosift.prepare.scale import Scale
-from cytosift.sample import Sample
+from cytosift.prepare.value_range import Scale
 
 Grid = AdaptiveGrid | EqualWidthGrid
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from cytosift.cohort.cohort import Cohort
-from cytosift.conversion import as_sample
+from cytosift.data.conversion import as_sample
+from cytosift.data.sample import Sample
 from cytosift.errors import DataError, SettingError
-from cytosift.sample import Sample
 
 PAPER_DEFAULTS = {"bins": 100, "min_pts": 10, "eps": None, "weighted": False}
 _LARGEST = {"n_clusters": 2_000, "bins": 65_535, "min_pts": 1_000}

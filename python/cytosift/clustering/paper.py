@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytosift import _core
-from cytosift.arrays import Floats, Indices, Labels
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Floats, Indices, Labels
 from cytosift.clustering.bins import NOISE, Bins
-from cytosift.jobs import job
 
 _CUTS_TRIED = 200
 

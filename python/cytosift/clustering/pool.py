@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from cytosift import _core
-from cytosift.arrays import Floats
+from cytosift._parallel.mapping import Failure, map_samples
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Floats
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
-from cytosift.cohort.mapping import Failure, map_samples
+from cytosift.data.header import Header
 from cytosift.errors import DataError
-from cytosift.header import Header
-from cytosift.jobs import job
 from cytosift.prepare.preparation import Preparation, row_blocks
-from cytosift.prepare.scale import Scale
+from cytosift.prepare.value_range import Scale
 
 _POOL_EVENTS = 2**19
 _FEWEST_PER_FILE = 64

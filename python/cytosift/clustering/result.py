@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cytosift.arrays import Labels, Mask
-from cytosift.counts import COUNT_COLUMNS, count_row, with_metadata
-from cytosift.header import Header
+from cytosift._util.arrays import Labels, Mask
+from cytosift.data.counts import COUNT_COLUMNS, count_row, with_metadata
+from cytosift.data.header import Header
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,19 +9,19 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, overload
 
+from cytosift._parallel.mapping import map_samples
+from cytosift._util.files import as_path
+from cytosift._util.names import Metadata, listing, name_key
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.cohort.folder import read_file, read_folder
-from cytosift.cohort.mapping import map_samples
 from cytosift.cohort.sheet import is_sheet, read_sheet
 from cytosift.cohort.workspace import workspace_entries
-from cytosift.conversion import as_sample
+from cytosift.data.conversion import as_sample
+from cytosift.data.header import Header
+from cytosift.data.sample import Sample
 from cytosift.errors import CytosiftError, DataError, FileError, SettingError, note
-from cytosift.header import Header
-from cytosift.io.atomic import as_path
 from cytosift.io.formats import FCS
-from cytosift.io.spillover import as_spillover
-from cytosift.names import Metadata, listing, name_key
-from cytosift.sample import Sample
+from cytosift.io.tables.spillover import as_spillover
 
 PathLike = str | os.PathLike[str]
 

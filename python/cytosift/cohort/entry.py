@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from cytosift.arrays import Mask
-from cytosift.cohort.shelf import remembered
+from cytosift._util.arrays import Mask
+from cytosift._util.names import Metadata
+from cytosift.cohort.cache import remembered
+from cytosift.data.header import Header, Spillover
+from cytosift.data.sample import Sample
 from cytosift.errors import FileError, SettingError
-from cytosift.header import Header, Spillover
 from cytosift.io.clr import read_gates
 from cytosift.io.exported import ExportedPopulation, population_name
 from cytosift.io.formats import FCS, HEADED, kind_of, read_header, read_sample
 from cytosift.io.gating_ml import GatingML
-from cytosift.names import Metadata
 from cytosift.prepare.panel import renamed
-from cytosift.sample import Sample
 
 
 class GateSource(Protocol):

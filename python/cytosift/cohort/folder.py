@@ -4,11 +4,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from cytosift._util.names import listing
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.cohort.sheet import is_sheet, read_sheet
 from cytosift.errors import FileError, note
 from cytosift.io.formats import BINARY, TEXT
-from cytosift.names import listing
 
 _SHEETS = ("samples.csv", "samples.tsv", "samples.xlsx")
 _GATE_ENDINGS = (".clr", ".clr.csv", ".csv", ".tsv")

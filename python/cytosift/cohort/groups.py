@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cytosift.arrays import Indices
+from cytosift._util.arrays import Indices
+from cytosift._util.names import Metadata, listing, plain
 from cytosift.errors import SettingError
-from cytosift.names import Metadata, listing, plain
 
 
 def group_labels(table: pd.DataFrame, column: str) -> NDArray[Any]:

@@ -8,13 +8,19 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
+from cytosift._util.names import Metadata, listing, plain
 from cytosift.cohort.entry import Entry, gate_source
-from cytosift.columns import gate_name, repeated
+from cytosift.data.columns import gate_name, repeated
 from cytosift.errors import FileError, note
-from cytosift.io.delimited import Row, first_lines, from_text, possible_separators, split_rows
 from cytosift.io.formats import BINARY, TEXT
-from cytosift.io.small_table import WORKBOOKS, readings
-from cytosift.names import Metadata, listing, plain
+from cytosift.io.tables.delimited import (
+    Row,
+    first_lines,
+    from_text,
+    possible_separators,
+    split_rows,
+)
+from cytosift.io.tables.sheets import WORKBOOKS, readings
 
 _KIND = "a sample sheet"
 _DEEPEST = 20

@@ -8,15 +8,15 @@ from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
-from cytosift import keywords as fcs
+from cytosift._util.names import Metadata, listing, name_key
 from cytosift.cohort.entry import Entry
-from cytosift.columns import repeated
+from cytosift.data import keywords as fcs
+from cytosift.data.columns import repeated
 from cytosift.errors import FileError, SettingError, note
-from cytosift.io.fcs import dataset_keywords
-from cytosift.io.fcs_text import integer
-from cytosift.io.flowjo_gates import FlowJoGates
-from cytosift.io.workspace import Tube, read_workspace
-from cytosift.names import Metadata, listing, name_key
+from cytosift.io.fcs.reader import dataset_keywords
+from cytosift.io.fcs.text import integer
+from cytosift.io.flowjo.gates import FlowJoGates
+from cytosift.io.flowjo.workspace import Tube, read_workspace
 
 _EVERYTHING, _CONTROLS = "All Samples", "Compensation"
 _TECHNICAL = re.compile(

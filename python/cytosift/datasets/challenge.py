@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from cytosift.arrays import Doubles, Floats, Indices, Mask
+from cytosift._util.arrays import Doubles, Floats, Indices, Mask
+from cytosift.data.sample import Sample
 from cytosift.errors import SettingError
-from cytosift.sample import Sample
 
 MARKERS = ("SSC", "CD3", "CD4", "CD8", "IFNg", "IL2")
 POPULATIONS = ("CD4_cytokine", "CD8_cytokine")

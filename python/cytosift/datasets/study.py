@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cytosift.cohort.mapping import map_samples
+from cytosift._parallel.mapping import map_samples
+from cytosift.data.sample import Sample
 from cytosift.datasets.challenge import MARKERS, N_SAMPLES, challenge_metadata, challenge_sample
 from cytosift.io.clr import write_clr
-from cytosift.io.fcs_writer import write_fcs
-from cytosift.io.tables import write_table
-from cytosift.sample import Sample
+from cytosift.io.fcs.writer import write_fcs
+from cytosift.io.tables.results import write_table
 
 LABS = ("north", "east", "south", "west")
 EVENTS = 100_000

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cytosift.names import counted
+from cytosift._util.names import counted
 
 # Added to every gate's size, so that a few events cannot put a tiny gate first.
 CHANCE_EVENTS = 50

@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cytosift.arrays import Floats, Indices
+from cytosift._parallel.mapping import map_samples
+from cytosift._parallel.resources import job, resources, using
+from cytosift._util.arrays import Floats, Indices
+from cytosift._util.names import listing, spelled
+from cytosift.cohort.cache import rereading
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
-from cytosift.cohort.mapping import map_samples
-from cytosift.cohort.shelf import rereading
-from cytosift.counts import with_metadata
+from cytosift.data.counts import with_metadata
+from cytosift.data.header import Header
 from cytosift.errors import GateError, MarkerError, SettingError
 from cytosift.evaluation.audit import audit
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.gating.group import matched_value
 from cytosift.gating.method import Calls, Memo
+from cytosift.gating.panel_model import matched_value
 from cytosift.gating.populations import chosen, drawn_on, known_populations
-from cytosift.header import Header
-from cytosift.jobs import job, resources, using
 from cytosift.metrics import Agreement, bootstrap_interval
-from cytosift.names import listing, spelled
 from cytosift.prepare.markers import shared_markers
 
 _SCORES = ("precision", "recall", "f1")

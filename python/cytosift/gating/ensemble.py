@@ -8,24 +8,24 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from cytosift._parallel.resources import using
+from cytosift._util.names import as_names, listing
+from cytosift.cohort.cache import rereading
 from cytosift.cohort.cohort import Cohort
-from cytosift.cohort.shelf import rereading
-from cytosift.conversion import as_sample
+from cytosift.data.conversion import as_sample
+from cytosift.data.header import Header
 from cytosift.errors import GateError, ModelError, SettingError, note
 from cytosift.gating import populations as choice
-from cytosift.gating.default.method import DefaultMethod
-from cytosift.gating.group import METHODS, Group, matched_value
+from cytosift.gating.boundaries.method import DefaultMethod
 from cytosift.gating.method import Calls, Memo, Training
+from cytosift.gating.panel_model import METHODS, Group, matched_value
 from cytosift.gating.result import GatingResult
 from cytosift.gating.review import Review
-from cytosift.gating.survey import survey
-from cytosift.header import Header
-from cytosift.io.model_file import write_model
-from cytosift.jobs import using
-from cytosift.names import as_names, listing
+from cytosift.gating.training_set import survey
+from cytosift.persistence.container import write_model
 from cytosift.prepare.panel import check_widths, lacking
 from cytosift.prepare.preparation import Preparation
-from cytosift.prepare.scale import Scale
+from cytosift.prepare.value_range import Scale
 
 if TYPE_CHECKING:
     import pandas as pd

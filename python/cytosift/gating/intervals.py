@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytosift.arrays import Doubles, Floats, Mask
+from cytosift._util.arrays import Doubles, Floats, Mask
 
 COVERAGE = 0.9
 Z = 1.645

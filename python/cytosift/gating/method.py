@@ -7,13 +7,13 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from cytosift.arrays import Doubles, Floats, Indices, Mask
+from cytosift._parallel.mapping import map_samples
+from cytosift._util.arrays import Doubles, Floats, Indices, Mask
+from cytosift._util.sampling import probe_rows
 from cytosift.cohort.entry import Entry
-from cytosift.cohort.mapping import map_samples
+from cytosift.data.sample import Sample
 from cytosift.gating.intervals import Calibration
 from cytosift.prepare.preparation import Preparation, row_blocks
-from cytosift.sample import Sample
-from cytosift.subsets import probe_rows
 
 T = TypeVar("T")
 Memo = dict[Hashable, Any]

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from cytosift._util.names import as_names, listing, population_key, spelled
+from cytosift.data.header import Header
 from cytosift.errors import GateError, SettingError, note
-from cytosift.header import Header
-from cytosift.names import as_names, listing, population_key, spelled
 from cytosift.prepare.markers import required_markers, shared_markers
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cytosift.arrays import Floats, Mask
-from cytosift.counts import count_row, with_metadata
+from cytosift._util.arrays import Floats, Mask
+from cytosift.data.counts import count_row, with_metadata
 from cytosift.gating.method import Calls
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import numpy as np
 
 from cytosift.gating.intervals import Doubt
 from cytosift.gating.method import Calls, Prepared, Training
-from cytosift.gating.review_staining import Staining
-from cytosift.gating.review_timing import Timeline
+from cytosift.qc.staining import Staining
+from cytosift.qc.timing import Timeline
 
 # A sample is short below this share of the median training sample, and of the smallest.
 SHORT_OF_MEDIAN, SHORT_OF_SMALL = 0.1, 0.5

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from cytosift._core import __version__
-from cytosift.columns import holds_gates
-from cytosift.conversion import as_sample
+from cytosift._util.files import optional, reading
+from cytosift.data.columns import holds_gates
+from cytosift.data.conversion import as_sample
+from cytosift.data.header import check_limits
+from cytosift.data.sample import Sample
 from cytosift.errors import GateError
-from cytosift.header import check_limits
-from cytosift.io.opening import optional, reading
-from cytosift.sample import Sample
 
 
 def read_h5ad(path: Path) -> Sample:

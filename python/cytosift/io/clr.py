@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytosift import _core
-from cytosift.arrays import Indices, Mask
-from cytosift.columns import (
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Indices, Mask
+from cytosift._util.files import as_path, atomic_path, reading
+from cytosift._util.names import listing, plain
+from cytosift.data.columns import (
     MAX_POPULATIONS,
     UNGATED,
     Coded,
@@ -23,10 +26,9 @@ from cytosift.columns import (
     share,
     table_gates,
 )
+from cytosift.data.header import Header
 from cytosift.errors import DataError, FileError, GateError
-from cytosift.header import Header
-from cytosift.io.atomic import as_path, atomic_path
-from cytosift.io.delimited import (
+from cytosift.io.tables.delimited import (
     Row,
     as_text,
     from_text,
@@ -35,9 +37,6 @@ from cytosift.io.delimited import (
     is_number,
     usual_width,
 )
-from cytosift.io.opening import reading
-from cytosift.jobs import job
-from cytosift.names import listing, plain
 
 _KIND = "a gate file"
 _LABEL_HEADINGS = {"label", "labels", "population", "cluster", "class", "gate", "cell type", "x"}

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from cytosift.arrays import Mask
+from cytosift._util.arrays import Mask
+from cytosift._util.names import is_compensated, listing, name_key
+from cytosift.data.header import Header
+from cytosift.data.sample import Sample
 from cytosift.errors import GateError
-from cytosift.header import Header
 from cytosift.io.formats import read_header, read_sample
-from cytosift.names import is_compensated, listing, name_key
-from cytosift.sample import Sample
 
 _PROBES = 256
 _ODD = np.uint64(0x9E3779B97F4A7C15)

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from cytosift._util.files import reading
+from cytosift._util.names import listing
+from cytosift.data.header import Header
+from cytosift.data.sample import Sample
 from cytosift.errors import FileError
-from cytosift.header import Header
 from cytosift.io.anndata import read_h5ad
-from cytosift.io.event_table import read_parquet, read_parquet_header, read_text_table
-from cytosift.io.fcs import read_fcs, read_fcs_header
-from cytosift.io.opening import reading
-from cytosift.names import listing
-from cytosift.sample import Sample
+from cytosift.io.fcs.reader import read_fcs, read_fcs_header
+from cytosift.io.tables.events import read_parquet, read_parquet_header, read_text_table
 
 FCS = (".fcs", ".lmd")
 PARQUET = (".parquet", ".pq")

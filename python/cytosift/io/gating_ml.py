@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from cytosift._util.files import optional, reading
+from cytosift._util.names import is_compensated, listing, name_key
+from cytosift.data.header import Header
+from cytosift.data.keywords import number
+from cytosift.data.sample import Sample
 from cytosift.errors import FileError, GateError
-from cytosift.header import Header
-from cytosift.io.opening import optional, reading
 from cytosift.io.xml import parse_xml
-from cytosift.keywords import number
-from cytosift.names import is_compensated, listing, name_key
 from cytosift.prepare.compensation import compensated_column
-from cytosift.sample import Sample
 
 _KIND = "Gating-ML 2.0"
 _ISAC = "{http://www.isac-net.org/std/Gating-ML/v2.0/"

@@ -4,8 +4,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.parsers import expat
 
+from cytosift._util.files import reading
 from cytosift.errors import FileError
-from cytosift.io.opening import reading
 
 MAX_BYTES = 2 << 30
 

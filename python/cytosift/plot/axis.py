@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytosift.arrays import Doubles, Floats
+from cytosift._util.arrays import Doubles, Floats
+from cytosift._util.names import listing, name_key
 from cytosift.errors import MarkerError
-from cytosift.names import listing, name_key
 from cytosift.prepare.preparation import Preparation
 
 if TYPE_CHECKING:

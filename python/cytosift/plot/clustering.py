@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
-from cytosift.arrays import Doubles, Floats, Labels
+from cytosift._util.arrays import Doubles, Floats, Labels
+from cytosift._util.sampling import evenly_spaced, probe_rows
 from cytosift.clustering.clusterer import Clusterer
-from cytosift.conversion import as_sample
+from cytosift.data.conversion import as_sample
+from cytosift.data.sample import Sample
 from cytosift.errors import ModelError
 from cytosift.plot.axis import Plane
 from cytosift.plot.style import GREY, PALE, axes, label_categories, palette
-from cytosift.sample import Sample
-from cytosift.subsets import evenly_spaced, probe_rows
 
 MOST_CLUSTERS = 60
 _DOTS, _MOST_BARS, _TAG_ROOM = 15_000, 1_500, 0.065

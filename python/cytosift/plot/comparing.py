@@ -3,15 +3,15 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from cytosift._util.names import listing
+from cytosift._util.sampling import evenly_spaced
 from cytosift.cohort.groups import group_labels
 from cytosift.errors import SettingError
-from cytosift.names import listing
 from cytosift.plot.axis import Plane
 from cytosift.plot.events import draw_density
 from cytosift.plot.style import BLUE, GREY, PALE, RED, axes, legend, literal, palette
 from cytosift.similarity.comparison import Comparison
 from cytosift.similarity.difference import Difference
-from cytosift.subsets import evenly_spaced
 
 _DIVERGENCE = "Squared Hellinger distance"
 _MOST_CELLS, _MOST_NAMES, _MOST_MARKERS, _MOST_DOTS = 500, 40, 12, 3_000

@@ -11,11 +11,12 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from numpy.typing import ArrayLike
 
-from cytosift.arrays import Floats
+from cytosift._parallel.mapping import map_samples
+from cytosift._util.arrays import Floats
+from cytosift._util.sampling import PROBE_EVENTS, probe_rows
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.groups import group_labels
-from cytosift.cohort.mapping import map_samples
-from cytosift.conversion import as_sample
+from cytosift.data.conversion import as_sample
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.populations import resolve
 from cytosift.plot.axis import Axis, Plane
@@ -24,7 +25,6 @@ from cytosift.plot.style import PALE, RED, axes, legend, literal, palette
 from cytosift.plot.view import View
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.hellinger import read_probe
-from cytosift.subsets import PROBE_EVENTS, probe_rows
 
 PREDICTED = {
     Kind.CALLED: ("called", RED),

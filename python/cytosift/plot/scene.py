@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytosift.arrays import Floats, Indices, Mask
+from cytosift._util.arrays import Floats, Indices, Mask
+from cytosift._util.sampling import probe_rows
+from cytosift.data.sample import Sample
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.method import Calls
 from cytosift.gating.result import GatingResult
 from cytosift.prepare.preparation import Preparation
-from cytosift.sample import Sample
-from cytosift.subsets import probe_rows
 
 Kinds = NDArray[np.uint8]
 _BACKGROUND, _PER_KIND, _ALL_POPULATIONS = 2_500, 600, 6_000

@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from cytosift.arrays import Doubles
+from cytosift._util.arrays import Doubles
+from cytosift._util.names import listing
 from cytosift.cohort.groups import group_labels
 from cytosift.errors import SettingError
 from cytosift.gating.populations import resolve
-from cytosift.names import listing
 from cytosift.plot.style import BLUE, GREY, PALE, axes, label_categories, legend, literal, palette
 
 _TITLES = {

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from cytosift.arrays import Doubles, Floats, Indices
+from cytosift._util.arrays import Doubles, Floats, Indices
 from cytosift.plot.axis import Plane
 from cytosift.plot.scene import Kind, Scene
 from cytosift.prepare.preparation import Preparation

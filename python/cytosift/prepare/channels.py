@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 
-from cytosift import keywords as fcs
-from cytosift.header import Header
-from cytosift.names import name_key
+from cytosift._util.names import name_key
+from cytosift.data import keywords as fcs
+from cytosift.data.header import Header
 
 _BOOKKEEPING = re.compile(
     r"time(\d|stamp|[ _(-].*)?|hdr-(t|ce|se|v)|unnamed: \d+|__index_level_\d+__|"

@@ -8,12 +8,12 @@ from functools import lru_cache
 import numpy as np
 
 from cytosift import _core
-from cytosift.arrays import Doubles, Floats
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Doubles, Floats
+from cytosift._util.names import is_compensated, listing, name_key
+from cytosift.data.header import Header, Spillover
+from cytosift.data.sample import Sample
 from cytosift.errors import DataError, MarkerError
-from cytosift.header import Header, Spillover
-from cytosift.jobs import job
-from cytosift.names import is_compensated, listing, name_key
-from cytosift.sample import Sample
 
 
 @dataclass(frozen=True)

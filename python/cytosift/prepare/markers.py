@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from cytosift._util.names import as_names, listing, name_key, spelled, without_prefix
+from cytosift.data.header import Header
 from cytosift.errors import DataError, MarkerError
-from cytosift.header import Header
-from cytosift.names import as_names, listing, name_key, spelled, without_prefix
 from cytosift.prepare.channels import is_bookkeeping
 from cytosift.prepare.panel import (
     Marker,

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytosift.arrays import Doubles, Indices
+from cytosift._util.arrays import Doubles, Indices
+from cytosift.data.sample import Sample
 from cytosift.prepare.preparation import Preparation
-from cytosift.sample import Sample
 
 if TYPE_CHECKING:
     import pandas as pd

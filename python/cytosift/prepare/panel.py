@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from cytosift._util.names import is_compensated, listing, name_key, unnamed, without_prefix
+from cytosift.data.header import Header
 from cytosift.errors import MarkerError
-from cytosift.header import Header
-from cytosift.names import is_compensated, listing, name_key, unnamed, without_prefix
 
 
 @dataclass(frozen=True)

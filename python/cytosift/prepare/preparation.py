@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytosift import _core
-from cytosift.arrays import Doubles, Floats, Indices
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Doubles, Floats, Indices
+from cytosift.data.header import Header, Spillover
+from cytosift.data.sample import Sample
 from cytosift.errors import DataError, SettingError, note
-from cytosift.header import Header, Spillover
-from cytosift.jobs import job
 from cytosift.prepare.channels import instrument_cofactor, is_bookkeeping, is_scatter, scatter_top
 from cytosift.prepare.compensation import Precedent, matrix_for, precedents, unmixing
 from cytosift.prepare.markers import choose_markers
 from cytosift.prepare.panel import Marker, locate, match_notes
-from cytosift.sample import Sample
 
 PAPER_COFACTOR = 100.0
 # A linear channel's whole scale becomes this many units, about what arcsinh leaves of the others.

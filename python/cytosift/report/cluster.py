@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from cytosift.arrays import Floats, Labels
+from cytosift._parallel.mapping import map_samples
+from cytosift._util.arrays import Floats, Labels
+from cytosift._util.names import counted
+from cytosift._util.sampling import evenly_spaced
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.cohort.entry import Entry
-from cytosift.cohort.mapping import map_samples
-from cytosift.names import counted
 from cytosift.plot import clustering as plot
 from cytosift.report.page import Page, Section, picture
 from cytosift.report.predict import count_plots, overview
 from cytosift.report.tables import groupings, table
-from cytosift.subsets import evenly_spaced
 
 _MOST_READ, _DOTS, _PAIRS = 8, 16_000, 3
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from cytosift._util.names import listing
+from cytosift._util.sampling import evenly_spaced
 from cytosift.cohort.groups import group_labels
-from cytosift.names import listing
 from cytosift.plot import comparing as plot
 from cytosift.plot.axis import Axis
 from cytosift.plot.events import draw_histograms
@@ -19,7 +20,6 @@ from cytosift.report.page import Page, Picture, Section, picture
 from cytosift.report.tables import table
 from cytosift.similarity.comparison import BATCH, Comparison
 from cytosift.similarity.difference import Difference
-from cytosift.subsets import evenly_spaced
 
 _MOST_CONTRASTS, _MOST_HISTOGRAMS, _MOST_CURVES, _MOST_COLUMNS = 4, 6, 60, 4
 _CURVE_EVENTS, _TELLING_AUC = 10_000, 0.7

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageColor
 
-from cytosift.arrays import Doubles
+from cytosift._util.arrays import Doubles
+from cytosift._util.sampling import evenly_spaced
 from cytosift.plot.axis import Plane
 from cytosift.plot.scene import Kind, Scene
 from cytosift.plot.style import shortened
 from cytosift.plot.view import View
 from cytosift.prepare.preparation import Preparation
 from cytosift.report.page import data_address
-from cytosift.subsets import evenly_spaced
 
 Key = Mapping[Kind, tuple[str, str]]
 """The name and colour of each kind of event."""

@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cytosift._core import __version__
-from cytosift.io.atomic import atomic_path
+from cytosift._util.files import atomic_path
 
 _PIXELS_PER_INCH = 88
 _STYLE = {

@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from cytosift._util.names import counted, listing
+from cytosift._util.sampling import evenly_spaced
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.names import counted, listing
 from cytosift.plot import tables as plot
 from cytosift.plot.events import PREDICTED, preparations
 from cytosift.plot.scene import Scene
 from cytosift.report.gallery import Gallery, flagged_samples, flags, links, pictured
 from cytosift.report.page import Page, Picture, Section, picture
 from cytosift.report.tables import groupings, table
-from cytosift.subsets import evenly_spaced
 
 Scenes = Callable[[str], Mapping[str, Scene]]
 """Reads a sample's scene of each population."""

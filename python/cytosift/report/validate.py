@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from cytosift._parallel.mapping import map_samples
+from cytosift._util.sampling import evenly_spaced
 from cytosift.cohort.entry import Entry
-from cytosift.cohort.mapping import map_samples
 from cytosift.evaluation.cross_validation import CrossValidation, Mistakes
 from cytosift.gating.populations import by_markers
 from cytosift.plot import tables as plot
@@ -17,7 +18,6 @@ from cytosift.prepare.preparation import Preparation
 from cytosift.report.gallery import Gallery, flagged_samples, flags, links, pictured
 from cytosift.report.page import Page, Section, picture
 from cytosift.report.tables import groupings, table
-from cytosift.subsets import evenly_spaced
 
 _COLUMNS = ["sample", "population", "true", "predicted", "low", "high", "detection_limit"]
 _COLUMNS += ["precision", "recall", "f1"]

@@ -5,14 +5,14 @@ from typing import Any, Unpack
 
 import pandas as pd
 
+from cytosift._parallel.resources import using
 from cytosift.clustering.clusterer import Clusterer
+from cytosift.cohort.cache import rereading
 from cytosift.cohort.cohort import PathLike
-from cytosift.cohort.shelf import rereading
-from cytosift.jobs import using
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.labelling import LABELS, SUMMARIES, RunResult, label_files, outputs
 from cytosift.runs.reporting import report_labels
-from cytosift.runs.resume import Run, estimator_settings, open_run
+from cytosift.runs.store.resume import Run, estimator_settings, open_run
 from cytosift.runs.usable import on_usable
 
 MODEL, SHEET = "clusters.cytosift", "gated.csv"

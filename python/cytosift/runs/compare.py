@@ -10,20 +10,20 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from cytosift._parallel.resources import using
+from cytosift.cohort.cache import rereading
 from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.groups import group_labels, select
-from cytosift.cohort.shelf import rereading
 from cytosift.errors import SettingError
-from cytosift.io.model_file import State, encode
-from cytosift.jobs import using
+from cytosift.persistence.container import State, encode
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.reporting import REPORT, report_comparison
-from cytosift.runs.resume import digest, open_run
+from cytosift.runs.store.resume import digest, open_run
 from cytosift.runs.usable import on_usable
 from cytosift.similarity.comparison import BATCH, Comparison
 from cytosift.similarity.difference import Difference
-from cytosift.similarity.sketch import Ground, Sketch
+from cytosift.similarity.summaries import Ground, Sketch
 
 MATRIX, SAMPLES, AUC, DIFFERENCES = "divergences.csv", "batches.csv", "auc.csv", "differences.csv"
 _MOST_GROUPS, _MOST_BATCHES = 30, 8

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from cytosift._parallel.resources import using
+from cytosift._util.files import as_path
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.cohort.cohort import PathLike
 from cytosift.datasets.study import Study, write_study
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.io.atomic import as_path
-from cytosift.jobs import using
 from cytosift.runs.cluster import run_cluster
-from cytosift.runs.folder import claim_folder
 from cytosift.runs.labelling import RunResult
 from cytosift.runs.predict import run_predict
+from cytosift.runs.store.folder import claim_folder
 from cytosift.runs.train import run_train
 
 _STUDY = "simulated"

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Unpack
 
+from cytosift._parallel.mapping import Failure, map_samples
+from cytosift.cohort.cache import rereading
 from cytosift.cohort.entry import Entry
-from cytosift.cohort.mapping import Failure, map_samples
-from cytosift.cohort.shelf import rereading
-from cytosift.header import Header
-from cytosift.io.fcs import count_datasets
+from cytosift.data.header import Header
+from cytosift.io.fcs.reader import count_datasets
 from cytosift.io.formats import FCS, kind_of
 from cytosift.runs.inputs import Inputs, Reading, Sources
 

@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cytosift.arrays import Mask
+from cytosift._util.arrays import Mask
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.clustering.result import ClusterResult
 from cytosift.cohort.entry import Entry
-from cytosift.counts import COUNT_COLUMNS
+from cytosift.data.counts import COUNT_COLUMNS
+from cytosift.data.sample import Sample
 from cytosift.errors import CytosiftError
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.result import GatingResult
 from cytosift.io.clr import write_clr
-from cytosift.io.fcs_writer import write_fcs, write_populations
-from cytosift.io.model_file import State, encode
+from cytosift.io.fcs.writer import write_fcs, write_populations
+from cytosift.persistence.container import State, encode
 from cytosift.plot.scene import preview
 from cytosift.prepare.markers import choose_markers
 from cytosift.prepare.medians import median_values
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation
 from cytosift.runs.reporting import REPORT
-from cytosift.runs.resume import Run, digest
-from cytosift.sample import Sample
+from cytosift.runs.store.resume import Run, digest
 
 LABELS, FCS_COPY, FCS_POPULATIONS = "labels/{}.csv", "fcs/{}.fcs", "populations/{}"
 COUNTS, MEDIANS = "counts.csv", "medians.csv"

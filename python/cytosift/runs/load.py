@@ -8,7 +8,7 @@ import cytosift
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.errors import ModelError
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.io.model_file import MALFORMED, damaged, read_model
+from cytosift.persistence.container import MALFORMED, damaged, read_model
 
 if TYPE_CHECKING:
     from cytosift.clustering.floptics import Floptics

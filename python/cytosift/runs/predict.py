@@ -5,16 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from cytosift._parallel.resources import using
+from cytosift._util.files import as_path
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.cohort.cohort import PathLike
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.io.atomic import as_path
-from cytosift.jobs import using
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.labelling import SUMMARIES, RunResult, label_files, model_digest, outputs
 from cytosift.runs.load import load_with
 from cytosift.runs.reporting import report_labels
-from cytosift.runs.resume import open_run
+from cytosift.runs.store.resume import open_run
 
 
 def run_predict(

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from cytosift._util.names import listing
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.names import listing
 from cytosift.plot.scene import scenes
 from cytosift.runs.inputs import Inputs, Reading
-from cytosift.runs.resume import Run
+from cytosift.runs.store.resume import Run
 
 if TYPE_CHECKING:
     from cytosift.evaluation.cross_validation import CrossValidation

@@ -7,14 +7,14 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from cytosift.cohort.mapping import Failure, map_samples
-from cytosift.cohort.shelf import rereading
+from cytosift._parallel.mapping import Failure, map_samples
+from cytosift._parallel.resources import using
+from cytosift.cohort.cache import rereading
 from cytosift.errors import DataError
-from cytosift.jobs import using
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.usable import on_usable
-from cytosift.similarity.sketch import Ground
 from cytosift.similarity.suggest import Request
+from cytosift.similarity.summaries import Ground
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,10 +2,10 @@
 
 from typing import Any, Unpack
 
+from cytosift._util.files import as_path, check_writable
 from cytosift.cohort.cohort import PathLike
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.io.atomic import as_path, check_writable
-from cytosift.io.model_file import holds_model
+from cytosift.persistence.container import holds_model
 from cytosift.runs.inputs import Inputs, Reading, Sources
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from cytosift._parallel.mapping import Failure, map_samples
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
-from cytosift.cohort.mapping import Failure, map_samples
+from cytosift.data.header import Header
 from cytosift.errors import CytosiftError, MarkerError
-from cytosift.header import Header
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation
 

@@ -2,14 +2,14 @@
 
 from typing import Any, Unpack
 
+from cytosift._parallel.resources import using
+from cytosift.cohort.cache import rereading
 from cytosift.cohort.cohort import PathLike
-from cytosift.cohort.shelf import rereading
 from cytosift.evaluation.cross_validation import CrossValidation, cross_validate
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.jobs import using
 from cytosift.runs.inputs import Inputs, Reading, Sources, origin
 from cytosift.runs.reporting import REPORT, report_validation
-from cytosift.runs.resume import digest, estimator_settings, open_run
+from cytosift.runs.store.resume import digest, estimator_settings, open_run
 
 SCORES, SUMMARY, AUDIT = "scores.csv", "summary.csv", "audit.csv"
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from cytosift.arrays import Floats, Indices
-from cytosift.subsets import evenly_spaced
+from cytosift._util.arrays import Floats, Indices
+from cytosift._util.sampling import evenly_spaced
 
 _MOST_CUTS = 60
 _MOST_JUDGES = 500

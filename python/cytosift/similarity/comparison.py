@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cytosift.arrays import Floats, Indices
+from cytosift._parallel.mapping import map_samples
+from cytosift._parallel.resources import using
+from cytosift._util.arrays import Floats, Indices
+from cytosift._util.names import listing
+from cytosift._util.sampling import evenly_spaced
+from cytosift.cohort.cache import rereading
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.groups import group_labels, select
-from cytosift.cohort.mapping import map_samples
-from cytosift.cohort.shelf import rereading
-from cytosift.counts import with_metadata
+from cytosift.data.counts import with_metadata
 from cytosift.errors import SettingError
-from cytosift.jobs import using
 from cytosift.metrics import same_group_auc, same_group_roc
-from cytosift.names import listing
 from cytosift.similarity.batches import find_batches
 from cytosift.similarity.difference import Difference
 from cytosift.similarity.hellinger import read_probe, square_matrix
-from cytosift.similarity.sketch import Ground, Sketch, require_two
-from cytosift.subsets import evenly_spaced
+from cytosift.similarity.summaries import Ground, Sketch, require_two
 
 BATCH = "found_batch"
 _OWN_COLUMNS = ("sample", "events", BATCH, "nearest", "divergence", "review")

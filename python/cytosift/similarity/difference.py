@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from cytosift.arrays import Doubles, Floats, Indices
+from cytosift._util.arrays import Doubles, Floats, Indices
+from cytosift._util.sampling import evenly_spaced
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import Landmarks
-from cytosift.subsets import evenly_spaced
 
 _STEPS = 12
 _NEIGHBORHOODS = 100

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from cytosift import _core
-from cytosift.arrays import Doubles, Indices
-from cytosift.conversion import as_sample
+from cytosift._parallel.resources import job, using
+from cytosift._util.arrays import Doubles, Indices
+from cytosift._util.sampling import checked_seed
+from cytosift.data.conversion import as_sample
 from cytosift.errors import SettingError
-from cytosift.jobs import job, using
 from cytosift.prepare.preparation import Preparation
-from cytosift.subsets import checked_seed
 
 
 @dataclass(frozen=True, eq=False)

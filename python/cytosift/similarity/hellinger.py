@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from cytosift import _core
-from cytosift.arrays import Doubles, Floats
+from cytosift._parallel.mapping import map_samples
+from cytosift._parallel.resources import job, using
+from cytosift._util.arrays import Doubles, Floats
+from cytosift._util.sampling import PROBE_EVENTS, checked_seed, probe_rows
+from cytosift.cohort.cache import rereading
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
-from cytosift.cohort.mapping import map_samples
-from cytosift.cohort.shelf import rereading
 from cytosift.errors import DataError, SettingError
-from cytosift.jobs import job, using
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import POOL_EVENTS, Landmarks, squared_hellinger
 from cytosift.similarity.paper_divergence import Summary
-from cytosift.subsets import PROBE_EVENTS, checked_seed, probe_rows
 
 _BAND = 512
 

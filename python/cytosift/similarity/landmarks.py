@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cytosift import _core
-from cytosift.arrays import Floats, Indices
-from cytosift.jobs import job
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Floats, Indices
 from cytosift.similarity.downsample import faithful_downsample
 
 POOL_EVENTS = 20_000

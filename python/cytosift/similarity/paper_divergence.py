@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cytosift import _core
-from cytosift.arrays import Floats
-from cytosift.jobs import job
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Floats
 
 REPRESENTATIVES = 1000
 

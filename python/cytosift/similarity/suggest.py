@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cytosift.arrays import Floats, Indices, Mask
+from cytosift._parallel.mapping import map_samples
+from cytosift._parallel.resources import using
+from cytosift._util.arrays import Floats, Indices, Mask
+from cytosift.cohort.cache import rereading
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
-from cytosift.cohort.mapping import map_samples
-from cytosift.cohort.shelf import rereading
-from cytosift.counts import with_metadata
+from cytosift.data.counts import with_metadata
 from cytosift.errors import SettingError
-from cytosift.jobs import using
 from cytosift.similarity.landmarks import squared_hellinger
-from cytosift.similarity.sketch import Ground
+from cytosift.similarity.summaries import Ground
 
 MOST_SUGGESTIONS, MOST_CANDIDATES = 200, 1_000
 # A file with less than this share of the median's events shows too little of a rare population.

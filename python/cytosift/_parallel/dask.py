@@ -1,0 +1,123 @@
+"""Calling one function on many items through a Dask client."""
+
+import pickle
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any
+
+from cytosift._util.files import optional
+from cytosift.errors import (
+    CytosiftError,
+    CytosiftWarning,
+    FileError,
+    SchedulerError,
+    note,
+)
+
+_LOST = "The Dask scheduler has gone away. Start it again, and then repeat the command."
+_heard: ContextVar[list[str] | None] = ContextVar("cytosift_warnings", default=None)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A client of the Dask scheduler at `address`."""
+    distributed = optional("distributed", "dask", "A scheduler")
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise SchedulerError(
+            f"No Dask scheduler answers at {address}: {error}. Give the address that "
+            "`dask scheduler` prints."
+        ) from None
+    with client:
+        if not client.nthreads():
+            note(f"Waiting for a worker to join {address}.")
+        yield client
+
+
+class Remote:
+    """A function that has been sent to a cluster once, however many items it is called on.
+
+    Dask drops the tasks of futures that nobody holds, so abandoned work needs no cancelling.
+    """
+
+    def __init__(self, client: Any, function: Callable[[Any], Any]) -> None:
+        self._client = client
+        # A task, unlike scattered data, is computed again when the worker that holds it dies.
+        self._function = self._submit(pickle.loads, pickle.dumps(function))
+
+    def workers(self) -> int:
+        """The tasks that the cluster can run at once; it may grow and shrink."""
+        with self._connected():
+            return max(1, sum(self._client.nthreads().values()))
+
+    def start(self, item: Any) -> Callable[[], Any]:
+        """Begin on `item`, and return a function that waits for the result."""
+        # Dask would search a bare tuple or list for tasks.
+        return partial(_wait, self._submit(_run, self._function, pickle.dumps(item)), item)
+
+    def _submit(self, *call: Any) -> Any:
+        with self._connected(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._client.submit(*call, pure=False)
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # What a client raises without its scheduler depends on when it notices.
+            if isinstance(error, OSError | CancelledError) or self._client.status != "running":
+                raise SchedulerError(_LOST) from error
+            raise
+
+
+def _wait(future: Any, item: Any) -> Any:
+    from distributed import KilledWorker
+
+    try:
+        result, heard = future.result()
+    except KilledWorker:
+        raise FileError(
+            f"{getattr(item, 'name', 'A task')}: every worker that tried it died, which usually "
+            "means too little memory. Give each worker more."
+        ) from None
+    except CancelledError:
+        raise SchedulerError(_LOST) from None
+    for message in heard:
+        note(message)
+    if isinstance(result, CytosiftError):
+        raise result
+    return result
+
+
+def _run(function: Callable[[Any], Any], item: bytes) -> tuple[Any, list[str]]:
+    _listen_for_warnings()
+    heard: list[str] = []
+    token = _heard.set(heard)
+    try:
+        return function(pickle.loads(item)), heard
+    except CytosiftError as error:  # A bad file is news for the user, not for the worker's log.
+        return error, heard
+    finally:
+        _heard.reset(token)
+
+
+@cache
+def _listen_for_warnings() -> None:
+    """Keep each task's warnings for its caller; `catch_warnings` is not safe among threads."""
+    show = warnings.showwarning
+
+    def keep(message: Warning | str, category: type[Warning], *where: Any) -> None:
+        heard = _heard.get()
+        if heard is not None and issubclass(category, CytosiftWarning):
+            heard.append(str(message))
+        else:
+            show(message, category, *where)
+
+    warnings.showwarning = keep  # type: ignore[assignment]
+    warnings.simplefilter("always", CytosiftWarning)

@@ -1,0 +1,27 @@
+"""Choosing a few of many events or samples, the same way every time."""
+
+from numbers import Integral
+
+import numpy as np
+
+from cytosift._util.arrays import Indices
+from cytosift.errors import SettingError
+
+PROBE_EVENTS = 10_000
+
+
+def probe_rows(n_events: int, seed: int, size: int = PROBE_EVENTS) -> Indices:
+    """Up to `size` distinct rows in random order, so that any first few are a fair draw too."""
+    return np.random.default_rng(seed).choice(n_events, min(size, n_events), replace=False)
+
+
+def evenly_spaced(count: int, most: int) -> Indices:
+    """All of `range(count)`, or `most` of them from first to last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def checked_seed(random_state: int) -> int:
+    """`random_state` as NumPy and the kernels take it."""
+    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**64:
+        raise SettingError(f"random_state is {random_state!r}; give a whole number, 0 or more.")
+    return int(random_state)

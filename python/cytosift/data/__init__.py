@@ -1,0 +1,1 @@
+"""A sample in memory: its events, header, keywords and spillover."""

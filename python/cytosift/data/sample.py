@@ -1,0 +1,241 @@
+"""One tube's events, with what is known about them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytosift._util.arrays import Floats, Mask
+from cytosift._util.names import Metadata, as_names, listing, source_name, spelled, unnamed
+from cytosift.data import keywords as fcs
+from cytosift.data.columns import (
+    by_name,
+    channel_and_marker,
+    frame_gates,
+    holds_gates,
+    in_row_order,
+)
+from cytosift.data.header import Header, Spillover
+from cytosift.errors import DataError, GateError, MarkerError, note
+
+
+class Sample:
+    """Events by channels, with their names, gates and metadata.
+
+    Parameters
+    ----------
+    events
+        Numbers of shape (events, channels). C-ordered float32 is kept without a copy. The values
+        are taken as already compensated and transformed, unless an estimator is given `transform`.
+    markers
+        A name per column; by default a DataFrame's own, or else x0, x1 and so on. Names that are
+        all among a DataFrame's choose those columns.
+    gates
+        Population name to a boolean mask with one entry per event.
+    name, metadata
+        What result tables call this sample, and the further columns that they give it.
+
+    Attributes
+    ----------
+    channels, markers
+        Of an FCS file, $PnN, and $PnS with $PnN where it is blank.
+    keywords
+        The FCS keywords, in upper case. The other attributes are described in `Header`.
+    """
+
+    def __init__(
+        self,
+        events: ArrayLike,
+        markers: Sequence[str] | None = None,
+        gates: Mapping[str, ArrayLike] | None = None,
+        name: str = "sample",
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.name = str(name)
+        self.path: Path | None = None
+        markers = None if markers is None else as_names(markers)
+        self.events = _as_events(by_name(events, markers), self.source)
+        width = self.events.shape[1]
+        names = getattr(events, "columns", None) if markers is None else markers
+        if names is None or (markers is None and list(names) == list(range(width))):
+            names = unnamed(width)
+        self.markers = [str(name).strip() for name in names]
+        if len(self.markers) != width:
+            raise MarkerError(
+                f"{self.source} has {width} columns and {len(self.markers)} marker names. "
+                "Give one name per column."
+            )
+        self.channels = list(self.markers)
+        self.gates = self.checked({} if gates is None else in_row_order(gates, events))
+        if not isinstance(metadata, Mapping | None) and not hasattr(metadata, "keys"):
+            raise DataError(f"{self.source}: give metadata as {{column: value}}.")
+        self.metadata: Mapping[str, Any] = Metadata({} if metadata is None else metadata)
+        self.keywords: Mapping[str, str] = {}
+        self.raw = False
+        self.spillover: Spillover | None = None
+        self.compensation: Spillover | None = None
+        self.labelled = False
+        self.parents: Mapping[str, str] = {}
+        self.gate_markers: Mapping[str, tuple[str, ...]] = {}
+
+    @classmethod
+    def from_header(
+        cls, header: Header, events: ArrayLike, gates: Mapping[str, ArrayLike] | None = None
+    ) -> "Sample":
+        """The sample that `header` describes."""
+        sample = cls(events, header.markers, gates, header.name, header.metadata)
+        sample.channels = list(header.channels)
+        for name in _CARRIED:
+            setattr(sample, name, getattr(header, name))
+        return sample
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        keywords: Mapping[str, Any] | None = None,
+        name: str = "sample",
+        metadata: Mapping[str, Any] | None = None,
+    ) -> "Sample":
+        """A sample from a DataFrame, whose `gate:<name>` and `label` columns become gates.
+
+        Parameters
+        ----------
+        frame
+            A row per event. Columns that hold no numbers are left out.
+        keywords
+            Those of the FCS file whose stored values `frame` holds, as `fcsparser.parse` returns
+            them. $PnE and $PnG are then applied, and the sample is treated as that file would be.
+        """
+        gates, labelled = frame_gates(frame, f"Sample {name!r}")
+        if any(dtype == np.dtype(object) for dtype in frame.dtypes):
+            frame = frame.infer_objects()
+        numeric = [t.kind in "fiu" and not holds_gates(str(c)) for c, t in frame.dtypes.items()]
+        if words := [
+            c for c, n in zip(frame, numeric, strict=True) if not n and not holds_gates(str(c))
+        ]:
+            note(f"Columns without numbers are not read as channels: {listing(words)}.")
+        sample = cls(frame if all(numeric) else frame.loc[:, numeric], None, gates, name, metadata)
+        sample.labelled = labelled
+        pairs = [channel_and_marker(column) for column in sample.markers]
+        sample.channels, sample.markers = [c for c, _ in pairs], [m for _, m in pairs]
+        return sample if keywords is None else _as_fcs(sample, keywords)
+
+    @property
+    def header(self) -> Header:
+        """Everything but the events and the masks."""
+        return Header(
+            self.name,
+            tuple(self.channels),
+            tuple(self.markers),
+            len(self.events),
+            metadata=self.metadata,
+            populations=tuple(self.gates),
+            **{name: getattr(self, name) for name in _CARRIED},
+        )
+
+    @property
+    def source(self) -> str:
+        """How a message names this sample."""
+        return source_name(self.name, self.path)
+
+    def gated(self, population: str) -> bool:
+        """Whether this sample can teach `population`, if only that it has none."""
+        return self.header.gated(population)
+
+    def gate(self, population: str) -> Mask:
+        """The events of a population that was gated here; none if the labels do not name it."""
+        if (name := spelled(population, self.gates)) is None:
+            return np.zeros(len(self.events), bool)
+        return self._as_mask(name, self.gates[name])
+
+    def checked(self, masks: Mapping[str, ArrayLike]) -> dict[str, Mask]:
+        """`masks` as boolean arrays, if each has an entry per event of this sample."""
+        if not hasattr(masks, "items"):
+            raise GateError(f"{self.source}: give gates as {{population name: boolean mask}}.")
+        return {str(name): self._as_mask(name, mask) for name, mask in masks.items()}
+
+    def __repr__(self) -> str:
+        events, channels = self.events.shape
+        return (
+            f"Sample({self.name!r}, {events:,} events, {channels} channels, gates={[*self.gates]})"
+        )
+
+    def _as_mask(self, population: object, values: ArrayLike) -> Mask:
+        mask = np.asarray(values)
+        if mask.shape != (len(self.events),):
+            raise GateError(
+                f"{self.source} has {len(self.events):,} events, but its gate {population!r} has "
+                f"shape {mask.shape}. Give one true or false per event."
+            )
+        if mask.dtype != bool and not _zeros_and_ones(mask):
+            raise GateError(
+                f"{self.source}: gate {population!r} holds values other than true and false. "
+                "Give a mask, such as `labels == name`."
+            )
+        return np.ascontiguousarray(mask, bool)
+
+
+_CARRIED = [
+    field.name
+    for field in fields(Header)
+    if field.name not in {"name", "channels", "markers", "n_events", "metadata", "populations"}
+]
+
+
+def _zeros_and_ones(values: Any) -> bool:
+    if values.dtype == object:
+        return {*values} <= {0, 1}
+    return bool(np.isin(values, (0, 1)).all())
+
+
+def _as_events(values: Any, source: str) -> Floats:
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        with np.errstate(over="ignore"):
+            events: Floats = np.require(values, np.float32, ["C", "A", "E"])
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{source}: events must be a table of real numbers ({error}).") from None
+    if events.ndim != 2 or not events.shape[1]:
+        raise DataError(
+            f"{source}: events have shape {events.shape}. Give a row per event and a column of "
+            "numbers per channel."
+        )
+    return events
+
+
+def _as_fcs(stored: Sample, meta: Mapping[str, Any]) -> Sample:
+    """The stored values of an FCS file, in whatever column order, as its reader would give them."""
+    keywords = fcs.tidy(meta)
+    # With reformat_meta=True, fcsparser moves the keywords of each channel into a table.
+    for column, values in meta.get("_channels_", {}).items():
+        for j, value in enumerate(values):
+            text = ",".join(map(str, value)) if isinstance(value, list) else value
+            keywords = fcs.tidy({column.replace("$Pn", f"$P{j + 1}"): text}) | keywords
+    count = fcs.channel_count(keywords)
+    channels, markers = fcs.channel_names(keywords, count)
+    order = list(range(count))
+    if stored.channels not in (channels, markers):
+        known = {m: j for j, m in enumerate(markers)} | {c: j for j, c in enumerate(channels)}
+        if unknown := [column for column in stored.channels if column not in known]:
+            raise MarkerError(
+                f"{stored.source}: the keywords name no channel {unknown[0]!r}. Pass the frame "
+                "with the columns that it was read with."
+            )
+        order = [known[column] for column in stored.channels]
+    events = np.empty_like(stored.events)
+    for at, j in enumerate(order):
+        events[:, at] = fcs.to_scale(keywords, j, stored.events[:, at])
+    header = replace(
+        stored.header,
+        channels=tuple(channels[j] for j in order),
+        markers=tuple(markers[j] for j in order),
+        keywords=keywords,
+        raw=True,
+        spillover=fcs.spillover(keywords, channels, stored.source),
+    )
+    return Sample.from_header(header, events, stored.gates)

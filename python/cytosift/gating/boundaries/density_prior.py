@@ -1,0 +1,64 @@
+"""Keeps a cut out of a cloud of cells, if the people who gated the training samples did."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytosift._core import PROFILE_BINS, PROFILE_STEP
+from cytosift._util.arrays import Doubles, Floats
+
+_BINS = np.arange(PROFILE_BINS)
+_SMOOTHING = np.exp(-0.5 * ((_BINS[:, None] - _BINS) / 2) ** 2)
+_SMOOTHING /= _SMOOTHING.sum(0)
+_TRIALS = np.linspace(-4, 4, 41)
+# Events that an empty bin is credited with, and events at which a profile is half believed.
+PSEUDOCOUNT, ENOUGH_EVENTS = 0.3, 100
+# The penalty has the tails of Student's t, so that a real rise in the population prevails.
+FREEDOM = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Clearance:
+    """Per edge, the mean and variance of the log share of events in a bin at the training cuts.
+
+    Profiles come from `Outline.profiles`, and offsets count from their middles.
+    """
+
+    usual: Doubles
+    variance: Doubles
+
+    @classmethod
+    def fit(cls, profiles: Floats, offsets: Doubles) -> "Clearance":
+        """From arrays with a first axis of samples."""
+        crowding, totals = _crowding(profiles, offsets[..., None])
+        crowding, belief = (
+            crowding[..., 0],
+            totals[..., 0] / (totals[..., 0] + ENOUGH_EVENTS) + 1e-6,
+        )
+        usual = (belief * crowding).sum(0) / belief.sum(0)
+        variance = ((belief * (crowding - usual) ** 2).sum(0) + 1) / (belief.sum(0) + 0.01)
+        return cls(usual, variance + 0.1)
+
+    def refine(self, profiles: Floats, offsets: Doubles, doubt: Doubles) -> tuple[Doubles, Doubles]:
+        """The mean and variance of each cut, once unusually crowded places are made less likely."""
+        trials = offsets[..., None] + np.sqrt(doubt)[..., None] * _TRIALS
+        crowding, totals = _crowding(profiles, trials)
+        excess = np.maximum(crowding - self.usual[:, None], 0)
+        allowed = self.variance[:, None] + ENOUGH_EVENTS / (totals + ENOUGH_EVENTS)
+        belief = np.exp(-0.5 * _TRIALS**2) / (1 + excess**2 / (FREEDOM * allowed)) ** (
+            (FREEDOM + 1) / 2
+        )
+        belief /= belief.sum(-1, keepdims=True)
+        means = (belief * trials).sum(-1)
+        return means, (belief * (trials - means[..., None]) ** 2).sum(-1)
+
+
+def _crowding(profiles: Floats, offsets: Doubles) -> tuple[Doubles, Doubles]:
+    """The log share of events per bin at each of `offsets`, and the events in each profile."""
+    smooth = profiles @ _SMOOTHING + PSEUDOCOUNT
+    places = (offsets / PROFILE_STEP + (PROFILE_BINS - 1) / 2).clip(0, PROFILE_BINS - 1.001)
+    below = places.astype(np.int64)
+    left, right = (np.take_along_axis(smooth, below + step, -1) for step in (0, 1))
+    totals = smooth.sum(-1, keepdims=True)
+    shares = (left + (places - below) * (right - left)) / totals
+    return np.log(shares), np.maximum(totals - PSEUDOCOUNT * PROFILE_BINS, 0)

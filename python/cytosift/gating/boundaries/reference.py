@@ -1,0 +1,134 @@
+"""Where a sample stands among the training samples, judged without any gate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cytosift import _core
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Doubles, Floats, Indices
+from cytosift.similarity.landmarks import Landmarks, pool_parts, squared_hellinger
+
+LANDMARKS = 400
+COMPONENTS = 16
+MOST_MIXTURE_SAMPLES = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Position:
+    """One sample's summary, or those of several along a first axis. Values are standardised.
+
+    Attributes
+    ----------
+    signature
+        Its shares at the landmarks.
+    shift
+        Per marker, how far it lies above the cohort.
+    means, trust
+        Per cell type of the mixture: where those cells lie, and how far to believe it (0 to 1).
+    """
+
+    signature: Floats
+    shift: Floats
+    means: Floats
+    trust: Floats
+
+    @classmethod
+    def stack(cls, positions: Sequence["Position"]) -> "Position":
+        return cls(*map(np.stack, zip(*(vars(p).values() for p in positions), strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A cohort's landmarks, and a Gaussian mixture of its main cell types."""
+
+    landmarks: Landmarks
+    means: Floats
+    variances: Floats
+    shares: Floats
+
+    @classmethod
+    def fit(cls, probes: Sequence[Floats], seed: int) -> "Frame":
+        landmarks = Landmarks.of(probes, seed, LANDMARKS)
+        some = probes[:: -(-len(probes) // MOST_MIXTURE_SAMPLES)]
+        parts = [landmarks.standardised(part) for part in pool_parts(some)]
+        # Started on a pool of batches, the mixture would learn the batches as cell types.
+        signatures = np.stack([landmarks.signature(part) for part in parts])
+        central = int(np.median(squared_hellinger(signatures, signatures), axis=1).argmin())
+        start = landmarks.standardised(some[central][:5000])
+        count = min(COMPONENTS, max(1, len(start) // 20))
+        means = start[spread_rows(start, count, seed)]
+        mixture = means, np.full_like(means, 0.3), np.full(count, 1 / count, np.float32)
+        mixture = _core.refit_mixture(job(), mixture, start, 25)
+        for _ in range(2):
+            aligned = [part - _core.mixture_drift(job(), mixture, part)[0] for part in parts]
+            mixture = _core.refit_mixture(job(), mixture, np.concatenate(aligned), 15)
+        return cls(landmarks, *mixture)
+
+    def locate(self, probe: Floats) -> Position:
+        standard = self.landmarks.standardised(probe)
+        drift = _core.mixture_drift(job(), (self.means, self.variances, self.shares), standard)
+        return Position(self.landmarks.signature(standard), *drift)
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """The training samples' positions in a frame."""
+
+    frame: Frame
+    known: Position
+
+    @cached_property
+    def usual_means(self) -> Floats:
+        """Where each cell type lies in the average training sample."""
+        trust = self.known.trust[..., None] + np.float32(1e-6)
+        usual: Floats = (self.known.means * trust).sum(0) / trust.sum(0)
+        return usual
+
+    def distances(self, position: Position, among: slice | Indices = slice(None)) -> Doubles:
+        """Two squared distances to each training sample, along the first axis.
+
+        Hellinger's sees composition too; the other sees only where each cell type lies.
+        """
+        ours, theirs = self._staining(position), self._known_staining[among]
+        staining = (ours**2).sum(-1)[..., None] + (theirs**2).sum(-1) - 2 * ours @ theirs.T
+        hellinger = squared_hellinger(position.signature, self.known.signature[among])
+        return np.stack([hellinger, np.maximum(staining, 0)])
+
+    def select(self, samples: Indices) -> Position:
+        return Position(*(values[samples] for values in vars(self.known).values()))
+
+    @cached_property
+    def _known_staining(self) -> Doubles:
+        return self._staining(self.known)
+
+    def _staining(self, position: Position) -> Doubles:
+        importance = np.sqrt(self.frame.shares[:, None] / self.frame.variances)
+        offsets = (position.means - self.usual_means) * position.trust[..., None] * importance
+        flat: Doubles = offsets.reshape(*offsets.shape[:-2], -1).astype(np.float64)
+        return flat
+
+
+def spread_rows(events: Floats, count: int, seed: int) -> Indices:
+    """Greedy k-means++. scikit-learn has it too, but importing that outlasts most trainings."""
+    # The legacy generator, so that a seed gives the rows that scikit-learn's does.
+    random, points = np.random.RandomState(seed), events.astype(np.float64)
+    lengths = np.einsum("ij,ij->i", points, points)
+
+    def squared_distances(rows: Indices) -> Doubles:
+        products = np.einsum("ik,jk->ij", points[rows], points)
+        squares: Doubles = lengths[rows, None] - 2 * products + lengths
+        return squares.clip(0)
+
+    chosen = [int(random.uniform() * len(points))]
+    gaps = squared_distances(np.array(chosen))[0]
+    while len(chosen) < count:
+        draws = random.uniform(size=2 + int(np.log(count))) * gaps.sum()
+        trials = np.searchsorted(gaps.cumsum(), draws).clip(max=len(points) - 1)
+        outcomes = np.minimum(gaps, squared_distances(trials))
+        best = outcomes.sum(axis=1).argmin()
+        chosen.append(trials[best])
+        gaps = outcomes[best]
+    return np.array(chosen)

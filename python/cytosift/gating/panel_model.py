@@ -1,0 +1,76 @@
+"""Populations that use the same markers, and so share a preparation and a fitted method."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cytosift._util.arrays import Mask
+from cytosift.data.header import Header
+from cytosift.data.sample import Sample
+from cytosift.errors import SettingError
+from cytosift.gating.boundaries.method import DefaultMethod
+from cytosift.gating.method import Method, Prepared, Verdict
+from cytosift.gating.qiu2015.method import PaperMethod
+from cytosift.gating.review import Review
+from cytosift.prepare.preparation import Preparation
+from cytosift.prepare.value_range import Scale
+
+METHODS: dict[str, type[Method]] = {"default": DefaultMethod, "paper": PaperMethod}
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """`samples` names the training samples, and `matched` has their values of the match column."""
+
+    populations: tuple[str, ...]
+    samples: tuple[str, ...]
+    matched: tuple[str, ...]
+    preparation: Preparation
+    scale: Scale
+    review: Review
+    method: Method
+
+    def judge(
+        self, sample: Sample, match: str | None, seed: int
+    ) -> tuple[Verdict, list[list[str]]]:
+        """The calls of every population, and for each the reasons why a person should look."""
+        header, events = sample.header, Prepared.of(sample, self.preparation, seed)
+        concerns = self.scale.check(header, self.preparation, events.probe)
+        concerns += self.preparation.concerns(header)
+        eligible: Mask | None = None
+        if match is not None:
+            eligible = np.array(self.matched) == matched_value(header, match)
+            if not eligible.any():
+                concerns.append(f"no training sample has {match} {header.metadata[match]}")
+                eligible = None
+        verdict = self.method.judge(events, eligible)
+        return verdict, [concerns + more for more in self.review.reasons(events, verdict.calls)]
+
+    def state(self) -> dict[str, Any]:
+        parts = "preparation", "scale", "review", "method"
+        return vars(self) | {name: getattr(self, name).state() for name in parts}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], method: str) -> "Group":
+        return cls(
+            tuple(state["populations"]),
+            tuple(state["samples"]),
+            tuple(state["matched"]),
+            Preparation.from_state(state["preparation"]),
+            Scale.from_state(state["scale"]),
+            Review.from_state(state["review"]),
+            METHODS[method].from_state(state["method"]),
+        )
+
+
+def matched_value(header: Header, column: str) -> str:
+    """A sample's value of a metadata column, without regard to letter case and outer spaces."""
+    given = header.metadata.get(column)
+    value = str(given).strip().casefold()
+    if not value or (not isinstance(given, str) and value in ("none", "nan", "<na>", "nat")):
+        raise SettingError(
+            f"{header.source} has no value for {column!r}, by which samples are matched. "
+            f"Give it one, in a sheet's column or in its metadata."
+        )
+    return value

@@ -1,0 +1,1 @@
+"""The published method of Qiu (2015)."""

@@ -1,0 +1,101 @@
+"""The HEADER and TEXT segments of an FCS file: its data sets and their keywords."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from cytosift.data.keywords import number
+from cytosift.errors import FileError
+
+HEADER_BYTES = 58
+MAX_TEXT_BYTES = 64 << 20
+MAX_DATASETS = 2_000
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One data set. Spans are (first byte, last byte), counted from the start of the file."""
+
+    start: int
+    text_span: tuple[int, int]
+    data_spans: tuple[tuple[int, int], ...]
+    keywords: dict[str, str]
+
+
+def file_size(file: BinaryIO) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def integer(text: str) -> int:
+    """A count or an offset; 0 where it is blank, negative or no number."""
+    return max(int(number(text)), 0)
+
+
+def parse_keywords(text: str) -> dict[str, str]:
+    """The pairs of a TEXT segment, whose first character is its delimiter.
+
+    A doubled delimiter is one character inside a value, and an empty value straight after a key.
+    """
+    if not text:
+        return {}
+    delimiter, d = text[0], re.escape(text[0])
+    pairs = re.findall(f"([^{d}]++){d}?((?:[^{d}]++|{d}{d})*+)", text.rstrip(f"{delimiter} \0"))
+    return {
+        key.strip().upper(): value.replace(2 * delimiter, delimiter).strip(" \t\r\n\0")
+        for key, value in pairs
+        if key.strip()
+    }
+
+
+def read_datasets(file: BinaryIO, path: Path) -> list[Dataset]:
+    """Every data set that can be reached. A broken link to a later one spoils no earlier one."""
+    datasets = [_dataset(file, path, 0, MAX_TEXT_BYTES)]
+    budget = MAX_TEXT_BYTES
+    while len(datasets) < MAX_DATASETS:
+        last = datasets[-1]
+        budget -= last.text_span[1] - last.text_span[0]
+        if not (step := integer(last.keywords.get("$NEXTDATA", ""))):
+            break
+        try:
+            datasets.append(_dataset(file, path, min(last.start + step, file_size(file)), budget))
+        except FileError:
+            break
+    return datasets
+
+
+def _dataset(file: BinaryIO, path: Path, start: int, budget: int) -> Dataset:
+    file.seek(start)
+    header = file.read(HEADER_BYTES).decode("ascii", "replace")
+    if not header.startswith("FCS"):
+        raise FileError(
+            f"{path} is not an FCS file: it does not begin with 'FCS'. Export it again."
+        )
+    first, last, *data = (integer(header[at : at + 8]) for at in (10, 18, 26, 34))
+    if len(header) < HEADER_BYTES or start + last > file_size(file):
+        raise FileError(f"{path} is cut short: it ends inside its keywords. Copy it again.")
+    if not 0 < first < last <= first + budget:
+        raise FileError(f"{path} is damaged: its header does not locate keywords. Export it again.")
+    keywords = _segment(file, start + first, start + last)
+
+    extra, extra_end = (integer(keywords.get(key, "")) for key in ("$BEGINSTEXT", "$ENDSTEXT"))
+    if first != extra > 0 and extra < extra_end < min(file_size(file) - start, extra + (1 << 20)):
+        file.seek(start + first)
+        delimiter = file.read(1)
+        file.seek(start + extra)
+        # Some instruments keep a ZIP archive here instead of keywords.
+        # Only the first data set gets one, which bounds the work that a file can ask for.
+        if file.read(1) == delimiter and not start:
+            keywords = _segment(file, extra, extra_end) | keywords
+
+    spans = [data, [integer(keywords.get(key, "")) for key in ("$BEGINDATA", "$ENDDATA")]]
+    if data[0] == 99_999_999:
+        del spans[0]
+    absolute = tuple((start + begin, start + end) for begin, end in spans if begin >= HEADER_BYTES)
+    return Dataset(start, (start + first, start + last), absolute, keywords)
+
+
+def _segment(file: BinaryIO, first: int, last: int) -> dict[str, str]:
+    file.seek(first)
+    return parse_keywords(file.read(last - first + 1).decode("utf-8", "replace"))

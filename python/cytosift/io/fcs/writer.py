@@ -1,0 +1,141 @@
+"""Results as FCS 3.1 files, written by FlowIO: scale values, with the original's keywords."""
+
+import math
+import os
+import re
+from array import array
+from collections.abc import Mapping
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytosift._util.arrays import Floats, Indices, Mask
+from cytosift._util.files import as_path, atomic_path
+from cytosift._util.names import name_key
+from cytosift.data import keywords as fcs
+from cytosift.data.sample import Sample
+from cytosift.errors import OutputError
+from cytosift.io.tables.results import safe_name
+
+_CHANNEL_KEYWORD = re.compile(r"(\$?P)(\d{1,4})(\D.*)")
+# These describe how values were stored, and would be applied to scale values a second time.
+_STORAGE = {"B", "E", "G", "R", "N", "S", "DATATYPE"}
+_BLOCK_ROWS = 2048
+
+
+def write_fcs(
+    path: str | os.PathLike[str], sample: Sample, masks: Mapping[str, ArrayLike] | None = None
+) -> None:
+    """Write a copy of a sample, with a further channel of 0 and 1 for each population in `masks`.
+
+    The channel's $PnN is the population's name, and its $PnS is `gate:<name>`.
+    """
+    _write(as_path(path), sample, _keywords(sample), None, sample.checked(masks or {}))
+
+
+def write_populations(
+    folder: str | os.PathLike[str], sample: Sample, masks: Mapping[str, ArrayLike]
+) -> list[Path]:
+    """Write each population's events to `<sample>_<population>.fcs`, and return the paths."""
+    paths: dict[str, Path] = {}
+    keywords = _keywords(sample)
+    for name, mask in sample.checked(masks).items():
+        stem = f"{safe_name(sample.name)}_{safe_name(name)}"
+        # Some file systems take names that differ only in case for one.
+        while stem.casefold() in paths:
+            stem += "_"
+        paths[stem.casefold()] = as_path(folder) / f"{stem}.fcs"
+        _write(paths[stem.casefold()], sample, keywords, np.flatnonzero(mask), {})
+    return list(paths.values())
+
+
+def _write(
+    path: Path,
+    sample: Sample,
+    keywords: Mapping[str, str],
+    rows: Indices | None,
+    masks: Mapping[str, Mask],
+) -> None:
+    """Either some `rows`, or all with a channel for each of `masks`."""
+    from flowio import create_fcs
+
+    if sample.path and path.exists() and sample.path.exists() and path.samefile(sample.path):
+        raise OutputError(f"{path} is the file that the sample was read from. Choose another name.")
+    count, width = len(sample.events if rows is None else rows), len(sample.channels)
+    # FlowIO writes an `array` as it is, and converts anything else value by value.
+    values = array("f", [0]) * (count * (width + len(masks)))
+    table = np.frombuffer(values, np.float32).reshape(count, width + len(masks))
+    if rows is None:
+        table[:, :width] = sample.events
+    else:
+        sample.events.take(rows, axis=0, out=table, mode="clip")
+    keywords, channels, labels = dict(keywords), list(sample.channels), _labels(sample)
+    for j, (name, mask) in enumerate(masks.items(), width):
+        table[:, j] = mask
+        channel = name.replace(",", "_")
+        while not name_key(channel) or name_key(channel) in map(name_key, channels):
+            channel += "_"
+        channels.append(channel)
+        labels.append(f"gate:{name}")
+        keywords[f"$P{j + 1}R"] = "2"
+    # FlowIO drops the "$" before it looks at a key, and there the standard's keys must win.
+    ordered = sorted(keywords.items(), key=lambda pair: pair[0].startswith("$"))
+    text = {re.sub(r"[/\n]", "_", key): _value(v) for key, v in ordered if key.strip("$")}
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        names = [_value(channel) for channel in channels]
+        create_fcs(file, values, names, [label and _value(label) for label in labels], text)
+
+
+def _value(text: str) -> str:
+    """A value cannot be empty, nor have the delimiter at either end; readers trim the spaces."""
+    text = text.encode(errors="replace").decode()
+    return f" {text} " if not text or "/" in (text[0], text[-1]) else text
+
+
+def _keywords(sample: Sample) -> dict[str, str]:
+    """The keywords to keep, with channels numbered as they are now."""
+    original = sample.keywords
+    places = fcs.channel_numbers(original, sample.channels)
+    now = {j: column for column, j in enumerate(places) if j is not None}
+    keywords = {}
+    for key, value in original.items():
+        match = _CHANNEL_KEYWORD.fullmatch(key)
+        if match and match[3] not in _STORAGE and int(match[2]) - 1 in now:
+            keywords[f"{match[1]}{now[int(match[2]) - 1] + 1}{match[3]}"] = value
+        elif not match or (match[3] not in _STORAGE and int(match[2]) > len(places)):
+            keywords[key] = value
+    tops = cache(partial(_tops, sample.events))
+    for column, j in enumerate(places):
+        keywords[f"$P{column + 1}R"] = _range(original, j) or _as_range(tops()[column] + 1)
+    return keywords | {"$DATATYPE": "F", "$ORIGINALITY": "DataModified"}
+
+
+def _labels(sample: Sample) -> list[str]:
+    """Each channel's $PnS."""
+    places = fcs.channel_numbers(sample.keywords, sample.channels)
+    labels = ["" if j is None else sample.keywords.get(f"$P{j + 1}S", "") for j in places]
+    named = zip(labels, sample.channels, sample.markers, strict=True)
+    return [label or (marker if marker != channel else "") for label, channel, marker in named]
+
+
+def _range(keywords: Mapping[str, str], j: int | None) -> str | None:
+    """$PnR in scale values, if the keywords give it."""
+    if j is None or not (stored := fcs.stored_range(keywords, j)):
+        return None
+    top = float(fcs.to_scale(keywords, j, stored))
+    return keywords[f"$P{j + 1}R"] if top == stored else _as_range(top)
+
+
+def _as_range(top: float) -> str:
+    return str(math.ceil(min(max(top, 1), 1e38)))
+
+
+def _tops(events: Floats) -> list[float]:
+    """Each column's largest finite value, or zero. Whole blocks meet at once, which is quickest."""
+    tops = np.zeros((_BLOCK_ROWS, events.shape[1]), np.float32)
+    for start in range(0, len(events), _BLOCK_ROWS):
+        block = events[start : start + _BLOCK_ROWS]
+        np.maximum(tops[: len(block)], block, out=tops[: len(block)], where=np.isfinite(block))
+    return [float(top) for top in tops.max(axis=0)]

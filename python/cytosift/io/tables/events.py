@@ -1,0 +1,208 @@
+"""Events as a CSV, TSV or Parquet table, with gates in `gate:<name>` and `label` columns."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Floats, Mask
+from cytosift._util.files import reading
+from cytosift._util.names import listing
+from cytosift.data.columns import Coded, channel_and_marker, holds_gates, repeated, table_gates
+from cytosift.data.header import Header, check_limits
+from cytosift.data.sample import Sample
+from cytosift.errors import FileError, note
+from cytosift.io.tables.delimited import (
+    Row,
+    from_text,
+    head,
+    heading_row,
+    is_number,
+    usual_width,
+)
+
+_KIND = "a table of events"
+_BLOCK_ROWS = 1 << 13
+
+
+def read_text_table(path: Path, gates: bool = True) -> Sample:
+    separator, rows = head(path, _KIND)
+    names, numeric, body = _text_layout(path, rows)
+    decimal = _decimal_mark(path, [row.cell(j) for row in body for j in numeric])
+    gating = [j for j, name in enumerate(names) if holds_gates(name)]
+    header = _header(path, [names[j] for j in numeric], [names[j] for j in gating], 0)
+    numbers = {j: names[j] for j in numeric}
+    with reading(path, _KIND):
+        table = _read_body(path, separator, body[0].line - 1, len(names), numbers, gating, decimal)
+        table = _without_empty_rows(table, numeric)
+        check_limits(path, table.num_rows, len(numeric))
+        events = _events(table.select([*map(str, numeric)]))
+    columns = {names[j]: _coded(table.column(str(j))) for j in gating if gates}
+    masks, labelled = table_gates(columns, path)
+    return Sample.from_header(replace(header, labelled=labelled), events, masks)
+
+
+def read_parquet_header(path: Path, gates: bool = True) -> Header:
+    return _read_parquet(path, gates, with_events=False)[0]
+
+
+def read_parquet(path: Path, gates: bool = True) -> Sample:
+    header, table, masks = _read_parquet(path, gates, with_events=True)
+    with reading(path, _KIND):
+        return Sample.from_header(header, _events(table), masks)
+
+
+def _read_parquet(
+    path: Path, gates: bool, with_events: bool
+) -> tuple[Header, Any, dict[str, Mask]]:
+    # Arrow's errors have many types.
+    with reading(path, "a Parquet file", Exception), path.open("rb") as stream:
+        import pyarrow as pa
+        from pyarrow import parquet
+
+        file = parquet.ParquetFile(stream)
+        gating = [name for name in file.schema_arrow.names if holds_gates(name)]
+        numeric = [
+            field.name
+            for field in file.schema_arrow
+            if pa.types.is_floating(field.type) or pa.types.is_integer(field.type)
+            if field.name not in gating and not field.name.startswith("__index_level_")
+        ]
+        header = _header(path, numeric, gating, file.metadata.num_rows)
+        gating, numeric = gating if gates else [], numeric if with_events else []
+        table = file.read(numeric + gating, use_threads=False)
+        coded: dict[str, Coded] = {name: _coded(table.column(name)) for name in gating}
+        table = pa.table({n: table.column(n).cast(pa.float32(), safe=False) for n in numeric})
+    masks, labelled = table_gates(coded, path)
+    return replace(header, populations=tuple(masks), labelled=labelled), table, masks
+
+
+def _header(path: Path, numeric: Sequence[str], gating: Sequence[str], events: int) -> Header:
+    check_limits(path, events, len(numeric))
+    if not numeric:
+        raise FileError(f"{path} has no column of numbers. Give a column per channel.")
+    if twice := repeated([*numeric, *gating]):
+        raise FileError(f"{path} has several columns named {listing(twice)}. Rename or drop one.")
+    channels, markers = zip(*map(channel_and_marker, numeric), strict=True)
+    return Header(path.stem, channels, markers, events, path)
+
+
+def _text_layout(path: Path, rows: list[Row]) -> tuple[list[str], list[int], list[Row]]:
+    """The column names, the columns that hold channels, and the first rows of events."""
+    width = usual_width(rows)
+    check_limits(path, 0, width // 2)
+    later = rows[len(rows) // 2 :]
+    counts = [sum(is_number(row.cell(j)) for row in later) for j in range(width)]
+    numeric = [j for j, count in enumerate(counts) if 2 * count >= len(later)]
+    if not numeric:
+        raise FileError(
+            f"{path} holds no events: no column has numbers. If it is a sample sheet, give it a "
+            "column named 'file'."
+        )
+    enough = [2 * sum(is_number(row.cell(j)) for j in numeric) > len(numeric) for row in rows]
+    first = enough.index(True) if True in enough else 0
+    if not first:
+        raise FileError(f"{path} has no row of channel names above its numbers. Add one.")
+    heading = heading_row(rows[:first])
+    # A row of events with a few words in it must be refused, not taken for a title.
+    body = [row for row in rows[rows.index(heading) + 1 : first] if any(map(is_number, row.cells))]
+    names = [from_text(cell) for cell in heading.cells]
+    if len(names) == width - 1:
+        # R leaves out the heading of its row names; other programs end rows with a separator.
+        names.insert(0 if any(row.cell(width - 1) for row in later) else width, "")
+    if any(names[width:]) or len(names) < width:
+        raise FileError(
+            f"{path} names {len(names)} columns on line {heading.line}, but its rows have {width} "
+            "cells. With decimal commas, separate the cells by semicolons."
+        )
+    channels = [j for j in range(width) if names[j] and not holds_gates(names[j])]
+    if words := [names[j] for j in channels if j not in numeric]:
+        note(f"Columns without numbers are not read as channels: {listing(words)}.")
+    return names[:width], [j for j in channels if j in numeric], body + rows[first:]
+
+
+def _decimal_mark(path: Path, cells: list[str]) -> str:
+    commas = [cell for cell in cells if "," in cell]
+    if commas and all(re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cell) for cell in commas):
+        raise FileError(
+            f"{path}: the comma in {commas[0]!r} could mark thousands or decimals. Save the "
+            "numbers without thousands separators."
+        )
+    return "," if commas else "."
+
+
+def _read_body(
+    path: Path,
+    separator: str,
+    skip: int,
+    width: int,
+    numbers: Mapping[int, str],
+    texts: Sequence[int],
+    decimal: str,
+) -> Any:
+    """An Arrow table of the rows after line `skip`, with a column "j" for each j asked for.
+
+    `numbers` gives their headings, for messages.
+    """
+    import pyarrow as pa
+    from pyarrow import csv as arrow
+
+    types = {str(j): pa.float32() for j in numbers}
+    types |= {str(j): pa.dictionary(pa.int32(), pa.string()) for j in texts}
+    blank = f"{separator} \t\r\x1a"
+    try:
+        table = arrow.read_csv(
+            path,
+            arrow.ReadOptions(
+                skip_rows=skip,
+                column_names=[*map(str, range(width))],
+                use_threads=job().threads > 1,
+            ),
+            arrow.ParseOptions(
+                delimiter=separator,
+                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+            ),
+            arrow.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                decimal_point=decimal,
+                null_values=["", " ", "NA", "N/A", "#N/A", "null", "NULL"],
+            ),
+        )
+    except pa.ArrowException as error:
+        cause = re.sub(r"column #(\d+)", lambda m: f"column {numbers.get(int(m[1]))}", str(error))
+        cause = cause.replace("CSV conversion error to float: invalid value", "this is no number:")
+        raise FileError(f"{path}: {cause[:300]}. Mend or remove that row.") from None
+    return table.unify_dictionaries()
+
+
+def _coded(column: Any) -> Coded:
+    """An Arrow column of any type."""
+    import pyarrow as pa
+
+    if not pa.types.is_dictionary(column.type):
+        column = column.dictionary_encode()
+    column = column.unify_dictionaries().combine_chunks()
+    values = ["" if v is None or v != v else v for v in column.dictionary.to_pylist()]
+    indices = column.indices.cast(pa.int32())
+    return Coded(values, np.from_dlpack(indices.fill_null(-1) if indices.null_count else indices))
+
+
+def _without_empty_rows(table: Any, numeric: Sequence[int]) -> Any:
+    columns = [table.column(str(j)) for j in numeric]
+    if not all(column.null_count for column in columns):
+        return table
+    return table.filter(np.any([column.is_valid().to_numpy() for column in columns], axis=0))
+
+
+def _events(table: Any) -> Floats:
+    """An Arrow table of float32 columns as rows, in blocks that fit the cache."""
+    events, start = np.empty(table.shape, np.float32), 0
+    for batch in filter(len, table.to_batches(_BLOCK_ROWS)):
+        events[start : start + len(batch)] = batch.to_tensor(null_to_nan=True).to_numpy()
+        start += len(batch)
+    return events

@@ -1,0 +1,1 @@
+"""The model file: its container, the schema of each format, and migrations."""

@@ -1,0 +1,1 @@
+"""Flags: the reasons why a person should look at a result."""

@@ -1,0 +1,199 @@
+"""Whether a sample is stained like the training samples, judged without any gate."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from cytosift._util.arrays import Doubles, Floats
+
+EVENTS = 2_000
+MOST_REFERENCES, MOST_REHEARSALS = 256, 20
+LEVELS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.995])
+# How much sound samples are expected to differ, in a marker's range or in Fisher's z. This counts
+# as much as three training samples, and so rules when there are few.
+USUAL_LEVEL, USUAL_SHAPE, USUAL_CORRELATION, USUAL_FLOOR, USUAL_SAMPLES = 0.08, 0.06, 0.15, 0.08, 3
+# Neighbouring quantiles tell much the same, and so do floors and correlations.
+SHAPE_WEIGHT, FLOOR_WEIGHT = 0.5, 0.3
+# With this many events, chance adds as much variance as there is between samples.
+NOISY_EVENTS = 300
+# A misfit this small is as good as none, and so is this much more, shared among the training
+# samples: with few of them, two like markers often seem to have drifted past each other.
+SLIGHT, UNSURE = 2.0, 80.0
+# The same goes for a new batch: this much for each unit by which its median marker's misfit per
+# feature exceeds a replicate's.
+UNFAMILIAR, REPLICATE_MISFIT = 25.0, 0.1
+# Per sign: its least limit, and the margin over the second strongest in training (one may be bad).
+LEAST_LIMITS, MARGINS = np.array([1.25, 0.85, 3.0]), np.array([1.1, 1.3, 1.15])
+# Few training samples know little of many markers: this many per sample double the least limits.
+UNKNOWN_MARKERS = 50
+
+_OWN = 1 + len(LEVELS)
+
+
+def profile(probe: Floats) -> Floats:
+    """A row per marker: its level and shape, then three blocks of links to every marker.
+
+    The links are the correlation, overall and among this marker's brightest twentieth; how far the
+    other's floor rises among those events; and the reverse.
+    """
+    values = np.ascontiguousarray(probe[:EVENTS].T)
+    markers, events = values.shape
+    ordered = np.sort(values, axis=1)
+    quantiles = ordered.take((LEVELS * events).astype(int), axis=1)
+    level = quantiles.mean(1, keepdims=True)
+
+    few = -(-events // 20)
+    rows = [is_bright.nonzero()[0][:few] for is_bright in values >= ordered[:, -few, None]]
+    among_bright = probe.take(rows, axis=0).swapaxes(1, 2).copy()
+    floors = np.sort(among_bright, axis=2)[..., few // 10] - quantiles[:, 1]
+
+    tamed = np.minimum(np.maximum(values, quantiles[:, :1]), quantiles[:, -1:])
+    own = np.arange(markers)
+    overall, bright = _centred(tamed), _centred(among_bright)
+    # A matrix product would wake BLAS's threads, which then spin on the cores that kernels need.
+    products = np.einsum("ik,jk->ij", overall, overall)
+    squares, local = products.diagonal(), np.einsum("ijk,ijk->ij", bright, bright)
+    fisher = _fisher(products, squares[:, None] * squares)
+    fisher += _fisher((bright @ bright[own, own, :, None])[..., 0], local[own, own, None] * local)
+    links = np.array([fisher / 2, floors, floors.T])
+    links[:, own, own] = 0
+    return np.concatenate([level, quantiles - level, *links], axis=1, dtype=np.float32)
+
+
+def _centred(values: Floats) -> Doubles:
+    centred: Doubles = values.astype(np.float64)
+    centred -= centred.sum(-1, keepdims=True) / centred.shape[-1]
+    return centred
+
+
+def _fisher(products: Doubles, squares: Doubles) -> Doubles:
+    """Correlations as Fisher's z, which is bounded here, and zero for a constant marker."""
+    return np.arctanh(np.minimum(np.maximum(products / np.sqrt(squares + 1e-200), -0.97), 0.97))
+
+
+class Sign(NamedTuple):
+    """How strongly a sample shows one fault, and in which markers."""
+
+    strength: float
+    first: int
+    second: int
+
+    @classmethod
+    def strongest(cls, pairs: Doubles) -> "Sign":
+        return cls(float(pairs.max()), *divmod(int(pairs.argmax()), len(pairs)))
+
+
+@dataclass(frozen=True, eq=False)
+class Staining:
+    """The training samples' `profiles`, and the `limits` of the three signs that `signs` gives."""
+
+    profiles: Floats
+    limits: Doubles
+
+    @classmethod
+    def of(cls, probes: Sequence[Floats]) -> "Staining":
+        """From some prepared events of each training sample, in random order."""
+        probes = probes[:: -(-len(probes) // MOST_REFERENCES)]
+        profiles = np.stack([profile(probe) for probe in probes])
+        limits = LEAST_LIMITS * (1 + profiles.shape[1] / len(probes) / UNKNOWN_MARKERS)
+        if len(probes) > 1:
+            rehearsals = [
+                cls(np.delete(profiles, i, 0), limits).signs(profiles[i], len(probes[i]))
+                for i in range(0, len(probes), -(-len(probes) // MOST_REHEARSALS))
+            ]
+            usual = np.sort(np.array(rehearsals)[..., 0], axis=0)[-2]
+            limits = np.maximum(limits, MARGINS * usual)
+        # Rounding hides the last bits, which may depend on the linear algebra library's threads.
+        return cls(profiles, limits.round(3))
+
+    def reasons(self, probe: Floats, markers: Sequence[str]) -> list[str]:
+        """The most specific reason, if any, to doubt the sample that `probe` is drawn from."""
+        signs = self.signs(profile(probe), len(probe))
+        swapped, spilt, far = (
+            [markers[sign.first], markers[sign.second]] if sign.strength > limit else None
+            for sign, limit in zip(signs, self.limits, strict=True)
+        )
+        if swapped and spilt:
+            # Each fault can mimic the other, but only a swap is cured by an exchange.
+            order, pair = np.arange(len(markers)), [signs[0].first, signs[0].second]
+            order[pair] = pair[::-1]
+            _, left, _ = self.signs(profile(probe[:EVENTS, order]), len(probe))
+            swapped = swapped if left.strength <= self.limits[1] else None
+        if swapped:
+            return [
+                "{} and {} may be swapped: exchanged, they fit training better".format(*swapped)
+            ]
+        if spilt:
+            return [
+                "{1} rises with {0} far more than in training: check compensation".format(*spilt)
+            ]
+        return [f"far from every training sample, most of all in {far[0]}"] if far else []
+
+    def signs(self, new: Floats, events: int) -> tuple[Sign, Sign, Sign]:
+        """Of two markers exchanged, of spillover from one into another, and of sheer distance."""
+        markers, noise = len(new), 1 + NOISY_EVENTS / min(events, EVENTS)
+        misfits = self._misfits(new)
+        own = misfits.diagonal().T.clip(0)
+        nearest = own[:, own.sum(0).argmin()] / (noise * self._importance[0].sum())
+        novelty = max(sorted(nearest)[(markers - 1) // 2] - REPLICATE_MISFIT, 0)
+        slight = noise * (SLIGHT + UNSURE / (len(self.profiles) + 1) + UNFAMILIAR * novelty)
+        as_named = (own[:, None] + own).min(2)
+        exchanged = (misfits + misfits.swapaxes(0, 1)).min(2).clip(0)
+        exchange = Sign.strongest((as_named + slight) / (exchanged + slight))
+
+        # Spillover raises a correlation and a floor together; a change in cell types seldom does.
+        excess = ((new - self._mean) / np.sqrt(self._variances))[:, _OWN:]
+        by_chance = math.sqrt(noise) * (math.sqrt(4 * math.log(markers)) + 1)
+        both = np.minimum(excess[:, :markers], excess[:, markers:-markers])
+        spill = Sign.strongest(both / by_chance)
+
+        worst = int(nearest.argmax())
+        return exchange, spill, Sign(math.sqrt(nearest[worst]), worst, worst)
+
+    def _misfits(self, new: Floats) -> Doubles:
+        """(i, j, samples): how badly the new sample's marker j fits each known one's marker i."""
+        markers = len(new)
+        rows = np.tile(new.astype(np.float64), (markers, 1, 1))
+        # In an exchange, the link from i to j is played by the one from j to i.
+        j = np.arange(markers)
+        for start in range(_OWN, new.shape[1], markers):
+            rows[:, j, start + j] = new[:, start : start + markers].T
+        weights, cross, squares = self._terms
+        misfits: Doubles = rows @ cross + (rows**2 @ weights[..., None] + squares[:, None])
+        return misfits
+
+    @cached_property
+    def _mean(self) -> Doubles:
+        mean: Doubles = self.profiles.mean(0, dtype=np.float64)
+        return mean
+
+    @cached_property
+    def _variances(self) -> Doubles:
+        markers = len(self._mean)
+        ranges = self._mean[:, _OWN - 1] - self._mean[:, 1]
+        ranges = np.where(ranges > 0, ranges, 1)[:, None]
+        floors = np.repeat(USUAL_FLOOR * ranges, markers, axis=1)
+        own = ranges * [USUAL_LEVEL, *[USUAL_SHAPE] * len(LEVELS)]
+        usual = np.hstack([own, np.full_like(floors, USUAL_CORRELATION), floors.T, floors])
+        squares = ((self.profiles - self._mean) ** 2).sum(0) + USUAL_SAMPLES * usual**2
+        variances: Doubles = squares / (len(self.profiles) - 1 + USUAL_SAMPLES)
+        return variances
+
+    @cached_property
+    def _importance(self) -> Doubles:
+        markers = len(self._mean)
+        others = 1 - np.eye(markers)
+        own = np.tile([1, *[SHAPE_WEIGHT] * len(LEVELS)], (markers, 1))
+        return np.hstack([own, others, FLOOR_WEIGHT * others, FLOOR_WEIGHT * others])
+
+    @cached_property
+    def _terms(self) -> tuple[Doubles, Doubles, Doubles]:
+        """The parts of a weighted squared distance, laid out to make it one matrix product."""
+        weights = self._importance / self._variances
+        known = np.ascontiguousarray(self.profiles.transpose(1, 2, 0), np.float64)
+        weighted = weights[..., None] * known
+        return weights, -2 * weighted, (weighted * known).sum(1)

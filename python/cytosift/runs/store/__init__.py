@@ -1,0 +1,1 @@
+"""The output folder: its lock, its manifest, and the records that let a run resume."""
