@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from cytosift import _core
 from cytosift._parallel.resources import job
-from cytosift._util.sampling import probe_rows
+from cytosift._util.sampling import subsample_rows
 from cytosift.gating.boundaries.reference import Frame
 
 BINS, BINS_PER_SD = 128, 8
@@ -37,18 +37,18 @@ class BoostedTrees:
 
     def fit(self, samples):
         numba.set_num_threads(self.threads)
-        self.frame = Frame.fit([self.probe(s.events, 10_000) for s in samples], self.seed)
+        self.frame = Frame.fit([self.subsample(s.events, 10_000) for s in samples], self.seed)
         self.gain = self.frame.landmarks.gain * BINS_PER_SD
         offsets = [self.offset(sample.events) for sample in samples]
         self.models = {name: self.learn(name, samples, offsets) for name in self.populations}
         return self
 
-    def probe(self, events, size):
-        return events.take(probe_rows(len(events), self.seed, size), 0)
+    def subsample(self, events, size):
+        return events.take(subsample_rows(len(events), self.seed, size), 0)
 
     def offset(self, events):
         frame = self.frame
-        standard = frame.landmarks.standardised(self.probe(events, 5_000))
+        standard = frame.landmarks.standardised(self.subsample(events, 5_000))
         mixture = frame.means, frame.variances, frame.shares
         shift = _core.mixture_drift(job(), mixture, standard)[0]
         return BINS / 2 - frame.landmarks.mean * self.gain - shift * BINS_PER_SD
@@ -56,7 +56,9 @@ class BoostedTrees:
     def learn(self, name, samples, offsets):
         def binned(parts, size):
             pairs = zip(parts, offsets, strict=True)
-            return np.concatenate([self.probe(x, size) * self.gain + offset for x, offset in pairs])
+            return np.concatenate(
+                [self.subsample(x, size) * self.gain + offset for x, offset in pairs]
+            )
 
         def shares(places):
             bins = places.astype(int).clip(0, BINS - 1).T

@@ -30,9 +30,11 @@ def nearest_of_random(events, among):
 
 
 def landmark_matrix(cohort):
-    probes = [sample.events[:: len(sample.events) // 10_000 + 1] for sample in cohort]
-    pool = np.concatenate(probes)
-    counts = [np.bincount(nearest_of_random(probe, pool), minlength=1_000) for probe in probes]
+    subsamples = [sample.events[:: len(sample.events) // 10_000 + 1] for sample in cohort]
+    pool = np.concatenate(subsamples)
+    counts = [
+        np.bincount(nearest_of_random(subsample, pool), minlength=1_000) for subsample in subsamples
+    ]
     roots = np.sqrt(counts / np.sum(counts, axis=1, keepdims=True))
     return 1 - roots @ roots.T
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import cytosift as cs
-from cytosift.persistence.container import encode, read_model
+from cytosift.persistence.container import decode, encode
 from fuzz_readers import damaged, fuzz
 from stored_models import FOLDER
 
@@ -27,13 +27,13 @@ def places(holder):
 
 
 def miswritten(path, rng):
-    kind, state = read_model(path)
+    version, kind, state = decode(path)
     holder, key = rng.choice(list(places(state)))
     value, options = holder[key], WRONG
     if isinstance(value, np.ndarray) and rng.random() < 0.7:
         options = [value[1:], value.T, value.ravel(), value[::-1], np.full_like(value, 99)]
     holder[key] = rng.choice(options)
-    return encode(kind, state)
+    return encode(kind, state, version)
 
 
 def loads(seed, scratch):

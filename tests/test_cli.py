@@ -122,8 +122,8 @@ def test_inspect_sets_our_counts_beside_flowjos():
     ("line", "unused"),
     [
         ("--help", {"numpy", "pandas", "rich"}),
-        ("inspect new/s5.fcs", {"pandas", "pyarrow", "scipy", "sklearn", "matplotlib", "rich"}),
-        ("inspect gated/s0.fcs", {"pandas", "pyarrow", "scipy", "sklearn", "matplotlib", "rich"}),
+        ("inspect new/s5.fcs", {"pandas", "pyarrow", "scipy", "sklearn", "matplotlib"}),
+        ("inspect gated/s0.fcs", {"pandas", "pyarrow", "scipy", "sklearn", "matplotlib"}),
         ("train gated -o again", {"pandas", "pyarrow", "scipy", "sklearn", "matplotlib"}),
         ("cluster new -o clusters --no-report", {"scipy", "sklearn", "matplotlib"}),
         ("predict m new -o out --no-report", {"scipy", "sklearn", "matplotlib", "distributed"}),

@@ -12,7 +12,7 @@ import cytosift as cs
 from cluster_data import best_f1, mixture, overlapping
 from cytosift.clustering import pool
 from cytosift.errors import DataError, ModelError
-from cytosift.persistence.container import write_model
+from cytosift.persistence.container import encode
 
 MARKERS = ["CD3", "CD4", "CD8", "CD19"]
 
@@ -119,6 +119,6 @@ def test_format_1_still_loads(method):
 def test_an_unsound_grid_is_refused(part, spoil, tmp_path):
     state = cs.Floptics().fit(overlapping(1, 0)[0]).state()
     state["grid"]["grid"][part] = spoil(state["grid"]["grid"][part])
-    write_model(tmp_path / "model.cytosift", "clustering", state)
+    (tmp_path / "model.cytosift").write_bytes(encode("clustering", state))
     with pytest.raises(ModelError, match="damaged"):
         cs.load(tmp_path / "model.cytosift")

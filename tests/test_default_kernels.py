@@ -18,8 +18,8 @@ from blobs import blob_sample
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift.gating.boundaries import thresholds as placement
-from cytosift.gating.boundaries.boundary import Outline
-from cytosift.gating.boundaries.reference import spread_rows
+from cytosift.gating.boundaries.boundary import Boundary
+from cytosift.gating.boundaries.reference import kmeans_plus_plus
 
 sizes, widths = st.integers(1, 600), st.integers(1, 20)
 
@@ -30,9 +30,9 @@ def normal(*shape, seed=0):
 
 @given(sizes, widths)
 def test_standardise(n, d):
-    events, (low, high, mean, gain) = normal(n, d), np.sort(normal(4, d, seed=1), axis=0)
-    found = _core.standardise(job(), events, (low, high, mean, gain))
-    np.testing.assert_array_equal(found, (events.clip(low, high) - mean) * gain)
+    events, (low, high, mean, inverse_sd) = normal(n, d), np.sort(normal(4, d, seed=1), axis=0)
+    found = _core.standardise(job(), events, (low, high, mean, inverse_sd))
+    np.testing.assert_array_equal(found, (events.clip(low, high) - mean) * inverse_sd)
 
 
 @given(sizes, st.integers(1, 70), widths)
@@ -73,7 +73,7 @@ def test_drift_is_found_whatever_the_composition():
     assert _core.mixture_drift(job(), mixture, events)[0] == pytest.approx([0.5, -0.3], abs=0.02)
 
 
-OUTLINE = Outline(
+OUTLINE = Boundary(
     markers=np.array([[0, 0], [1, 2], [2, 2]]),
     weights=np.array([[1, 0], [-1, 0.5], [2, 0.0]]),
     sharpness=np.array([8, 4, 20.0]),
@@ -92,7 +92,7 @@ def clauses(logits):
 
 
 @given(st.integers(1, 20_000))
-def test_outline_scores(n):
+def test_boundary_scores(n):
     events = normal(n, 3)
     rows, chances = OUTLINE.scores(events, CUTS)
     near = margins(events) > -np.array([1, 7 / 4, 1])
@@ -101,7 +101,7 @@ def test_outline_scores(n):
     np.testing.assert_allclose(chances, expected[rows], atol=1e-5)
 
 
-def test_outline_profiles():
+def test_boundary_profiles():
     events, weights = normal(3_001, 3), np.abs(normal(3_001))
     profiles = OUTLINE.profiles(events, weights, CUTS, CUTS)
     first, second = clauses(4 * margins(events) + 1)
@@ -112,13 +112,16 @@ def test_outline_profiles():
         np.testing.assert_allclose(profile, expected, atol=1e-3)
 
 
-def test_a_rehearsal_does_not_see_its_own_samples_cuts():
+def test_a_rehearsal_does_not_see_its_own_samples_thresholds():
     drifts = np.random.default_rng(0).normal(0, 0.3, (6, 5))
     cohort = [blob_sample(s, events=3_000, drift=drift) for s, drift in enumerate(drifts)]
     placement = cs.GateEnsemble().fit(cohort).groups_[0].method.populations[0].placement
     offsets = placement.offsets.copy()
     offsets[:, 0] += 1
-    before, after = placement.rehearse()[0], replace(placement, offsets=offsets).rehearse()[0]
+    before, after = (
+        placement.leave_one_out()[0],
+        replace(placement, offsets=offsets).leave_one_out()[0],
+    )
     np.testing.assert_allclose(after[0], before[0], atol=1e-9)
     assert np.abs(after[1:] - before[1:]).max() > 0.01
 
@@ -127,21 +130,23 @@ def test_a_rehearsal_does_not_see_its_own_samples_cuts():
 def test_seeding_is_that_of_scikit_learn(n, d, count, seed):
     events = normal(n, d)
     expected = kmeans_plusplus(events.astype(float), count, random_state=seed)[1]
-    np.testing.assert_array_equal(spread_rows(events, count, seed), expected)
+    np.testing.assert_array_equal(kmeans_plus_plus(events, count, seed), expected)
 
 
-def test_the_scatter_of_cuts_is_weighed_by_their_normal_density():
+def test_the_spread_of_thresholds_is_weighed_by_their_normal_density():
     offsets, noise = 0.3 * normal(9).astype(float), np.full(9, 0.01)
     drifts, places = normal(9, 2).astype(float), normal(2, 9).astype(float)
-    likeness = np.exp(-np.abs(places[:, None] - places[..., None]))
-    belief = np.empty((len(placement.SCATTERS), len(placement.DIVISIONS)))
-    for i, j in np.ndindex(belief.shape):
-        own, first, second = placement.SCATTERS[i] ** 2 * placement.DIVISIONS[j]
-        covariance = placement.MIDDLE_VARIANCE + placement.FOLLOWS_DOUBT**2 * drifts @ drifts.T
-        covariance += first * likeness[0] + second * likeness[1] + np.diag(own + noise)
-        unusual = np.log(placement.SCATTERS[i] / placement.USUAL_SCATTER) / placement.SCATTER_DOUBT
+    kernel = np.exp(-np.abs(places[:, None] - places[..., None]))
+    posterior = np.empty((len(placement.SPREADS), len(placement.DIVISIONS)))
+    for i, j in np.ndindex(posterior.shape):
+        own, first, second = placement.SPREADS[i] ** 2 * placement.DIVISIONS[j]
+        covariance = placement.MIDDLE_VARIANCE + placement.FOLLOWS_SD**2 * drifts @ drifts.T
+        covariance += first * kernel[0] + second * kernel[1] + np.diag(own + noise)
+        unusual = np.log(placement.SPREADS[i] / placement.USUAL_SPREAD) / placement.SPREAD_SD
         density = multivariate_normal(drifts @ placement.FOLLOWS, covariance).pdf(offsets)
-        belief[i, j] = density * np.exp(-0.5 * unusual**2)
-    belief /= belief.sum()
-    expected = (belief.sum(1) @ placement.SCATTERS) ** 2 * (belief.sum(0) @ placement.DIVISIONS)
-    assert placement._scatter(offsets, noise, drifts, likeness) == pytest.approx(expected, rel=1e-5)
+        posterior[i, j] = density * np.exp(-0.5 * unusual**2)
+    posterior /= posterior.sum()
+    expected = (posterior.sum(1) @ placement.SPREADS) ** 2 * (
+        posterior.sum(0) @ placement.DIVISIONS
+    )
+    assert placement._spread(offsets, noise, drifts, kernel) == pytest.approx(expected, rel=1e-5)

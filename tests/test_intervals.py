@@ -5,7 +5,7 @@ import pytest
 
 import cytosift as cs
 from blobs import blob_sample
-from cytosift.gating.intervals import Calibration, Doubt, Rehearsal
+from cytosift.gating.intervals import Calibration, ExpectedErrors, LeftOutCount
 
 
 def smear(seed, events=6_000):
@@ -39,8 +39,8 @@ def test_intervals_widen_far_from_training():
 
 
 def calibrated(counts, events=200_000):
-    rehearsals = [Rehearsal(Doubt(count, 1, 1), count, 0, events) for count in counts]
-    return Calibration.of(rehearsals, np.zeros((len(counts), len(counts))))
+    left_out = [LeftOutCount(ExpectedErrors(count, 1, 1), count, 0, events) for count in counts]
+    return Calibration.of(left_out, np.zeros((len(counts), len(counts))))
 
 
 def test_controls_seldom_reach_the_detection_limit():

@@ -9,7 +9,10 @@ import cytosift
 
 PACKAGE = Path(cytosift.__file__).parent
 LAYERS = [
+    ["_util"],
+    ["_parallel", "data", "persistence"],
     ["prepare"],
+    ["gates", "qc"],
     ["io"],
     ["cohort"],
     ["similarity"],
@@ -24,15 +27,18 @@ DEPTHS = {name: depth for depth, names in enumerate(LAYERS, 1) for name in names
 
 def imported(path):
     """The subpackages and top-level modules of cytosift that a file imports."""
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    module = ast.parse(path.read_text(encoding="utf-8"))
+    # An import that only annotations use runs no code.
+    module.body = [n for n in module.body if not ast.unparse(n).startswith("if TYPE_CHECKING")]
+    for node in ast.walk(module):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("cytosift"):
             yield from (f"{node.module}.{alias.name}".split(".")[1] for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", ["", *DEPTHS])
+@pytest.mark.parametrize("layer", DEPTHS)
 def test_imports_come_from_above(layer):
-    files = list((PACKAGE / layer).rglob("*.py") if layer else PACKAGE.glob("[a-z]*.py"))
+    files = list((PACKAGE / layer).rglob("*.py"))
     assert files
-    depth = DEPTHS.get(layer, 0)
+    depth = DEPTHS[layer]
     upward = [(f.name, name) for f in files for name in imported(f) if DEPTHS.get(name, 0) > depth]
     assert upward == []

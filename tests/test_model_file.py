@@ -16,8 +16,8 @@ from blobs import f1
 from cytosift._util.files import atomic_path
 from cytosift.errors import ModelError, OutputError
 from cytosift.persistence import container as model_file
-from cytosift.persistence.container import encode, read_model, write_model
-from cytosift.runs.labelling import model_digest
+from cytosift.persistence import models
+from cytosift.persistence.container import decode, encode
 from stored_models import FOLDER, ringed
 
 STATE = {"markers": ["CD3", "CD4"], "trees": [{"cuts": np.arange(12, dtype="f4").reshape(3, 4)}]}
@@ -55,7 +55,7 @@ def with_header(change):
 @given(nested(scalars | numeric | numeric.map(np.transpose)))
 def test_any_state_survives(path, value):
     path.write_bytes(encode("gating", {"value": value}))
-    np.testing.assert_equal(read_model(path), ("gating", {"value": value}))
+    np.testing.assert_equal(decode(path)[1:], ("gating", {"value": value}))
 
 
 def test_every_cut_and_every_changed_byte_is_refused(path):
@@ -64,7 +64,7 @@ def test_every_cut_and_every_changed_byte_is_refused(path):
     for content in cuts + changes:
         path.write_bytes(content)
         with pytest.raises(ModelError, match=r"m\.cytosift"):
-            read_model(path)
+            decode(path)
 
 
 @settings(max_examples=10 * settings().max_examples)
@@ -72,7 +72,7 @@ def test_every_cut_and_every_changed_byte_is_refused(path):
 def test_any_splice_gives_the_model_or_an_error(path, start, length, inserted):
     path.write_bytes(CONTENT[:start] + inserted + CONTENT[start + length :])
     try:
-        found = read_model(path)
+        found = decode(path)[1:]
     except ModelError:
         return
     np.testing.assert_equal(found, ("gating", STATE))
@@ -86,7 +86,7 @@ def test_a_manifest_of_another_shape_is_refused(path, key, value):
 
     path.write_bytes(with_header(change))
     with pytest.raises(ModelError):
-        read_model(path)
+        decode(path)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_claim_of_more_than_the_file_holds_allocates_nothing(path, claim):
     path.write_bytes(with_header(lambda header: header["0"].update(claim)))
     tracemalloc.start()
     with pytest.raises(ModelError, match="damaged"):
-        read_model(path)
+        decode(path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1_000_000
@@ -109,9 +109,9 @@ def test_a_claim_of_more_than_the_file_holds_allocates_nothing(path, claim):
 
 def test_a_newer_format_says_to_upgrade(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 2)
+        patch.setattr(model_file, "FORMAT_VERSION", 99)
         path.write_bytes(encode("gating", STATE))
-    with pytest.raises(ModelError, match=r"newer cytosift.*format 2"):
+    with pytest.raises(ModelError, match=r"newer cytosift.*format 99"):
         cs.load(path)
 
 
@@ -122,19 +122,25 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
 
 
 def test_only_a_model_is_replaced_and_only_when_asked(tmp_path):
-    model, notes = tmp_path / "model", tmp_path / "notes.csv"
-    write_model(model, "gating", STATE)
-    write_model(model, "gating", STATE)
+    path, notes = tmp_path / "model", tmp_path / "notes.csv"
+    model, other = small_study.model(), cs.load(FOLDER / "format-1-clustering.cytosift")
+    model.save(path)
+    model.save(path)
     with pytest.raises(OutputError, match="different model"):
-        write_model(model, "gating", {"other": 1})
-    assert model.read_bytes() == CONTENT
-    write_model(model, "gating", {"other": 1}, overwrite=True)
-    assert read_model(model) == ("gating", {"other": 1})
+        other.save(path)
+    assert decode(path).kind == "gating"
+    other.save(path, overwrite=True)
+    assert decode(path).kind == "clustering"
 
     notes.write_text("file\na.fcs\n")
     with pytest.raises(OutputError, match="not a model"):
-        write_model(notes, "gating", STATE, overwrite=True)
+        model.save(notes, overwrite=True)
     assert notes.read_text() == "file\na.fcs\n"
+
+
+def test_a_state_that_departs_from_its_schema_is_not_written(tmp_path):
+    with pytest.raises(ValueError, match="unknown field `extra`"):
+        models.write_model(tmp_path / "m", "gating", small_study.model().state() | {"extra": 1})
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -164,6 +170,25 @@ def test_damaged_and_miswritten_models_load_or_are_refused(path):
     assert sum(refused) > 150
 
 
-def test_output_folders_know_a_model_in_every_version():
-    model = cs.load(FOLDER / "format-1-gating.cytosift")
-    assert model_digest(model) == "31d27b2c87ca2d51c5f95cfd80a7f5e3"
+@pytest.mark.parametrize(
+    ("name", "digest"),
+    [
+        ("gating", "31d27b2c87ca2d51c5f95cfd80a7f5e3"),
+        ("gating-assay", "fa70f0498a3ab541490863e4e117e686"),
+        ("gating-paper", "b4e9a72152435dbb4e8db07ad0eda2b1"),
+        ("clustering", "77fb2d51c7501799c5fc4b403a51438e"),
+    ],
+)
+def test_output_folders_know_a_model_in_every_version(tmp_path, name, digest):
+    cs.load(FOLDER / f"format-1-{name}.cytosift").save(tmp_path / "again")
+    assert models.model_digest(cs.load(tmp_path / "again").state()) == digest
+
+
+def test_a_new_format_keeps_the_output_folders_of_the_last(tmp_path, monkeypatch):
+    inputs, path = small_study.write(tmp_path / "new", [0]), tmp_path / "m.cytosift"
+    small_study.model().save(path)
+    cs.run_predict(path, inputs, tmp_path / "out", report=False)
+    formats = models.FORMATS["gating"]
+    monkeypatch.setitem(models.FORMATS, "gating", [*formats, formats[-1]._replace(migrate=dict)])
+    monkeypatch.setattr(model_file, "FORMAT_VERSION", len(formats) + 1)
+    assert cs.run_predict(path, inputs, tmp_path / "out", report=False).reused == 1

@@ -99,24 +99,20 @@ def test_few_training_samples(count):
     )
 
 
-def calls_at(rows):
-    return Calls(np.asarray(rows, np.int64), np.ones(len(rows), np.float32))
-
-
 @pytest.mark.parametrize("ticks", [1, 3, 40, 10**6])
 def test_chance_and_coarse_or_uneven_clocks_make_no_clog(ticks):
     random = np.random.default_rng(0)
     time = np.floor(np.sort(random.random(50_000)) ** 3 * ticks)
     timeline = Timeline.of(cs.Sample(time[:, None], ["TIME"]))
     for count in np.geomspace(1, 20_000, 200).astype(int):
-        assert not timeline.bunched(calls_at(np.sort(random.choice(50_000, count, replace=False))))
+        assert not timeline.bunched(np.sort(random.choice(50_000, count, replace=False)))
 
 
 def test_row_order_is_time_in_fcs_files_only():
     sample = cs.Sample(np.zeros((10_000, 1)))
     assert Timeline.of(sample) is None
     sample.raw = True
-    assert Timeline.of(sample).bunched(calls_at(range(9_960, 10_000)))
+    assert Timeline.of(sample).bunched(np.arange(9_960, 10_000))
 
 
 def test_doubt_needs_many_events_and_more_than_in_training():
@@ -124,8 +120,8 @@ def test_doubt_needs_many_events_and_more_than_in_training():
         return _disputed(Calls(np.arange(events), np.full(events, score, "f"), calibration))
 
     sure, vague = Calibration(2, 0.1, 0.2, 0, 0), Calibration(2, 0.1, 3.0, 0, 0)
-    assert "90 events in doubt" in disputed(0.3, 300, sure)[0]
-    assert "46% of their votes" in disputed(0.55, 300, None)[0]
+    assert "90 events in doubt" in disputed(0.3, 300, sure)[0].text
+    assert "46% of their votes" in disputed(0.55, 300, None)[0].text
     assert not disputed(0.3, 300, vague)
     assert not disputed(0.3, 20, sure) + disputed(0.55, 10, None) + disputed(0.95, 300, None)
 
@@ -133,19 +129,19 @@ def test_doubt_needs_many_events_and_more_than_in_training():
 def test_misfits_equal_those_of_really_exchanged_events():
     random = np.random.default_rng(0)
     mixing = random.normal(size=(4, 4))
-    *known, probe = (random.exponential(size=(3, 500, 4)) @ mixing).astype("f")
+    *known, subsample = (random.exponential(size=(3, 500, 4)) @ mixing).astype("f")
     staining = Staining.of(known)
     weights = staining._importance / staining._variances
-    misfits = staining._misfits(profile(probe))
+    misfits = staining._misfits(profile(subsample))
     for i, j in np.ndindex(4, 4):
         order = np.arange(4)
         order[[i, j]] = j, i
-        direct = (weights * (profile(probe[:, order]) - staining.profiles) ** 2).sum(-1)[:, i]
+        direct = (weights * (profile(subsample[:, order]) - staining.profiles) ** 2).sum(-1)[:, i]
         np.testing.assert_allclose(misfits[i, j], direct, rtol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 3), (500, 1), (500, 3)])
 def test_constant_events_are_like_themselves(shape):
-    probe = np.ones(shape, np.float32)
+    subsample = np.ones(shape, np.float32)
     with np.errstate(all="raise"):
-        assert Staining.of([probe, probe]).reasons(probe, "abc") == []
+        assert Staining.of([subsample, subsample]).flags(subsample, "abc") == []

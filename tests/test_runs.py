@@ -205,14 +205,14 @@ def test_an_input_is_never_replaced(out):
     assert contents(out) == before
 
 
-def test_a_ledger_cannot_reach_outside_its_folder(new, out):
+def test_a_manifest_cannot_reach_outside_its_folder(new, out):
     (out / ".cytosift").mkdir(parents=True)
-    precious = out.parent / "precious.txt"
-    precious.write_text("mine")
-    ledger = {"settings": {}, "claims": {"../precious.txt": "", str(precious): ""}}
-    (out / ".cytosift/run.json").write_text(json.dumps(ledger))
+    would_be_lost = out.parent / "would_be_lost.txt"
+    would_be_lost.write_text("mine")
+    manifest = {"settings": {}, "claims": {"../would_be_lost.txt": "", str(would_be_lost): ""}}
+    (out / ".cytosift/run.json").write_text(json.dumps(manifest))
     predict(new, out, overwrite=True)
-    assert precious.read_text() == "mine"
+    assert would_be_lost.read_text() == "mine"
 
 
 def test_a_second_run_is_kept_out_while_the_first_is_writing(new, out):

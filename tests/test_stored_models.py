@@ -1,12 +1,12 @@
 """A stored model gives the scores, intervals and flags that it gave when it was written."""
 
 import json
-import shutil
 
 import pytest
 
 import cytosift as cs
 import stored_models
+from cytosift.persistence.container import FORMAT_VERSION
 from stored_models import FOLDER, KINDS, outcome
 
 pytestmark = pytest.mark.filterwarnings("ignore::cytosift.CytosiftWarning")
@@ -24,10 +24,9 @@ def test_results_are_as_they_were(results):
 
 
 def test_storing_again_replaces_nothing(tmp_path, monkeypatch):
-    shutil.copytree(FOLDER, tmp_path, dirs_exist_ok=True)
-    for path in tmp_path.iterdir():
-        path.write_bytes(b"released")
     monkeypatch.setattr(stored_models, "FOLDER", tmp_path)
     for name in KINDS:
+        for suffix in ".cytosift", ".json":
+            (tmp_path / f"format-{FORMAT_VERSION}-{name}{suffix}").write_bytes(b"released")
         stored_models.store(name)
     assert {path.read_bytes() for path in tmp_path.iterdir()} == {b"released"}

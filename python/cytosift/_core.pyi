@@ -69,7 +69,7 @@ PROFILE_STEP: float
 _Edge: TypeAlias = tuple[Sequence[int], Sequence[float], float, bool]
 _Mixture: TypeAlias = tuple[Floats, Floats, Floats]
 
-def learn_outline(
+def learn_boundary(
     job: Job,
     events: Floats,
     members: Mask,
@@ -78,14 +78,14 @@ def learn_outline(
     shifts: Floats,
     seed: int,
 ) -> list[tuple[_Edge, list[float], list[float], list[float]]]: ...
-def outline_scores(
+def boundary_scores(
     job: Job,
     events: Floats,
     outline: Sequence[_Edge],
     cuts: Sequence[float],
     reaches: Sequence[float],
 ) -> tuple[Indices, Floats]: ...
-def outline_profiles(
+def boundary_profiles(
     job: Job,
     events: Floats,
     weights: Floats,

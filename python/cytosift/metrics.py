@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from cytosift._util.arrays import Doubles
 from cytosift.errors import DataError
 
-# 2,000 resamples, a few at a time to keep memory small.
-_BATCHES, _BATCH = 20, 100
+# A few resamples at a time, to keep memory small.
+_RESAMPLES, _BATCH = 2_000, 100
 
 
 class Agreement(NamedTuple):
@@ -64,10 +64,17 @@ def bootstrap_interval(
     scores = np.sort(np.asarray(values, np.float64))
     if len(scores) < 2:
         return np.nan, np.nan
-    rng = np.random.default_rng(random_state)
-    draws = (rng.integers(len(scores), size=(_BATCH, len(scores))) for _ in range(_BATCHES))
-    means = [scores[draw].mean(axis=1) for draw in draws]
-    low, high = np.quantile(means, [(1 - level) / 2, (1 + level) / 2])
+    from scipy.stats import bootstrap
+
+    low, high = bootstrap(
+        (scores,),
+        np.mean,
+        n_resamples=_RESAMPLES,
+        batch=_BATCH,
+        confidence_level=level,
+        method="percentile",
+        random_state=np.random.default_rng(random_state),
+    ).confidence_interval
     return float(low), float(high)
 
 

@@ -14,9 +14,10 @@ from cytosift._parallel.resources import using
 from cytosift.data.header import Spillover
 from cytosift.errors import DataError, FileError, MarkerError, SettingError
 from cytosift.io.tables.spillover import as_spillover
-from cytosift.persistence.container import read_model, write_model
+from cytosift.persistence.container import read_record, write_record
 from cytosift.prepare.preparation import Preparation
-from cytosift.prepare.value_range import Scale
+from cytosift.qc.flags import compensation_flags
+from cytosift.qc.value_range import ValueRange
 from fcs_files import spill, write
 from reference_data import shared
 
@@ -125,8 +126,8 @@ def test_compensation_happens_exactly_once(tube):
 def test_a_new_file_is_compensated_as_training_files_with_its_matrix_were(tube, tmp_path):
     training = tube(BETTER, OWN, compensation=pd.DataFrame(BETTER, DYES, DYES))
     plan = Preparation.plan([training.header], transform="none")
-    write_model(tmp_path / "m", "gating", plan.state())
-    loaded = Preparation.from_state(read_model(tmp_path / "m")[1])
+    write_record(tmp_path / "m", plan.state())
+    loaded = Preparation.from_state(read_record(tmp_path / "m"))
     assert loaded == plan and hash(loaded) == hash(plan)
     assert str(tmp_path) not in str(plan.state())
     for sample, flagged in (
@@ -135,8 +136,10 @@ def test_a_new_file_is_compensated_as_training_files_with_its_matrix_were(tube, 
         (tube(OTHER, OTHER), True),
     ):
         assert_true_values(loaded.apply(sample))
-        assert bool(loaded.concerns(sample.header)) == flagged
-    assert not Preparation.plan([tube(OWN, OWN).header]).concerns(tube(OTHER, OTHER).header)
+        assert bool(compensation_flags(sample.header, loaded)) == flagged
+    assert not compensation_flags(
+        tube(OTHER, OTHER).header, Preparation.plan([tube(OWN, OWN).header])
+    )
 
 
 def test_matrices_that_do_not_fit(tube):
@@ -186,9 +189,9 @@ def plain():
 
 def test_another_labs_gain_on_linear_values_is_no_other_scale():
     counts = np.random.default_rng(1).lognormal(4, 1, (3000, 5)).astype(np.float32)
-    scale, header = Scale.of([counts]), cs.Sample(counts).header
+    scale, header = ValueRange.of([counts]), cs.Sample(counts).header
     assert scale.check(header, plain(), counts / 5) == []
-    assert "unlike any training sample's" in scale.check(header, plain(), counts * 5)[0]
+    assert "unlike any training sample's" in scale.check(header, plain(), counts * 5)[0].text
     with pytest.raises(DataError, match="another scale"):
         scale.check(header, plain(), np.arcsinh(counts / 5))
 
@@ -197,7 +200,10 @@ def test_another_scale_is_an_error_and_an_odd_channel_a_flag():
     rng = np.random.default_rng(1)
     raw = [rng.lognormal(6, 1.5, (3000, 5)).astype(np.float32) for _ in range(4)]
     curved = [np.arcsinh(x / 150) for x in raw]
-    scale, header = Scale.from_state(Scale.of(curved[1:]).state()), cs.Sample(raw[0]).header
+    scale, header = (
+        ValueRange.from_state(ValueRange.of(curved[1:]).state()),
+        cs.Sample(raw[0]).header,
+    )
     assert (
         scale.check(header, plain(), curved[0]) == scale.check(header, plain(), curved[0][:5]) == []
     )
@@ -205,7 +211,9 @@ def test_another_scale_is_an_error_and_an_odd_channel_a_flag():
         with pytest.raises(DataError, match=f"another scale.*{word}"):
             scale.check(replace(header, raw=True), plain(), wrong)
     odd = curved[0] * np.float32([1, 0, 1, 1, 1]) + np.float32([0, 0, 0, 9, 0])
-    assert scale.check(header, plain(), odd) == ["values unlike any training sample's in b, d"]
+    assert scale.check(header, plain(), odd) == [
+        ("value_range", "values unlike any training sample's in b, d")
+    ]
 
 
 @pytest.mark.parametrize("cofactor", [1, 5, 150])
@@ -220,7 +228,7 @@ def test_a_transformed_fcs_file_is_an_error_and_an_unstained_one_is_not(tmp_path
     }
     files = {name: cs.read(write(tmp_path / f"{name}.fcs", x)) for name, x in values.items()}
     plan = Preparation.plan([files["stained"].header], transform=cofactor)
-    scale = Scale.of([plan.apply(files["stained"])])
+    scale = ValueRange.of([plan.apply(files["stained"])])
     scale.check(files["unstained"].header, plan, plan.apply(files["unstained"]))
     with pytest.raises(DataError, match="another scale"):
         scale.check(files["transformed"].header, plan, plan.apply(files["transformed"]))

@@ -147,7 +147,7 @@ def test_distinct_rows_give_back_what_the_csv_module_wrote(rows, separator, endi
 @pytest.mark.parametrize(
     ("last", "cause"),
     [
-        (b"1", "line 302 has 1: 1. Mend"),
+        (b"1", "line 302 has 1: 1. Fix"),
         (b"1,\xe9", "not UTF-8"),
         (b"1,2", "'2' for event 301"),
         (b'1,"0', "line 302 is never closed"),

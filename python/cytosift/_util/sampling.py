@@ -1,16 +1,17 @@
 """Choosing a few of many events or samples, the same way every time."""
 
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from cytosift._util.arrays import Indices
 from cytosift.errors import SettingError
 
-PROBE_EVENTS = 10_000
+SUBSAMPLE_EVENTS = 10_000
 
 
-def probe_rows(n_events: int, seed: int, size: int = PROBE_EVENTS) -> Indices:
+def subsample_rows(n_events: int, seed: int, size: int = SUBSAMPLE_EVENTS) -> Indices:
     """Up to `size` distinct rows in random order, so that any first few are a fair draw too."""
     return np.random.default_rng(seed).choice(n_events, min(size, n_events), replace=False)
 
@@ -20,8 +21,10 @@ def evenly_spaced(count: int, most: int) -> Indices:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
-def checked_seed(random_state: int) -> int:
-    """`random_state` as NumPy and the kernels take it."""
+def checked_seed(random_state: Any) -> int:
+    """`random_state` as NumPy and the kernels take it. None or a RandomState draws one."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random.RandomState()).randint(2**31))
     if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**64:
         raise SettingError(f"random_state is {random_state!r}; give a whole number, 0 or more.")
     return int(random_state)

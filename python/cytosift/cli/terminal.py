@@ -56,13 +56,19 @@ def exit_on(failures: Mapping[str, str]) -> None:
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
     """Indented lines, with the columns of whole numbers aligned to the right."""
-    columns = []
-    for name, *values in zip(heading, *rows, strict=True):
-        cells = [name, *(f"{v:,}" if isinstance(v, int) else str(v) for v in values)]
-        pad = str.rjust if any(isinstance(value, int) for value in values) else str.ljust
-        width = max(map(len, cells))
-        columns.append([pad(cell, width) for cell in cells])
-    return [f"  {'  '.join(cells)}".rstrip() for cells in zip(*columns, strict=True)]
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    listed, grid = list(rows), Table(box=None, padding=(0, 0, 0, 2))
+    for j, name in enumerate(heading):
+        whole = any(isinstance(row[j], int) for row in listed)
+        grid.add_column(Text(name), justify="right" if whole else "left", no_wrap=True)
+    for row in listed:
+        grid.add_row(*(Text(f"{v:,}" if isinstance(v, int) else _printable(str(v))) for v in row))
+    # Never wrapped or cut, so that names can be copied and the output searched.
+    lines = Console(width=1 << 20).render_lines(grid, pad=False)
+    return ["".join(segment.text for segment in line).rstrip() for line in lines]
 
 
 def _printable(text: str) -> str:

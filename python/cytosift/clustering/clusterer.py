@@ -9,17 +9,18 @@ import numpy as np
 
 from cytosift._parallel.resources import using
 from cytosift._util.arrays import Floats, Labels
+from cytosift._util.sampling import checked_seed
 from cytosift.clustering import inputs, pool
 from cytosift.clustering.adaptive import AdaptiveGrid
 from cytosift.clustering.paper import EqualWidthGrid
 from cytosift.clustering.result import ClusterResult
-from cytosift.cohort.cache import rereading
+from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError, ModelError
-from cytosift.persistence.container import write_model
+from cytosift.persistence.models import write_model
 from cytosift.prepare.preparation import Preparation, row_blocks
-from cytosift.prepare.value_range import Scale
+from cytosift.qc.value_range import ValueRange
 
 Grid = AdaptiveGrid | EqualWidthGrid
 
@@ -75,8 +76,8 @@ class Clusterer:
         """
         settings = self.get_params()
         inputs.check_settings(settings)
-        seed, several = inputs.as_seed(self.random_state), inputs.is_cohort(X)
-        with using(self.n_jobs, client), rereading():
+        seed, several = checked_seed(self.random_state), inputs.is_cohort(X)
+        with using(self.n_jobs, client), caching():
             if several:
                 cohort = Cohort.of(X)
                 headers = cohort.headers(gates=False)
@@ -123,8 +124,8 @@ class Clusterer:
     def check_scale(self, sample: Sample) -> None:
         """Refuse a sample that is on another scale than those that were fitted."""
         self._require_fit()
-        probe = self.preparation_.apply(sample, pool.strided(len(sample.events)))
-        pool.check_scale(self._scale, sample.header, self.preparation_, probe)
+        subsample = self.preparation_.apply(sample, pool.strided(len(sample.events)))
+        self._scale.require(sample.header, self.preparation_, subsample)
 
     def label_prepared(self, events: Floats) -> Labels:
         """The clusters of events that have been through `preparation_`."""
@@ -148,6 +149,7 @@ class Clusterer:
             "preparation": self.preparation_.state(),
             "scale": self._scale.state(),
             "grid": self._grid.state(),
+            "digest": self._digest,
         }
 
     @classmethod
@@ -155,15 +157,16 @@ class Clusterer:
         """The inverse of `state`."""
         model = cls(**state["settings"])
         preparation = Preparation.from_state(state["preparation"])
-        scale, n_markers = Scale.from_state(state["scale"]), len(preparation.markers)
+        scale, n_markers = ValueRange.from_state(state["scale"]), len(preparation.markers)
         if scale.size.shape != (n_markers,):
             raise ValueError("its scale does not fit its markers")
         kind = EqualWidthGrid if model.method == "paper" else AdaptiveGrid
         grid = kind.from_state(state["grid"], n_markers)
         model._adopt(grid, preparation, scale, int(state["columns"]))
+        model._digest = state["digest"]
         return model
 
-    def _fit_grid(self, gathered: pool.Pool, seed: int) -> tuple[Grid, Labels]:
+    def _fit_grid(self, gathered: pool.PooledEvents, seed: int) -> tuple[Grid, Labels]:
         given = gathered.events, gathered.weights, self.n_clusters
         grid: Grid
         if self.method == "paper":
@@ -180,8 +183,9 @@ class Clusterer:
             )
         return grid, labels
 
-    def _adopt(self, grid: Grid, preparation: Preparation, scale: Scale, columns: int) -> None:
+    def _adopt(self, grid: Grid, preparation: Preparation, scale: ValueRange, columns: int) -> None:
         self.__dict__.pop("labels_", None)
+        self._digest: str | None = None
         self._grid, self._scale, bins = grid, scale, grid.bins
         self.preparation_, self.n_features_in_ = preparation, columns
         self.n_clusters_ = int(bins.labels.max()) + 1

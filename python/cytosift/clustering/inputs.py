@@ -36,18 +36,6 @@ def check_settings(settings: Mapping[str, Any]) -> None:
             raise SettingError(f"{name} belongs to method='paper'. Choose that, or leave it out.")
 
 
-def as_seed(random_state: Any) -> int:
-    if isinstance(random_state, Integral):
-        return int(random_state) % 2**64
-
-    from sklearn.utils import check_random_state
-
-    try:
-        return int(check_random_state(random_state).randint(2**31))
-    except ValueError:
-        raise SettingError(f"random_state is {random_state!r}; give a whole number.") from None
-
-
 def is_cohort(x: Any) -> bool:
     """Whether `x` names files or holds several samples, rather than being one table."""
     if isinstance(x, list | tuple) and x:

@@ -1,6 +1,5 @@
 """Gathers the prepared events that a clustering is fitted to, one file at a time."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,34 +14,34 @@ from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
 from cytosift.errors import DataError
 from cytosift.prepare.preparation import Preparation, row_blocks
-from cytosift.prepare.value_range import Scale
+from cytosift.qc.value_range import ValueRange, on_common_scale
 
 _POOL_EVENTS = 2**19
 _FEWEST_PER_FILE = 64
-_PROBE_EVENTS = 1000
+_SUBSAMPLE_EVENTS = 1000
 
 
 @dataclass(frozen=True)
-class Pool:
+class PooledEvents:
     """Events, how many each stands for where that is not one, and the size of their values."""
 
     events: Floats
     weights: Floats | None
-    scale: Scale
+    scale: ValueRange
 
 
-def strided(n_events: int, size: int = _PROBE_EVENTS) -> slice:
+def strided(n_events: int, size: int = _SUBSAMPLE_EVENTS) -> slice:
     """Evenly spread rows. Unlike a random draw, they cost a small sample next to nothing."""
     return slice(None, None, max(1, n_events // size))
 
 
-def whole(events: Floats) -> Pool:
-    return Pool(events, None, Scale.of([events[strided(len(events))]]))
+def whole(events: Floats) -> PooledEvents:
+    return PooledEvents(events, None, ValueRange.of([events[strided(len(events))]]))
 
 
 def gather(
     cohort: Cohort, headers: list[Header], preparation: Preparation, seed: int, keep_going: bool
-) -> Pool:
+) -> PooledEvents:
     """Every event of a lone file, or a weighted share of each of several."""
     if len(cohort) == 1:
         return whole(_prepared(cohort.entries[0], preparation))
@@ -54,33 +53,21 @@ def gather(
     if not shares:
         raise DataError(f"None of the {len(cohort)} samples can be used. The first: {failures[0]}")
 
-    # A file on another scale would form clusters of its own and distort the rest.
-    usual, sound = Scale.of(probe for _, (_, _, probe) in shares), []
-    for header, share in shares:
-        with suppress(*([DataError] if keep_going else [])):
-            check_scale(usual, header, preparation, share[2])
-            sound.append(share)
-    if not sound:
-        raise DataError("No two samples are on the same scale. Transform them all alike.")
-    events, weights, probes = zip(*sound, strict=True)
-    return Pool(np.concatenate(events), np.concatenate(weights), Scale.of(probes))
-
-
-def check_scale(scale: Scale, header: Header, preparation: Preparation, probe: Floats) -> None:
-    """Refuse events on another scale, but not those that are all of one dim population."""
-    if len(probe) >= _FEWEST_PER_FILE or header.path:
-        scale.check(header, preparation, probe, may_be_dim=True)
+    usable, parts = zip(*shares, strict=True)
+    kept = on_common_scale(usable, [part[2] for part in parts], preparation, not keep_going)
+    events, weights, subsamples = zip(*(parts[i] for i in kept), strict=True)
+    return PooledEvents(np.concatenate(events), np.concatenate(weights), ValueRange.of(subsamples))
 
 
 def _share(
     preparation: Preparation, size: int, seed: int, entry: Entry
 ) -> tuple[Floats, Floats, Floats]:
     events = _prepared(entry, preparation)
-    probe = events[strided(len(events), min(size, _PROBE_EVENTS))].copy()
+    subsample = events[strided(len(events), min(size, _SUBSAMPLE_EVENTS))].copy()
     if len(events) <= size:
-        return events.copy(), np.ones(len(events), np.float32), probe
+        return events.copy(), np.ones(len(events), np.float32), subsample
     rows, weights = _core.representatives(job(), events, size, seed)
-    return events[rows], weights, probe
+    return events[rows], weights, subsample
 
 
 def _prepared(entry: Entry, preparation: Preparation) -> Floats:

@@ -15,44 +15,44 @@ ROOM = 256 << 20
 
 
 @dataclass
-class _Shelf:
+class _Cache:
     room: int
     kept: dict[Hashable, Any] = field(default_factory=dict)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-_active: ContextVar[_Shelf | None] = ContextVar("cytosift_shelf", default=None)
+_active: ContextVar[_Cache | None] = ContextVar("cytosift_cache", default=None)
 
 
 @contextmanager
-def rereading() -> Iterator[None]:
-    """Let `remembered` keep things until this block ends, or the outermost such block does."""
-    token = _active.set(_active.get() or _Shelf(ROOM))
+def caching() -> Iterator[None]:
+    """Let `cached` keep things until this block ends, or the outermost such block does."""
+    token = _active.set(_active.get() or _Cache(ROOM))
     try:
         yield
     finally:
         _active.reset(token)
 
 
-def remembered(
+def cached(
     key: Hashable, read: Callable[[], T], arrays: Callable[[T], Iterable[NDArray[Any]]]
 ) -> T:
     """`read()`, or its earlier result. Its `arrays` give its size, and become read-only if kept.
 
     Nothing is put out to make room: every pass starts again with the first file.
     """
-    shelf = _active.get()
-    if shelf is None:
+    cache = _active.get()
+    if cache is None:
         return read()
-    if key in shelf.kept:
-        known: T = shelf.kept[key]
+    if key in cache.kept:
+        known: T = cache.kept[key]
         return known
     found = read()
     size = sum(array.nbytes for array in arrays(found))
-    with shelf.lock:
-        if size <= shelf.room:
+    with cache.lock:
+        if size <= cache.room:
             for array in arrays(found):
                 array.flags.writeable = False
-            shelf.room -= size
-            shelf.kept[key] = found
+            cache.room -= size
+            cache.kept[key] = found
     return found

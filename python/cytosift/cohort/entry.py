@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from cytosift._util.arrays import Mask
 from cytosift._util.names import Metadata
-from cytosift.cohort.cache import remembered
+from cytosift.cohort.cache import cached
 from cytosift.data.header import Header, Spillover
 from cytosift.data.sample import Sample
 from cytosift.errors import FileError, SettingError
@@ -109,7 +109,7 @@ class Entry:
         header, masks = renamed(stored.header, self.labels), stored.gates
         if gates and self.gates:
             attach = partial(self._attached, Sample.from_header(header, stored.events, masks))
-            header, masks = remembered(self, attach, lambda found: found[1].values())
+            header, masks = cached(self, attach, lambda found: found[1].values())
         return Sample.from_header(self._finish(header), stored.events, masks)
 
     def _as_stored(self, gates: bool) -> Sample:
@@ -118,7 +118,7 @@ class Entry:
         read = partial(read_sample, self._file(), self.dataset, gates)
         if kind_of(self._file()) in FCS:
             return read()
-        return remembered((self.path, gates), read, lambda s: [s.events, *s.gates.values()])
+        return cached((self.path, gates), read, lambda s: [s.events, *s.gates.values()])
 
     def _attached(self, sample: Sample) -> tuple[Header, dict[str, Mask]]:
         for source in self.gates:

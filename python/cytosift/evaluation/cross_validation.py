@@ -12,7 +12,7 @@ from cytosift._parallel.mapping import map_samples
 from cytosift._parallel.resources import job, resources, using
 from cytosift._util.arrays import Floats, Indices
 from cytosift._util.names import listing, spelled
-from cytosift.cohort.cache import rereading
+from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.data.counts import with_metadata
@@ -25,10 +25,11 @@ from cytosift.gating.panel_model import matched_value
 from cytosift.gating.populations import chosen, drawn_on, known_populations
 from cytosift.metrics import Agreement, bootstrap_interval
 from cytosift.prepare.markers import shared_markers
+from cytosift.qc.flags import Flag, FlagTable
 
 _SCORES = ("precision", "recall", "f1")
 _MOST_MISTAKES = 1_000
-_UNLEARNED = "no training sample has any"
+_UNLEARNED = Flag("not_learned", "no training sample has any")
 
 
 class Mistakes(NamedTuple):
@@ -57,6 +58,8 @@ class CrossValidation:
         By (sample, population), the events behind the scores.
     neighbors
         Per sample, the training samples of its fold that are nearest, with their divergences.
+    flags
+        By sample and population, the reasons for review.
     """
 
     estimator: GateEnsemble
@@ -65,6 +68,7 @@ class CrossValidation:
     table: pd.DataFrame
     mistakes: Mapping[tuple[str, str], Mistakes]
     neighbors: Mapping[str, Mapping[str, float]]
+    flags: FlagTable
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -108,7 +112,7 @@ def cross_validate(
     if not isinstance(estimator, GateEnsemble):
         raise SettingError(f"Give cross_validate a GateEnsemble, not {estimator!r:.60}.")
     cohort = Cohort.of(cohort)
-    with using(estimator.n_jobs, client), rereading():
+    with using(estimator.n_jobs, client), caching():
         headers = cohort.headers()
         wanted = chosen(estimator.populations, known_populations(headers))
         gated = [i for i, header in enumerate(headers) if any(map(header.gated, wanted))]
@@ -125,6 +129,7 @@ def cross_validate(
         pd.DataFrame(rows, columns=list(columns)),
         {key: events for outcome in outcomes for key, events in outcome.mistakes.items()},
         {headers[outcome.position].name: outcome.nearest for outcome in outcomes},
+        {headers[outcome.position].name: outcome.flags for outcome in outcomes},
     )
 
 
@@ -157,6 +162,7 @@ class _Outcome(NamedTuple):
     rows: list[dict[str, Any]]
     mistakes: dict[tuple[str, str], Mistakes]
     nearest: Mapping[str, float]
+    flags: Mapping[str, Sequence[Flag]]
 
 
 class _ReadCohort(Cohort):
@@ -238,7 +244,7 @@ def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Ent
             **result.calls,
             **{n: result.calls[learned[n]] if n in learned else nothing for n in scored},
         },
-        reviews={n: result.reviews[learned[n]] if n in learned else [_UNLEARNED] for n in scored},
+        flags={n: result.flags[learned[n]] if n in learned else [_UNLEARNED] for n in scored},
     )
     rows, mistakes = [], {}
     for name, counts in zip(scored, result.count_rows(), strict=True):
@@ -254,4 +260,4 @@ def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Ent
         wrong = np.flatnonzero(truth != called)
         wrong = wrong[:: len(wrong) // _MOST_MISTAKES + 1].copy()
         mistakes[sample.name, name] = Mistakes(wrong, result.scores[name][wrong])
-    return _Outcome(index, rows, mistakes, result.nearest)
+    return _Outcome(index, rows, mistakes, result.nearest, result.flags)

@@ -3,29 +3,30 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from cytosift._parallel.resources import using
 from cytosift._util.names import as_names, listing
-from cytosift.cohort.cache import rereading
+from cytosift._util.sampling import checked_seed
+from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort
 from cytosift.data.conversion import as_sample
 from cytosift.data.header import Header
 from cytosift.errors import GateError, ModelError, SettingError, note
 from cytosift.gating import populations as choice
-from cytosift.gating.boundaries.method import DefaultMethod
-from cytosift.gating.method import Calls, Memo, Training
-from cytosift.gating.panel_model import METHODS, Group, matched_value
+from cytosift.gating.boundaries.method import BoundaryMethod
+from cytosift.gating.method import Calls, Memo, TrainingSet
+from cytosift.gating.panel_model import METHODS, PanelModel, matched_value
 from cytosift.gating.result import GatingResult
 from cytosift.gating.review import Review
-from cytosift.gating.training_set import survey
-from cytosift.persistence.container import write_model
+from cytosift.gating.training_set import first_pass
+from cytosift.persistence.models import write_model
 from cytosift.prepare.panel import check_widths, lacking
 from cytosift.prepare.preparation import Preparation
-from cytosift.prepare.value_range import Scale
+from cytosift.qc.flags import Flag
+from cytosift.qc.value_range import ValueRange
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,7 +90,7 @@ class GateEnsemble:
         """
         self._check_settings()
         cohort = Cohort.of(cohort)
-        with using(self.n_jobs, client), rereading():
+        with using(self.n_jobs, client), caching():
             headers = cohort.headers()
             wanted, parents = self._choose(headers)
             learned = list(dict.fromkeys([*wanted, *parents.values()]))
@@ -105,6 +106,7 @@ class GateEnsemble:
         self.populations_ = [name for name in wanted if name in held]
         self.parents_ = {name: parent for name, parent in parents.items() if {name, parent} <= held}
         self.groups_ = groups
+        self._digest: str | None = None
         return self
 
     def predict(self, sample: Any, populations: Sequence[str] | None = None) -> GatingResult:
@@ -127,15 +129,15 @@ class GateEnsemble:
         needed = [*wanted, *(old for name in wanted for old in choice.lineage(name, self.parents_))]
         groups = [group for group in self.groups_ if {*group.populations} & {*needed}]
         calls: dict[str, Calls] = {}
-        reviews: dict[str, list[str]] = {}
+        flags: dict[str, list[Flag]] = {}
         nearest: dict[str, float] = {}
         with using(self.n_jobs):
             for group in groups:
-                verdict, concerns = group.judge(sample, self.match, self.random_state)
-                calls.update(zip(group.populations, verdict.calls, strict=True))
-                reviews.update(zip(group.populations, concerns, strict=True))
-                names = (group.samples[i] for i in verdict.neighbors)
-                nearest = nearest or dict(zip(names, verdict.divergences.tolist(), strict=True))
+                prediction, raised = group.predict(sample, self.match, self.seed_)
+                calls.update(zip(group.populations, prediction.calls, strict=True))
+                flags.update(zip(group.populations, raised, strict=True))
+                names = (group.samples[i] for i in prediction.neighbors)
+                nearest = nearest or dict(zip(names, prediction.divergences.tolist(), strict=True))
         children = self.parents_.keys() & needed
         for name in sorted(children, key=lambda n: len(choice.lineage(n, self.parents_))):
             calls[name] = calls[name].within(calls[self.parents_[name]])
@@ -147,7 +149,7 @@ class GateEnsemble:
             wanted,
             self.parents_,
             ordered,
-            reviews,
+            flags,
             nearest,
         )
 
@@ -165,7 +167,7 @@ class GateEnsemble:
         rows = [
             row
             for group in self._fitted()
-            if isinstance(group.method, DefaultMethod)
+            if isinstance(group.method, BoundaryMethod)
             for row in zip(group.populations, group.method.rules(group.preparation), strict=True)
         ]
         return pd.DataFrame(rows, columns=["population", "rule"])
@@ -194,18 +196,20 @@ class GateEnsemble:
             "populations": None if self.populations is None else self.populations_,
             "markers": self.markers if self.markers is None else as_names(self.markers),
             "n_jobs": None,
+            "random_state": self.seed_,
         }
         learned = {"populations": self.populations_, "parents": self.parents_, "groups": groups}
-        return {"settings": settings, **learned}
+        return {"settings": settings, **learned, "digest": self._digest}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         model = cls(**state["settings"])
+        model.seed_, model._digest = model.random_state, state["digest"]
         model.populations_, model.parents_ = list(state["populations"]), dict(state["parents"])
-        model.groups_ = [Group.from_state(group, model.method) for group in state["groups"]]
+        model.groups_ = [PanelModel.from_state(group, model.method) for group in state["groups"]]
         return model
 
-    def _fitted(self) -> list[Group]:
+    def _fitted(self) -> list[PanelModel]:
         if not hasattr(self, "groups_"):
             raise ModelError("This GateEnsemble has learned nothing yet. Call fit first.")
         return self.groups_
@@ -222,10 +226,7 @@ class GateEnsemble:
     def _check_settings(self) -> None:
         if self.method not in METHODS:
             raise SettingError(f"method is {self.method!r}; choose among {listing(METHODS)}.")
-        if not isinstance(self.random_state, Integral) or not 0 <= self.random_state < 2**32:
-            raise SettingError(
-                f"random_state is {self.random_state!r}; give a whole number from 0 to 2**32 - 1."
-            )
+        self.seed_ = checked_seed(self.random_state)
 
     def _choose(self, headers: Sequence[Header]) -> tuple[list[str], dict[str, str]]:
         """The populations to count, and their parents."""
@@ -244,7 +245,7 @@ class GateEnsemble:
         names: tuple[str, ...],
         parents: Mapping[str, str],
         memo: Memo | None,
-    ) -> Training:
+    ) -> TrainingSet:
         rows = [i for i, header in enumerate(headers) if any(map(header.gated, names))]
         gated = [headers[i] for i in rows]
         required = choice.drawn_on(names, gated)
@@ -255,9 +256,9 @@ class GateEnsemble:
             values = [matched_value(header, self.match) for header in gated]
             groups = np.unique(values, return_inverse=True)[1]
         entries = [cohort.entries[i] for i in rows]
-        return survey(entries, preparation, names, parents, groups, int(self.random_state), memo)
+        return first_pass(entries, preparation, names, parents, groups, self.seed_, memo)
 
-    def _held(self, trainings: Sequence[Training]) -> set[str]:
+    def _held(self, trainings: Sequence[TrainingSet]) -> set[str]:
         """The populations that have events to learn from."""
         totals = {
             name: counts.max()
@@ -272,13 +273,13 @@ class GateEnsemble:
             note(f"{cause} It is left out.")
         return set(totals) - set(empty)
 
-    def _learn(self, training: Training, headers: Mapping[str, Header]) -> Group:
+    def _learn(self, training: TrainingSet, headers: Mapping[str, Header]) -> PanelModel:
         samples = tuple(entry.name for entry in training.entries)
         # One sample on another scale would spoil what all the others teach. A dim one is allowed.
-        scale = Scale.of(training.probes)
-        for name, probe in zip(samples, training.probes, strict=True):
-            scale.check(headers[name], training.preparation, probe, may_be_dim=True)
-        return Group(
+        scale = ValueRange.of(training.subsamples)
+        for name, subsample in zip(samples, training.subsamples, strict=True):
+            scale.check(headers[name], training.preparation, subsample, may_be_dim=True)
+        return PanelModel(
             training.populations,
             samples,
             tuple(matched_value(headers[name], self.match) for name in samples if self.match),

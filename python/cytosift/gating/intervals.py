@@ -26,7 +26,7 @@ BACKGROUND_CV = 0.5
 CHANCE_EVENTS = 30
 
 
-class Doubt(NamedTuple):
+class ExpectedErrors(NamedTuple):
     """The events that are called, and those expected to be wrongly in and wrongly left out."""
 
     called: float
@@ -34,7 +34,7 @@ class Doubt(NamedTuple):
     wrongly_out: float
 
     @classmethod
-    def of(cls, scores: Floats, weights: Floats | None = None) -> "Doubt":
+    def of(cls, scores: Floats, weights: Floats | None = None) -> "ExpectedErrors":
         inside = np.flatnonzero(scores > 0.5)
         called = len(inside) if weights is None else float(weights[inside].sum())
         expected = scores if weights is None else scores * weights
@@ -48,10 +48,10 @@ class Doubt(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class LeftOutCount:
     """A training sample, predicted with cuts from the other samples."""
 
-    doubt: Doubt
+    doubt: ExpectedErrors
     true: float
     false_calls: float
     events: int
@@ -59,9 +59,9 @@ class Rehearsal:
     @classmethod
     def of(
         cls, scores: Floats, members: Mask, weights: Floats, true: float, events: int
-    ) -> "Rehearsal":
+    ) -> "LeftOutCount":
         false_calls = float(weights[(scores > 0.5) & ~members].sum())
-        return cls(Doubt.of(scores, weights), true, false_calls, events)
+        return cls(ExpectedErrors.of(scores, weights), true, false_calls, events)
 
     @property
     def stretch(self) -> float:
@@ -82,7 +82,7 @@ class Calibration:
     usual_gap
         The median divergence of a training sample from its nearest.
     usual_doubt
-        The `Doubt.ratio` that nine in ten training samples stay below.
+        The `ExpectedErrors.ratio` that nine in ten training samples stay below.
     background, background_spread
         The share of events that is called where the population is absent, and its deviation.
     """
@@ -94,18 +94,16 @@ class Calibration:
     background_spread: float
 
     @classmethod
-    def of(cls, rehearsals: Sequence[Rehearsal], divergences: Doubles) -> "Calibration":
+    def of(cls, left_out: Sequence[LeftOutCount], divergences: Doubles) -> "Calibration":
         """From the training samples, and the divergence between every two."""
-        count = len(rehearsals)
+        count = len(left_out)
         gaps = (divergences + np.eye(count)).min(1)
         usual_gap = max(float(np.median(gaps)), LEAST_GAP)
-        needs = [
-            r.stretch / _widening(g / usual_gap) for r, g in zip(rehearsals, gaps, strict=True)
-        ]
+        needs = [r.stretch / _widening(g / usual_gap) for r, g in zip(left_out, gaps, strict=True)]
         needed = float(np.quantile(needs, COVERAGE))
         stretch = (count * needed + FIRST_SAMPLES * FIRST_STRETCH) / (count + FIRST_SAMPLES)
-        usual_doubt = float(np.quantile([r.doubt.ratio for r in rehearsals], COVERAGE))
-        return cls(stretch, usual_gap, usual_doubt, *_background(rehearsals))
+        usual_doubt = float(np.quantile([r.doubt.ratio for r in left_out], COVERAGE))
+        return cls(stretch, usual_gap, usual_doubt, *_background(left_out))
 
     def at(self, gap: float) -> "Calibration":
         """For a sample with this divergence from its nearest training sample."""
@@ -113,7 +111,7 @@ class Calibration:
 
     def interval(self, scores: Floats, events: int) -> tuple[int, int]:
         """A 90% interval for the count of a sample whose events have these `scores`."""
-        count, wrongly_in, wrongly_out = Doubt.of(scores)
+        count, wrongly_in, wrongly_out = ExpectedErrors.of(scores)
         below = math.hypot(Z * math.sqrt(count), self.stretch * wrongly_in)
         above = math.hypot(Z * math.sqrt(count + 1), self.stretch * wrongly_out)
         return max(0, math.ceil(count - below)), min(events, math.floor(count + above))
@@ -129,19 +127,19 @@ def _widening(gaps: float) -> float:
     return float(min(max(gaps, 1.0), MOST_GAPS) ** (1 / 3))
 
 
-def _background(rehearsals: Sequence[Rehearsal]) -> tuple[float, float]:
+def _background(left_out: Sequence[LeftOutCount]) -> tuple[float, float]:
     """All calls in the controls; without controls, the false calls in the poorest third."""
-    events = np.array([r.events for r in rehearsals])
-    shares = np.array([r.true for r in rehearsals]) / events
+    events = np.array([r.events for r in left_out])
+    shares = np.array([r.true for r in left_out]) / events
     controls = np.flatnonzero(
         shares < min(CONTROL_SHARE, CONTROL_OF_RICH * float(np.quantile(shares, 0.9)))
     )
     if not len(controls):
         # In rich samples false calls are the population's own fringe, and no background.
         poorest = np.argsort(shares, kind="stable")[: -(-len(shares) // 3)]
-        level = float(np.median((np.array([r.false_calls for r in rehearsals]) / events)[poorest]))
+        level = float(np.median((np.array([r.false_calls for r in left_out]) / events)[poorest]))
         return level, BACKGROUND_CV * level
-    called = (np.array([r.doubt.called for r in rehearsals]) / events)[controls]
+    called = (np.array([r.doubt.called for r in left_out]) / events)[controls]
     level = float(called.mean())
     beyond_counting = max(float(((called - level) ** 2 - level / events[controls]).sum()), 0)
     return level, math.sqrt((beyond_counting + (BACKGROUND_CV * level) ** 2) / len(controls))

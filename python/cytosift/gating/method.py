@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 from cytosift._parallel.mapping import map_samples
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
-from cytosift._util.sampling import probe_rows
+from cytosift._util.sampling import subsample_rows
 from cytosift.cohort.entry import Entry
 from cytosift.data.sample import Sample
 from cytosift.gating.intervals import Calibration
@@ -21,15 +20,15 @@ Memo = dict[Hashable, Any]
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingSet:
     """Gated samples, read on demand, for populations that use the same markers.
 
     Attributes
     ----------
-    probes
+    subsamples
         A few thousand prepared events of each sample, drawn without regard to its gates.
-    probe_gates, members
-        Per sample and population: which of its probe's events are in the gate, and up to a few
+    subsample_gates, members
+        Per sample and population: which of its subsample's events are in the gate, and up to a few
         hundred of all the gate's events.
     sizes
         Events per sample.
@@ -42,8 +41,8 @@ class Training:
     entries: Sequence[Entry]
     preparation: Preparation
     populations: tuple[str, ...]
-    probes: Sequence[Floats]
-    probe_gates: Sequence[Sequence[Mask]]
+    subsamples: Sequence[Floats]
+    subsample_gates: Sequence[Sequence[Mask]]
     members: Sequence[Sequence[Floats]]
     sizes: Indices
     counts: Indices
@@ -51,52 +50,48 @@ class Training:
     seed: int
     memo: Memo | None = None
 
-    def only(self, populations: Container[str]) -> "Training":
+    def only(self, populations: Container[str]) -> "TrainingSet":
         """The same, without the other populations."""
         kept = [p for p, name in enumerate(self.populations) if name in populations]
         return replace(
             self,
             populations=tuple(self.populations[p] for p in kept),
-            probe_gates=[[gates[p] for p in kept] for gates in self.probe_gates],
+            subsample_gates=[[gates[p] for p in kept] for gates in self.subsample_gates],
             members=[[members[p] for p in kept] for members in self.members],
             counts=self.counts[:, kept],
         )
 
-    def each(
-        self,
-        work: Callable[[Floats, list[Mask | None]], T],
-        stage: str,
-        key: Hashable,
-    ) -> list[T]:
-        """`work(events, gates)` for every sample in order; a gate never drawn is None.
+    @property
+    def reader(self) -> "GatedReader":
+        return GatedReader(self.preparation, self.populations)
 
-        `key` holds all else that `work` depends on, so that the folds of a cross-validation can
-        share its results.
-        """
-        task = partial(_on_prepared, work, self.preparation, self.populations)
-        setting = (key, self.preparation, self.populations, self.seed)
-        return map_remembered(task, self.entries, stage, self.memo, setting)
 
-    def each_with(
-        self, work: Callable[[Any, Floats, list[Mask | None]], T], extras: Iterable[Any], stage: str
-    ) -> Iterator[T]:
-        """`work(extra, events, gates)` for every sample in order, each with its own `extra`."""
-        task = partial(_on_prepared_with, work, self.preparation, self.populations)
-        return map_samples(task, zip(self.entries, extras, strict=True), stage)
+@dataclass(frozen=True)
+class GatedReader:
+    """Reads training samples. It is light enough to send to a worker."""
+
+    preparation: Preparation
+    populations: tuple[str, ...]
+
+    def read(self, entry: Entry) -> tuple[Floats, list[Mask | None]]:
+        """The prepared events, and each population's mask; None where it was never drawn."""
+        sample = entry.load()
+        gates = [sample.gate(name) if sample.gated(name) else None for name in self.populations]
+        return self.preparation.apply(sample), gates
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A new sample's features. `probe` has up to 10,000 events in random order."""
+    """A new sample's features. `subsample` has up to 10,000 events in random order."""
 
     sample: Sample
     preparation: Preparation
-    probe: Floats
+    subsample: Floats
 
     @classmethod
     def of(cls, sample: Sample, preparation: Preparation, seed: int) -> "Prepared":
-        probe = preparation.apply(sample, probe_rows(len(sample.events), seed))
-        return cls(sample, preparation, probe)
+        subsample = preparation.apply(sample, subsample_rows(len(sample.events), seed))
+        return cls(sample, preparation, subsample)
 
     def whole(self) -> Floats:
         return self.preparation.apply(self.sample)
@@ -115,6 +110,10 @@ class Calls:
     scores: Floats
     calibration: Calibration | None = None
 
+    @property
+    def called(self) -> Indices:
+        return self.rows[self.scores > 0.5]
+
     def within(self, parent: "Calls") -> "Calls":
         """These calls, with no event scoring higher than it does for the `parent`."""
         ceiling = np.zeros(max(rows.max(initial=0) for rows in (self.rows, parent.rows)) + 1, "f")
@@ -123,7 +122,7 @@ class Calls:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Prediction:
     """A sample's calls per population, and its nearest training samples, nearest first."""
 
     calls: list[Calls]
@@ -135,9 +134,9 @@ class Method(Protocol):
     """A fitted way to transfer gates. It sees prepared events only."""
 
     @classmethod
-    def fit(cls, training: Training) -> Self: ...
+    def fit(cls, training: TrainingSet) -> Self: ...
 
-    def judge(self, prepared: Prepared, eligible: Mask | None) -> Verdict:
+    def predict(self, prepared: Prepared, eligible: Mask | None) -> Prediction:
         """Call every population, with neighbours among the `eligible` training samples.
 
         `eligible` is None unless `match` is set.
@@ -149,7 +148,7 @@ class Method(Protocol):
     def from_state(cls, state: dict[str, Any]) -> Self: ...
 
 
-def map_remembered(
+def map_memoized(
     task: Callable[[Entry], T],
     entries: Iterable[Entry],
     stage: str,
@@ -162,25 +161,3 @@ def map_remembered(
     missing = [entry for entry in entries if entry not in known]
     known.update(zip(missing, map_samples(task, missing, stage), strict=True))
     return [known[entry] for entry in entries]
-
-
-def _on_prepared(
-    work: Callable[[Floats, list[Mask | None]], T],
-    preparation: Preparation,
-    populations: Sequence[str],
-    entry: Entry,
-) -> T:
-    sample = entry.load()
-    header = sample.header
-    gates = [sample.gate(name) if header.gated(name) else None for name in populations]
-    return work(preparation.apply(sample), gates)
-
-
-def _on_prepared_with(
-    work: Callable[[Any, Floats, list[Mask | None]], T],
-    preparation: Preparation,
-    populations: Sequence[str],
-    item: tuple[Entry, Any],
-) -> T:
-    entry, extra = item
-    return _on_prepared(partial(work, extra), preparation, populations, entry)

@@ -9,56 +9,58 @@ from cytosift._util.arrays import Mask
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import SettingError
-from cytosift.gating.boundaries.method import DefaultMethod
-from cytosift.gating.method import Method, Prepared, Verdict
+from cytosift.gating.boundaries.method import BoundaryMethod
+from cytosift.gating.method import Method, Prediction, Prepared
 from cytosift.gating.qiu2015.method import PaperMethod
 from cytosift.gating.review import Review
 from cytosift.prepare.preparation import Preparation
-from cytosift.prepare.value_range import Scale
+from cytosift.qc.flags import Flag, compensation_flags
+from cytosift.qc.value_range import ValueRange
 
-METHODS: dict[str, type[Method]] = {"default": DefaultMethod, "paper": PaperMethod}
+METHODS: dict[str, type[Method]] = {"default": BoundaryMethod, "paper": PaperMethod}
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class PanelModel:
     """`samples` names the training samples, and `matched` has their values of the match column."""
 
     populations: tuple[str, ...]
     samples: tuple[str, ...]
     matched: tuple[str, ...]
     preparation: Preparation
-    scale: Scale
+    scale: ValueRange
     review: Review
     method: Method
 
-    def judge(
+    def predict(
         self, sample: Sample, match: str | None, seed: int
-    ) -> tuple[Verdict, list[list[str]]]:
+    ) -> tuple[Prediction, list[list[Flag]]]:
         """The calls of every population, and for each the reasons why a person should look."""
         header, events = sample.header, Prepared.of(sample, self.preparation, seed)
-        concerns = self.scale.check(header, self.preparation, events.probe)
-        concerns += self.preparation.concerns(header)
+        raised = self.scale.check(header, self.preparation, events.subsample)
+        raised += compensation_flags(header, self.preparation)
         eligible: Mask | None = None
         if match is not None:
             eligible = np.array(self.matched) == matched_value(header, match)
             if not eligible.any():
-                concerns.append(f"no training sample has {match} {header.metadata[match]}")
+                text = f"no training sample has {match} {header.metadata[match]}"
+                raised.append(Flag("unmatched", text))
                 eligible = None
-        verdict = self.method.judge(events, eligible)
-        return verdict, [concerns + more for more in self.review.reasons(events, verdict.calls)]
+        prediction = self.method.predict(events, eligible)
+        return prediction, [raised + more for more in self.review.flags(events, prediction.calls)]
 
     def state(self) -> dict[str, Any]:
         parts = "preparation", "scale", "review", "method"
         return vars(self) | {name: getattr(self, name).state() for name in parts}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], method: str) -> "Group":
+    def from_state(cls, state: dict[str, Any], method: str) -> "PanelModel":
         return cls(
             tuple(state["populations"]),
             tuple(state["samples"]),
             tuple(state["matched"]),
             Preparation.from_state(state["preparation"]),
-            Scale.from_state(state["scale"]),
+            ValueRange.from_state(state["scale"]),
             Review.from_state(state["review"]),
             METHODS[method].from_state(state["method"]),
         )

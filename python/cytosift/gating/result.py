@@ -10,6 +10,7 @@ import numpy as np
 from cytosift._util.arrays import Floats, Mask
 from cytosift.data.counts import count_row, with_metadata
 from cytosift.gating.method import Calls
+from cytosift.qc.flags import Flag, review_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +27,8 @@ class GatingResult:
         its chance of being in a person's gate. Called events are those that score above 0.5.
     counts
         A row per population.
+    flags
+        Per population, the reasons why a person should look.
     neighbors
         The training samples that are most like this one, nearest first.
     """
@@ -36,7 +39,7 @@ class GatingResult:
     populations: Sequence[str]
     parents: Mapping[str, str]
     calls: Mapping[str, Calls]
-    reviews: Mapping[str, Sequence[str]]
+    flags: Mapping[str, Sequence[Flag]]
     nearest: Mapping[str, float]
 
     @cached_property
@@ -89,5 +92,5 @@ class GatingResult:
         if calls.calibration:
             row["low"], row["high"] = calls.calibration.interval(calls.scores, self.events)
             row["detection_limit"] = calls.calibration.detection_limit(self.events)
-        row["review"] = "; ".join(self.reviews[name])
+        row["review"] = review_text(self.flags[name])
         return with_metadata(row, self.metadata)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cytosift.gating.intervals import Doubt
-from cytosift.gating.method import Calls, Prepared, Training
+from cytosift.gating.intervals import ExpectedErrors
+from cytosift.gating.method import Calls, Prepared, TrainingSet
+from cytosift.qc.flags import Flag
 from cytosift.qc.staining import Staining
 from cytosift.qc.timing import Timeline
 
@@ -28,19 +29,20 @@ class Review:
     usual_events: int
 
     @classmethod
-    def of(cls, training: Training) -> "Review":
+    def of(cls, training: TrainingSet) -> "Review":
         small, median = np.quantile(training.sizes, [0.02, 0.5], method="lower")
         least = min(SHORT_OF_MEDIAN * median, SHORT_OF_SMALL * small)
-        return cls(Staining.of(training.probes), int(least), int(median))
+        return cls(Staining.of(training.subsamples), int(least), int(median))
 
-    def reasons(self, prepared: Prepared, populations: Sequence[Calls]) -> list[list[str]]:
+    def flags(self, prepared: Prepared, populations: Sequence[Calls]) -> list[list[Flag]]:
         """Per population: the reasons that concern the whole sample, then its own."""
-        shared = self.staining.reasons(prepared.probe, prepared.preparation.markers)
+        shared = self.staining.flags(prepared.subsample, prepared.preparation.markers)
         if (events := len(prepared.sample.events)) <= self.least_events:
-            shared.append(f"too few events: {events:,}, against {self.usual_events:,} in training")
+            text = f"too few events: {events:,}, against {self.usual_events:,} in training"
+            shared.append(Flag("few_events", text))
         timeline = Timeline.of(prepared.sample)
         return [
-            shared + _disputed(calls) + (timeline.bunched(calls) if timeline else [])
+            shared + _disputed(calls) + (timeline.bunched(calls.called) if timeline else [])
             for calls in populations
         ]
 
@@ -54,16 +56,16 @@ class Review:
         return cls(staining, int(state["least_events"]), int(state["usual_events"]))
 
 
-def _disputed(calls: Calls) -> list[str]:
-    doubt = Doubt.of(calls.scores)
+def _disputed(calls: Calls) -> list[Flag]:
+    doubt = ExpectedErrors.of(calls.scores)
     if calls.calibration is None:
         if doubt.ratio <= MOST_DISSENT:
             return []
         share = doubt.wrongly_in / doubt.called
-        return [f"the members disagree: {share:.0%} of their votes reject the called events"]
+        text = f"the members disagree: {share:.0%} of their votes reject the called events"
+        return [Flag("uncertain", text)]
     if doubt.ratio <= max(MOST_DOUBT, DOUBT_MARGIN * calls.calibration.usual_doubt):
         return []
     unsure = doubt.wrongly_in + doubt.wrongly_out
-    return [
-        f"the gate is uncertain: {unsure:,.0f} events in doubt, against {doubt.called:,} called"
-    ]
+    text = f"the gate is uncertain: {unsure:,.0f} events in doubt, against {doubt.called:,} called"
+    return [Flag("uncertain", text)]

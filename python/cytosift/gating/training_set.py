@@ -7,29 +7,29 @@ from typing import NamedTuple
 import numpy as np
 
 from cytosift._util.arrays import Floats, Indices, Mask
-from cytosift._util.sampling import PROBE_EVENTS, probe_rows
+from cytosift._util.sampling import SUBSAMPLE_EVENTS, subsample_rows
 from cytosift.cohort.entry import Entry
 from cytosift.errors import GateError
-from cytosift.gating.method import Memo, Training, map_remembered
+from cytosift.gating.method import Memo, TrainingSet, map_memoized
 from cytosift.prepare.preparation import Preparation
 
 # Shared among the samples, so that memory does not grow with the cohort.
-ALL_PROBES, LEAST_PROBE = 300_000, 200
+ALL_SUBSAMPLES, LEAST_SUBSAMPLE = 300_000, 200
 ALL_MEMBERS, MOST_MEMBERS, LEAST_MEMBERS = 15_000, 500, 20
 # A parent cuts its child to size, but one that holds next to none of it is a mistake.
 _MOST_ASTRAY = 0.99
 
 
-class _Glimpse(NamedTuple):
-    probe: Floats
-    probe_gates: list[Mask]
+class _SampleSummary(NamedTuple):
+    subsample: Floats
+    subsample_gates: list[Mask]
     members: list[Floats]
     size: int
     counts: list[int]
     astray: dict[str, int]
 
 
-def survey(
+def first_pass(
     entries: Sequence[Entry],
     preparation: Preparation,
     populations: tuple[str, ...],
@@ -37,14 +37,14 @@ def survey(
     groups: Indices | None,
     seed: int,
     memo: Memo | None,
-) -> Training:
+) -> TrainingSet:
     """What a method needs to start on these samples."""
-    probe = int(np.clip(ALL_PROBES // len(entries), LEAST_PROBE, PROBE_EVENTS))
+    subsample = int(np.clip(ALL_SUBSAMPLES // len(entries), LEAST_SUBSAMPLE, SUBSAMPLE_EVENTS))
     members = int(np.clip(ALL_MEMBERS // len(entries), LEAST_MEMBERS, MOST_MEMBERS))
     nested = tuple((name, parents[name]) for name in populations if name in parents)
-    setting = preparation, populations, nested, probe, members, seed
-    glimpses = map_remembered(partial(_glimpse, *setting), entries, "Reading", memo, setting)
-    probes, probe_gates, kept, sizes, counts, astray = zip(*glimpses, strict=True)
+    setting = preparation, populations, nested, subsample, members, seed
+    summaries = map_memoized(partial(_summarize, *setting), entries, "Reading", memo, setting)
+    subsamples, subsample_gates, kept, sizes, counts, astray = zip(*summaries, strict=True)
     for name, parent in nested:
         outside = sum(own[name] for own in astray)
         total = sum(max(own[populations.index(name)], 0) for own in counts)
@@ -54,12 +54,12 @@ def survey(
                 f"of {name!r} lie outside it. Name a gate that holds them; one column of labels "
                 "has none, since it puts each event in one population."
             )
-    return Training(
+    return TrainingSet(
         entries=entries,
         preparation=preparation,
         populations=populations,
-        probes=probes,
-        probe_gates=probe_gates,
+        subsamples=subsamples,
+        subsample_gates=subsample_gates,
         members=kept,
         sizes=np.array(sizes, np.int64),
         counts=np.array(counts, np.int64),
@@ -69,27 +69,29 @@ def survey(
     )
 
 
-def _glimpse(
+def _summarize(
     preparation: Preparation,
     populations: Sequence[str],
     nested: Sequence[tuple[str, str]],
-    probe_size: int,
+    subsample_size: int,
     most_members: int,
     seed: int,
     entry: Entry,
-) -> _Glimpse:
+) -> _SampleSummary:
     sample = entry.load()
     header = sample.header
-    probed = probe_rows(header.n_events, seed, probe_size)
+    sampled = subsample_rows(header.n_events, seed, subsample_size)
     gates = [sample.gate(name) for name in populations]
     inside = [np.flatnonzero(gate) for gate in gates]
-    chosen = [probed, *(rows[probe_rows(len(rows), seed, most_members)] for rows in inside)]
+    chosen = [sampled, *(rows[subsample_rows(len(rows), seed, most_members)] for rows in inside)]
     events = preparation.apply(sample, np.concatenate(chosen))
-    probe, *members = np.split(events, np.cumsum([len(rows) for rows in chosen[:-1]]))
+    subsample, *members = np.split(events, np.cumsum([len(rows) for rows in chosen[:-1]]))
     counts = [len(r) if header.gated(p) else -1 for p, r in zip(populations, inside, strict=True)]
     rows = dict(zip(populations, inside, strict=True))
     astray = {
         name: int((~sample.gate(parent)[rows[name]]).sum()) if header.gated(parent) else 0
         for name, parent in nested
     }
-    return _Glimpse(probe, [g[probed] for g in gates], members, header.n_events, counts, astray)
+    return _SampleSummary(
+        subsample, [g[sampled] for g in gates], members, header.n_events, counts, astray
+    )

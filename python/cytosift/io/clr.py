@@ -98,7 +98,7 @@ def _body(path: Path, separator: str, skip: int, width: int) -> tuple[list[Coded
         try:
             columns, rows = _core.distinct_rows(job(), text, ord(separator), skip, width)
         except DataError as error:
-            raise FileError(f"{path}: {error}. Mend or remove that row.") from None
+            raise FileError(f"{path}: {error}. Fix or remove that row.") from None
         return [Coded([cell.decode() for cell in cells], codes) for cells, codes in columns], rows
 
 

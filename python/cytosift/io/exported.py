@@ -13,7 +13,7 @@ from cytosift.data.sample import Sample
 from cytosift.errors import GateError
 from cytosift.io.formats import read_header, read_sample
 
-_PROBES = 256
+_SUBSAMPLES = 256
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -45,8 +45,10 @@ class ExportedPopulation:
         if not len(part.events):
             return mask
         # An export may be compensated or have its time rescaled; the other channels then tell.
-        probes = part.events[:: -(-len(part.events) // _PROBES)]
-        kept = [(i, j) for i, j in pairs if _occur(probes[:, i], np.sort(whole.events[:, j])).all()]
+        subsamples = part.events[:: -(-len(part.events) // _SUBSAMPLES)]
+        kept = [
+            (i, j) for i, j in pairs if _occur(subsamples[:, i], np.sort(whole.events[:, j])).all()
+        ]
         wanted = np.sort(_digests(part.events, [i for i, _ in kept]))
         digests = _digests(whole.events, [j for _, j in kept])
         rows = np.flatnonzero(_occur(digests, wanted))

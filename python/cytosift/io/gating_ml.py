@@ -54,7 +54,7 @@ class GatingML:
         try:
             TopologicalSorter({child: [parent] for child, parent in parents.items()}).prepare()
         except CycleError:
-            raise FileError(f"{self.path} has gates that rest on each other. Mend it.") from None
+            raise FileError(f"{self.path} has gates that rest on each other. Fix it.") from None
         populations = tuple(dict.fromkeys([*header.populations, *drawn]))
         return replace(header, populations=populations, parents=parents, gate_markers=drawn)
 

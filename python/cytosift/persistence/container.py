@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from cytosift._core import __version__
 from cytosift._util.files import as_path, atomic_path, writing
 from cytosift.errors import ModelError, OutputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # What follows the eight bytes that give the header's length.
 _SIGNATURE = b'{"__metadata__":{"cytosift":'
@@ -27,22 +27,22 @@ State = dict[str, Any]
 _Place = list[str | int]
 
 
-def write_model(
-    path: str | os.PathLike[str], kind: str, state: Mapping[str, Any], overwrite: bool = False
-) -> None:
-    """Write `state` atomically. Equal states give equal bytes.
+class Stored(NamedTuple):
+    """What a file holds, as its own format has it."""
 
-    A different model at `path` is replaced only with `overwrite`, and any other file never.
-    """
-    path, content = as_path(path), encode(kind, state)
-    with writing(path):
-        if holds_model(path) and not overwrite and path.read_bytes() != content:
-            raise OutputError(
-                f"{path} already holds a different model. Choose another name, or replace it "
-                "with --overwrite (in Python, overwrite=True)."
-            )
+    format: int
+    kind: str
+    state: State
+
+
+def write_record(path: Path, state: Mapping[str, Any]) -> None:
+    """Write what a run keeps for itself. Only the same version of cytosift uses it again."""
     with atomic_path(path) as temporary:
-        temporary.write_bytes(content)
+        temporary.write_bytes(encode("record", state))
+
+
+def read_record(path: Path) -> State:
+    return decode(path).state
 
 
 def holds_model(path: Path) -> bool:
@@ -55,11 +55,13 @@ def holds_model(path: Path) -> bool:
     raise OutputError(f"{path} exists and is not a model, so it is kept. Choose another name.")
 
 
-def encode(kind: str, state: Mapping[str, Any], written_by: str = __version__) -> bytes:
-    """The bytes of a model file."""
+def encode(
+    kind: str, state: Mapping[str, Any], version: int | None = None, written_by: str = __version__
+) -> bytes:
+    """The bytes of a model file, by default in the current format."""
     found: list[tuple[_Place, NDArray[Any]]] = []
     manifest = {
-        "format": FORMAT_VERSION,
+        "format": version or FORMAT_VERSION,
         "written_by": written_by,
         "kind": kind,
         "state": _without_arrays(state, [], found),
@@ -71,8 +73,8 @@ def encode(kind: str, state: Mapping[str, Any], written_by: str = __version__) -
     return save(tensors, {"cytosift": json.dumps(manifest)})
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[str, State]:
-    """The kind and state that `write_model` stored. Nothing in the file is run."""
+def decode(path: str | os.PathLike[str]) -> Stored:
+    """The inverse of `encode`. Nothing in the file is run."""
     path = as_path(path)
     try:
         if not _is_signed(path):
@@ -95,7 +97,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[str, State]:
             for key in place[:-1]:
                 holder = holder[key]
             holder[place[-1]] = array
-        return str(manifest["kind"]), dict(manifest["state"])
+        return Stored(int(manifest["format"]), str(manifest["kind"]), dict(manifest["state"]))
     except OSError as error:
         raise ModelError(f"{path} cannot be read: {error.strerror or error}.") from error
     except (SafetensorError, *MALFORMED) as error:

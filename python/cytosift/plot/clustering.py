@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from cytosift._util.arrays import Doubles, Floats, Labels
-from cytosift._util.sampling import evenly_spaced, probe_rows
+from cytosift._util.sampling import evenly_spaced, subsample_rows
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.data.conversion import as_sample
 from cytosift.data.sample import Sample
@@ -64,14 +64,14 @@ def clusters(
     """A sample's events in their clusters' colours; by default where clusters differ most."""
     sample = as_sample(sample)
     model.check_scale(sample)
-    events, labels = labelled_probe(model, sample, _DOTS)
+    events, labels = labelled_subsample(model, sample, _DOTS)
     ax = axes(ax)
     draw_clusters(ax, model, events, labels, pair or cluster_pairs(model, 1)[0])
     return ax
 
 
-def labelled_probe(model: Clusterer, sample: Sample, size: int) -> tuple[Floats, Labels]:
-    events = model.preparation_.apply(sample, probe_rows(len(sample.events), 0, size))
+def labelled_subsample(model: Clusterer, sample: Sample, size: int) -> tuple[Floats, Labels]:
+    events = model.preparation_.apply(sample, subsample_rows(len(sample.events), 0, size))
     return events, model.label_prepared(events)
 
 

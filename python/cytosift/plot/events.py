@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from cytosift._parallel.mapping import map_samples
 from cytosift._util.arrays import Floats
-from cytosift._util.sampling import PROBE_EVENTS, probe_rows
+from cytosift._util.sampling import SUBSAMPLE_EVENTS, subsample_rows
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.groups import group_labels
 from cytosift.data.conversion import as_sample
@@ -24,7 +24,7 @@ from cytosift.plot.scene import Kind, Scene, preview, scenes
 from cytosift.plot.style import PALE, RED, axes, legend, literal, palette
 from cytosift.plot.view import View
 from cytosift.prepare.preparation import Preparation
-from cytosift.similarity.hellinger import read_probe
+from cytosift.similarity.hellinger import read_subsample
 
 PREDICTED = {
     Kind.CALLED: ("called", RED),
@@ -63,23 +63,27 @@ def histograms(
     metadata = pd.DataFrame([dict(header.metadata) for header in headers])
     labels = [""] * len(cohort) if by is None else list(group_labels(metadata, by))
     preparation = Preparation.plan(headers, [marker], transform)
-    work = partial(read_probe, preparation, 0, PROBE_EVENTS)
-    probes = list(map_samples(work, cohort.entries, "Reading"))
-    axis = Axis.around(preparation, 0, np.concatenate([probe[:1000] for probe in probes]))
+    work = partial(read_subsample, preparation, 0, SUBSAMPLE_EVENTS)
+    subsamples = list(map_samples(work, cohort.entries, "Reading"))
+    axis = Axis.around(
+        preparation, 0, np.concatenate([subsample[:1000] for subsample in subsamples])
+    )
     colors, ax = palette(labels), axes(ax)
-    draw_histograms(ax, axis, probes, [colors[label] for label in labels])
+    draw_histograms(ax, axis, subsamples, [colors[label] for label in labels])
     if by is not None:
         legend(ax, colors, by)
     return ax
 
 
-def draw_histograms(ax: Axes, axis: Axis, probes: Sequence[Floats], colors: Sequence[Any]) -> None:
+def draw_histograms(
+    ax: Axes, axis: Axis, subsamples: Sequence[Floats], colors: Sequence[Any]
+) -> None:
     middles = axis.values((np.arange(_BINS) + 0.5) / _BINS)
     curves = []
-    for probe in probes:
-        heights = np.histogram(axis.shares(probe), _BINS, (0, 1))[0] * 100 / len(probe)
+    for subsample in subsamples:
+        heights = np.histogram(axis.shares(subsample), _BINS, (0, 1))[0] * 100 / len(subsample)
         curves.append(np.column_stack([middles, np.convolve(heights, [0.25, 0.5, 0.25], "same")]))
-    strength = float(np.clip(4 / len(probes) ** 0.5, 0.25, 0.9))
+    strength = float(np.clip(4 / len(subsamples) ** 0.5, 0.25, 0.9))
     ax.add_collection(LineCollection(curves, colors=colors, linewidths=1, alpha=strength), False)
     axis.dress(ax, "x")
     ax.set(ylim=(0, 1.05 * np.max(curves, axis=(0, 1))[1]), ylabel="% of events")
@@ -105,11 +109,11 @@ def density(
     """
     sample = as_sample(sample)
     preparation = Preparation.plan([sample.header], list(dict.fromkeys([x, y])), transform)
-    events = preparation.apply(sample, probe_rows(len(sample.events), 0, _DENSITY_EVENTS))
+    events = preparation.apply(sample, subsample_rows(len(sample.events), 0, _DENSITY_EVENTS))
     marked = {}
     for name, mask in sample.checked(highlight or {}).items():
         rows = np.flatnonzero(mask)
-        marked[name] = preparation.apply(sample, rows[probe_rows(len(rows), 0, _MOST_DOTS)])
+        marked[name] = preparation.apply(sample, rows[subsample_rows(len(rows), 0, _MOST_DOTS)])
     plane = Plane.around(preparation, 0, len(preparation.markers) - 1, events, *marked.values())
     colors, ax = palette(marked), axes(ax)
     draw_density(ax, plane, events)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytosift._util.arrays import Floats, Indices, Mask
-from cytosift._util.sampling import probe_rows
+from cytosift._util.sampling import subsample_rows
 from cytosift.data.sample import Sample
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.method import Calls
@@ -52,7 +52,7 @@ def preview(
 ) -> list[dict[str, Any]]:
     """A record of a prediction for `scenes`. Populations on the same markers share their events."""
     each = detail * min(_PER_KIND, _ALL_POPULATIONS // len(model.populations_) + 1)
-    background, parts = probe_rows(result.events, 0, detail * _BACKGROUND), []
+    background, parts = subsample_rows(result.events, 0, detail * _BACKGROUND), []
     for group in model.groups_:
         names = [name for name in group.populations if name in result.populations]
         if not names:
@@ -89,7 +89,7 @@ def against_gate(
     """
     agreed = np.setdiff1d(np.flatnonzero(gate), mistakes, assume_unique=True)
     rate = min(share, 1.5 * _PER_KIND / max(1, len(agreed) + len(mistakes) / share))
-    background = probe_rows(len(gate), 0, 3 * _BACKGROUND)
+    background = subsample_rows(len(gate), 0, 3 * _BACKGROUND)
     wrong = _some(mistakes, round(len(mistakes) * rate / share))
     rows = {
         Kind.OTHER: background[~gate[background] & ~np.isin(background, mistakes)],
@@ -115,4 +115,4 @@ def _drawn(calls: Calls, most: int) -> dict[Kind, Indices]:
 
 
 def _some(rows: Indices, most: int) -> Indices:
-    return rows if len(rows) <= most else rows[probe_rows(len(rows), 1, most)]
+    return rows if len(rows) <= most else rows[subsample_rows(len(rows), 1, most)]

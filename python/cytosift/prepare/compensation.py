@@ -17,7 +17,7 @@ from cytosift.errors import DataError, MarkerError
 
 
 @dataclass(frozen=True)
-class Precedent:
+class CompensationOverride:
     """How training treated the files that carry one matrix; `matrix` is None if they kept it."""
 
     fingerprint: str
@@ -38,7 +38,7 @@ def _override(header: Header) -> Spillover | None:
     return None if own and alike and np.allclose(own.matrix, given.matrix, 0, 2e-5) else given
 
 
-def precedents(headers: Iterable[Header]) -> tuple[Precedent, ...]:
+def overrides(headers: Iterable[Header]) -> tuple[CompensationOverride, ...]:
     """One per matrix that the files carry; none at all unless some matrix was overridden."""
     treatments: dict[str, Counter[Spillover | None]] = {}
     for header in headers:
@@ -47,22 +47,24 @@ def precedents(headers: Iterable[Header]) -> tuple[Precedent, ...]:
     if not any(matrix for counts in treatments.values() for matrix in counts):
         return ()
     return tuple(
-        Precedent(key, counts.most_common(1)[0][0], len(counts) == 1)
+        CompensationOverride(key, counts.most_common(1)[0][0], len(counts) == 1)
         for key, counts in sorted(treatments.items())
     )
 
 
-def matrix_for(header: Header, known: Sequence[Precedent]) -> tuple[Spillover | None, list[str]]:
+def matrix_for(
+    header: Header, known: Sequence[CompensationOverride]
+) -> tuple[Spillover | None, list[str]]:
     """The matrix to compensate this file with, and any reason to doubt it."""
     if not header.compensation and header.spillover and _unrelated(header.spillover, header):
         return None, ["not compensated: its spillover matrix names none of its channels"]
     if header.compensation or not known or not header.raw:
         return header.compensation or header.spillover, []
     own = _fingerprint(header.spillover)
-    precedent = next((p for p in known if p.fingerprint == own), None)
-    if precedent and not (precedent.matrix and _unrelated(precedent.matrix, header)):
+    override = next((p for p in known if p.fingerprint == own), None)
+    if override and not (override.matrix and _unrelated(override.matrix, header)):
         doubt = "training compensated files with this matrix in several ways; the commonest is used"
-        return precedent.matrix or header.spillover, [] if precedent.unanimous else [doubt]
+        return override.matrix or header.spillover, [] if override.unanimous else [doubt]
     return header.spillover, ["has its own compensation, whereas training overrode the files' own"]
 
 

@@ -49,9 +49,7 @@ def median_values(sample: Sample, masks: Mapping[str, ArrayLike], plan: Preparat
             step = max(room // (4 * len(members)), 1)
             for j in range(0, len(row), step):
                 some = plan.features[j : j + step]
-                linear = Preparation(
-                    some, (1.0,) * len(some), (False,) * len(some), plan.precedents
-                )
+                linear = Preparation(some, (1.0,) * len(some), (False,) * len(some), plan.overrides)
                 row[j : j + step] = _column_medians(linear, sample, members)
     return values
 

@@ -16,7 +16,7 @@ from cytosift.data.header import Header, Spillover
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError, SettingError, note
 from cytosift.prepare.channels import instrument_cofactor, is_bookkeeping, is_scatter, scatter_top
-from cytosift.prepare.compensation import Precedent, matrix_for, precedents, unmixing
+from cytosift.prepare.compensation import CompensationOverride, matrix_for, overrides, unmixing
 from cytosift.prepare.markers import choose_markers
 from cytosift.prepare.panel import Marker, locate, match_notes
 
@@ -36,7 +36,7 @@ class Preparation:
     features: tuple[Marker, ...]
     divisors: tuple[float, ...]
     curved: tuple[bool, ...]
-    precedents: tuple[Precedent, ...] = ()
+    overrides: tuple[CompensationOverride, ...] = ()
 
     @classmethod
     def plan(
@@ -72,7 +72,7 @@ class Preparation:
         ]
         for header in {(h.channels, h.markers): h for h in headers}.values():
             notes += match_notes(features, locate(features, header))
-        known = precedents(headers)
+        known = overrides(headers)
         notes += [f"{h.source}: {doubt}." for h in headers for doubt in matrix_for(h, known)[1]]
         for text in dict.fromkeys(notes):
             note(text)
@@ -95,7 +95,7 @@ class Preparation:
             note(text)
         if not header.n_events:
             raise DataError(f"{header.source} holds no events. Leave it out.")
-        matrix, _ = matrix_for(header, self.precedents)
+        matrix, _ = matrix_for(header, self.overrides)
         sources, mixing = unmixing(header, matrix, [channel.column for channel in found])
         if rows is None or isinstance(rows, slice):
             chosen = sample.events[rows or slice(None)]
@@ -112,10 +112,6 @@ class Preparation:
         if not sound:
             raise _unusable(sample, sources)
         return out
-
-    def concerns(self, header: Header) -> list[str]:
-        """Reasons for a person to review this file's results."""
-        return matrix_for(header, self.precedents)[1]
 
     def to_instrument(self, j: int, values: ArrayLike) -> Doubles:
         """Values of feature `j` as compensated scale values."""
@@ -136,14 +132,14 @@ class Preparation:
             ],
             "divisors": list(self.divisors),
             "curved": list(self.curved),
-            "precedents": [
+            "overrides": [
                 {"fingerprint": p.fingerprint, "unanimous": p.unanimous}
                 | (
                     {"channels": [*p.matrix.channels], "matrix": p.matrix.matrix}
                     if p.matrix
                     else {}
                 )
-                for p in self.precedents
+                for p in self.overrides
             ],
         }
 
@@ -158,8 +154,8 @@ class Preparation:
         if not 0 < len(features) == len(divisors) == len(curved) or not all(map(_usable, divisors)):
             raise ValueError("its transform does not fit its markers")
         known = tuple(
-            Precedent(str(p["fingerprint"]), _stored_matrix(p), bool(p["unanimous"]))
-            for p in state["precedents"]
+            CompensationOverride(str(p["fingerprint"]), _stored_matrix(p), bool(p["unanimous"]))
+            for p in state["overrides"]
         )
         return cls(features, divisors, curved, known)
 

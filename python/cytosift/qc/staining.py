@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cytosift._util.arrays import Doubles, Floats
+from cytosift.qc.flags import Flag
 
 EVENTS = 2_000
-MOST_REFERENCES, MOST_REHEARSALS = 256, 20
+MOST_REFERENCES, MOST_LEFT_OUT = 256, 20
 LEVELS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.995])
 # How much sound samples are expected to differ, in a marker's range or in Fisher's z. This counts
 # as much as three training samples, and so rules when there are few.
@@ -34,13 +35,13 @@ UNKNOWN_MARKERS = 50
 _OWN = 1 + len(LEVELS)
 
 
-def profile(probe: Floats) -> Floats:
+def profile(subsample: Floats) -> Floats:
     """A row per marker: its level and shape, then three blocks of links to every marker.
 
     The links are the correlation, overall and among this marker's brightest twentieth; how far the
     other's floor rises among those events; and the reverse.
     """
-    values = np.ascontiguousarray(probe[:EVENTS].T)
+    values = np.ascontiguousarray(subsample[:EVENTS].T)
     markers, events = values.shape
     ordered = np.sort(values, axis=1)
     quantiles = ordered.take((LEVELS * events).astype(int), axis=1)
@@ -48,7 +49,7 @@ def profile(probe: Floats) -> Floats:
 
     few = -(-events // 20)
     rows = [is_bright.nonzero()[0][:few] for is_bright in values >= ordered[:, -few, None]]
-    among_bright = probe.take(rows, axis=0).swapaxes(1, 2).copy()
+    among_bright = subsample.take(rows, axis=0).swapaxes(1, 2).copy()
     floors = np.sort(among_bright, axis=2)[..., few // 10] - quantiles[:, 1]
 
     tamed = np.minimum(np.maximum(values, quantiles[:, :1]), quantiles[:, -1:])
@@ -95,24 +96,24 @@ class Staining:
     limits: Doubles
 
     @classmethod
-    def of(cls, probes: Sequence[Floats]) -> "Staining":
+    def of(cls, subsamples: Sequence[Floats]) -> "Staining":
         """From some prepared events of each training sample, in random order."""
-        probes = probes[:: -(-len(probes) // MOST_REFERENCES)]
-        profiles = np.stack([profile(probe) for probe in probes])
-        limits = LEAST_LIMITS * (1 + profiles.shape[1] / len(probes) / UNKNOWN_MARKERS)
-        if len(probes) > 1:
-            rehearsals = [
-                cls(np.delete(profiles, i, 0), limits).signs(profiles[i], len(probes[i]))
-                for i in range(0, len(probes), -(-len(probes) // MOST_REHEARSALS))
+        subsamples = subsamples[:: -(-len(subsamples) // MOST_REFERENCES)]
+        profiles = np.stack([profile(subsample) for subsample in subsamples])
+        limits = LEAST_LIMITS * (1 + profiles.shape[1] / len(subsamples) / UNKNOWN_MARKERS)
+        if len(subsamples) > 1:
+            left_out = [
+                cls(np.delete(profiles, i, 0), limits).signs(profiles[i], len(subsamples[i]))
+                for i in range(0, len(subsamples), -(-len(subsamples) // MOST_LEFT_OUT))
             ]
-            usual = np.sort(np.array(rehearsals)[..., 0], axis=0)[-2]
+            usual = np.sort(np.array(left_out)[..., 0], axis=0)[-2]
             limits = np.maximum(limits, MARGINS * usual)
         # Rounding hides the last bits, which may depend on the linear algebra library's threads.
         return cls(profiles, limits.round(3))
 
-    def reasons(self, probe: Floats, markers: Sequence[str]) -> list[str]:
-        """The most specific reason, if any, to doubt the sample that `probe` is drawn from."""
-        signs = self.signs(profile(probe), len(probe))
+    def flags(self, subsample: Floats, markers: Sequence[str]) -> list[Flag]:
+        """The most specific reason, if any, to doubt the sample that `subsample` is drawn from."""
+        signs = self.signs(profile(subsample), len(subsample))
         swapped, spilt, far = (
             [markers[sign.first], markers[sign.second]] if sign.strength > limit else None
             for sign, limit in zip(signs, self.limits, strict=True)
@@ -121,17 +122,17 @@ class Staining:
             # Each fault can mimic the other, but only a swap is cured by an exchange.
             order, pair = np.arange(len(markers)), [signs[0].first, signs[0].second]
             order[pair] = pair[::-1]
-            _, left, _ = self.signs(profile(probe[:EVENTS, order]), len(probe))
+            _, left, _ = self.signs(profile(subsample[:EVENTS, order]), len(subsample))
             swapped = swapped if left.strength <= self.limits[1] else None
         if swapped:
-            return [
-                "{} and {} may be swapped: exchanged, they fit training better".format(*swapped)
-            ]
+            text = "{} and {} may be swapped: exchanged, they fit training better".format(*swapped)
+            return [Flag("swapped_markers", text)]
         if spilt:
-            return [
-                "{1} rises with {0} far more than in training: check compensation".format(*spilt)
-            ]
-        return [f"far from every training sample, most of all in {far[0]}"] if far else []
+            text = "{1} rises with {0} far more than in training: check compensation".format(*spilt)
+            return [Flag("spillover", text)]
+        if far:
+            return [Flag("far", f"far from every training sample, most of all in {far[0]}")]
+        return []
 
     def signs(self, new: Floats, events: int) -> tuple[Sign, Sign, Sign]:
         """Of two markers exchanged, of spillover from one into another, and of sheer distance."""

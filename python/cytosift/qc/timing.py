@@ -7,8 +7,8 @@ import numpy as np
 from cytosift._util.arrays import Floats, Indices
 from cytosift._util.names import name_key
 from cytosift.data.sample import Sample
-from cytosift.gating.method import Calls
 from cytosift.prepare.channels import is_bookkeeping
+from cytosift.qc.flags import Flag
 
 SLICES, TICKS, MOST_CALLS = 64, 1_024, 1_000
 # A burst lasts up to a quarter of the acquisition.
@@ -48,9 +48,8 @@ class Timeline:
         # A coarse clock ties many events, and its slices are then unequal.
         return cls(clock, edges, np.concatenate([[0], np.searchsorted(ticks, edges), [TICKS]]))
 
-    def bunched(self, calls: Calls) -> list[str]:
-        """A reason for review, if the called events gather in one stretch of the acquisition."""
-        rows = calls.rows[calls.scores > 0.5]
+    def bunched(self, rows: Indices) -> list[Flag]:
+        """A reason for review, if these `rows` gather in one stretch of the acquisition."""
         rows = rows[:: len(rows) // MOST_CALLS + 1]
         times = np.sort(rows if self.clock is None else self.clock[rows])
         before = np.concatenate([[0], np.searchsorted(times, self.edges), [len(rows)]])
@@ -66,7 +65,8 @@ class Timeline:
         if evidence.max() < LEAST_EVIDENCE:
             return []
         worst = evidence.argmax()
-        return [
+        text = (
             f"called events are bunched in time, as in a clog: {found[worst] / len(rows):.0%} of "
             f"them came with {max(shares[dense[worst]], 0.01):.0%} of all events"
-        ]
+        )
+        return [Flag("clog", text)]

@@ -36,7 +36,7 @@ def cluster_page(model: Clusterer, counts: pd.DataFrame, entries: Sequence[Entry
     summary = ["Clusters are numbered by size, and mean the same in every sample.", [heatmap]]
 
     read = [entries[i] for i in evenly_spaced(len(entries), _MOST_READ)]
-    work = partial(_probe, model, _DOTS // len(read))
+    work = partial(_subsample, model, _DOTS // len(read))
     events, labels = map(np.concatenate, zip(*map_samples(work, read, "Drawing"), strict=True))
     planes = [
         picture(
@@ -62,5 +62,5 @@ def cluster_page(model: Clusterer, counts: pd.DataFrame, entries: Sequence[Entry
     )
 
 
-def _probe(model: Clusterer, size: int, entry: Entry) -> tuple[Floats, Labels]:
-    return plot.labelled_probe(model, entry.load(gates=False), size)
+def _subsample(model: Clusterer, size: int, entry: Entry) -> tuple[Floats, Labels]:
+    return plot.labelled_subsample(model, entry.load(gates=False), size)

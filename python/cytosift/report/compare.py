@@ -15,7 +15,7 @@ from cytosift.plot import comparing as plot
 from cytosift.plot.axis import Axis
 from cytosift.plot.events import draw_histograms
 from cytosift.plot.style import legend, palette
-from cytosift.report.gallery import flagged_samples, flags
+from cytosift.report.gallery import flag_blocks, flagged_samples
 from cytosift.report.page import Page, Picture, Section, picture
 from cytosift.report.tables import table
 from cytosift.similarity.comparison import BATCH, Comparison
@@ -31,8 +31,8 @@ def compare_page(comparison: Comparison, by: str | None, found: Sequence[Differe
     batches = int(comparison.batches.max())
     facts: dict[str, int | str] = {
         "samples": len(samples),
-        "flagged for a look": len(flagged_samples(samples)),
-        "markers": len(comparison.ground.preparation.markers),
+        "flagged for a look": len(flagged_samples(comparison.flags)),
+        "markers": len(comparison.common.preparation.markers),
         "batches found": batches if batches > 1 else "none",
     }
     telling = list(auc["column"][auc["auc"] >= _TELLING_AUC])
@@ -56,7 +56,7 @@ def compare_page(comparison: Comparison, by: str | None, found: Sequence[Differe
         Section("Differences", _differences(found)),
         Section("Histograms", _histograms(comparison, column, found)),
     ]
-    return Page("Comparison of samples", facts, summary, flags(samples), sections)
+    return Page("Comparison of samples", facts, summary, flag_blocks(comparison.flags), sections)
 
 
 def _differences(found: Sequence[Difference]) -> list[Any]:
@@ -87,17 +87,17 @@ def _differences(found: Sequence[Difference]) -> list[Any]:
 
 
 def _histograms(comparison: Comparison, by: str | None, found: Sequence[Difference]) -> list[Any]:
-    preparation, count = comparison.ground.preparation, len(comparison.samples)
+    preparation, count = comparison.common.preparation, len(comparison.samples)
     scores = pd.concat(one.markers for one in found).groupby("marker")["score"].sum()
     markers = scores.sort_values(ascending=False, kind="stable").index[:_MOST_HISTOGRAMS]
     labels = group_labels(comparison.samples, by or "sample")
     chosen = comparison.order[evenly_spaced(count, _MOST_CURVES)]
-    probes, colors = comparison.probes(chosen, _CURVE_EVENTS), palette(labels)
-    pooled = np.concatenate([probe[:1000] for probe in probes])
+    subsamples, colors = comparison.subsamples(chosen, _CURVE_EVENTS), palette(labels)
+    pooled = np.concatenate([subsample[:1000] for subsample in subsamples])
 
     def draw(marker: str, ax: Axes) -> None:
         axis = Axis.around(preparation, marker, pooled)
-        draw_histograms(ax, axis, probes, [colors[label] for label in labels[chosen]])
+        draw_histograms(ax, axis, subsamples, [colors[label] for label in labels[chosen]])
         legend(ax, colors, by)
 
     pictures: list[Picture] = [

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from PIL import Image, ImageColor
 
 from cytosift._util.arrays import Doubles
@@ -16,6 +15,7 @@ from cytosift.plot.scene import Kind, Scene
 from cytosift.plot.style import shortened
 from cytosift.plot.view import View
 from cytosift.prepare.preparation import Preparation
+from cytosift.qc.flags import FlagTable
 from cytosift.report.page import data_address
 
 Key = Mapping[Kind, tuple[str, str]]
@@ -29,7 +29,7 @@ _SPARSE = 120
 
 
 @dataclass(frozen=True)
-class Frame:
+class TileAxes:
     """The axes that a gallery's thumbnails share."""
 
     name: str
@@ -66,9 +66,9 @@ class Gallery:
         return cls(f"p{number}", population, View.of(plan, Scene.join(scenes)), key)
 
     @property
-    def frames(self) -> list[Frame]:
+    def frames(self) -> list[TileAxes]:
         return [
-            Frame(
+            TileAxes(
                 f"{self.name}-axes{k}",
                 (shortened(plane.x.marker, 22), shortened(plane.y.marker, 22)),
                 (plane.x.ticks(), plane.y.ticks()),
@@ -124,7 +124,7 @@ def links(galleries: Iterable[Gallery]) -> dict[tuple[str, str], str]:
 
 
 @dataclass(frozen=True)
-class Flag:
+class FlaggedSample:
     """A sample to look at: each reason with the populations it concerns, if not all of them."""
 
     sample: str
@@ -133,34 +133,31 @@ class Flag:
 
 
 @dataclass(frozen=True)
-class Flags:
-    flags: Sequence[Flag]
+class FlaggedSamples:
+    flags: Sequence[FlaggedSample]
     key: Key
     left_out: int
 
 
-def flagged_samples(table: pd.DataFrame) -> list[str]:
+def flagged_samples(flags: FlagTable) -> list[str]:
     """Those with a reason for review, the ones with most reasons first."""
-    if "review" not in table:
-        return []
-    rows = table[table["review"].fillna("") != ""]
-    weights = (rows["review"].astype(str).str.count("; ") + 1).groupby(rows["sample"], sort=False)
-    return list(weights.sum().sort_values(ascending=False, kind="stable").index)
+    totals = {sample: sum(map(len, own.values())) for sample, own in flags.items()}
+    return sorted(filter(totals.get, totals), key=lambda sample: -totals[sample])
 
 
-def flags(table: pd.DataFrame, galleries: Sequence[Gallery] = ()) -> list[Any]:
+def flag_blocks(flags: FlagTable, galleries: Sequence[Gallery] = ()) -> list[Any]:
     """The blocks that list the flagged samples; none if there is no such sample."""
-    names, listed = flagged_samples(table), []
+    names, listed = flagged_samples(flags), []
     tiles = [tile for gallery in galleries for tile in gallery.tiles if tile.flagged]
-    rows = table.groupby("sample", sort=False).indices
     for place, name in enumerate(names[:_MOST_FLAGS]):
-        own, reasons = table.iloc[rows[name]], dict[str, list[str]]()
-        populations = own.get("population", [""])
-        for population, review in zip(populations, own["review"].fillna(""), strict=True):
-            for reason in filter(None, review.split("; ")):
-                reasons.setdefault(reason, []).append(population)
+        reasons: dict[str, list[str]] = {}
+        for population, own in flags[name].items():
+            for flag in own:
+                reasons.setdefault(flag.text, []).append(population)
+        for populations in reasons.values():
+            if len(populations) == len(flags[name]):
+                populations.clear()
         shown = [tile for tile in tiles if tile.sample == name] if place < _MOST_PICTURED else []
-        reasons = {why: which * (len(which) < len(own)) for why, which in reasons.items()}
-        listed.append(Flag(name, reasons, shown[:_TILES_PER_FLAG]))
+        listed.append(FlaggedSample(name, reasons, shown[:_TILES_PER_FLAG]))
     key = galleries[0].key if tiles else {}
-    return [Flags(listed, key, len(names) - len(listed))] if names else []
+    return [FlaggedSamples(listed, key, len(names) - len(listed))] if names else []

@@ -12,7 +12,8 @@ from cytosift.gating.ensemble import GateEnsemble
 from cytosift.plot import tables as plot
 from cytosift.plot.events import PREDICTED, preparations
 from cytosift.plot.scene import Scene
-from cytosift.report.gallery import Gallery, flagged_samples, flags, links, pictured
+from cytosift.qc.flags import FlagTable
+from cytosift.report.gallery import Gallery, flag_blocks, flagged_samples, links, pictured
 from cytosift.report.page import Page, Picture, Section, picture
 from cytosift.report.tables import groupings, table
 
@@ -24,8 +25,10 @@ _COLUMNS += ["parent", "percent_of_parent", "events"]
 _MOST_PICTURES, _PILOTS = 12, 12
 
 
-def predict_page(model: GateEnsemble, counts: pd.DataFrame, scenes: Scenes) -> Page:
-    flagged, by = flagged_samples(counts), groupings(counts, "review", "percent")
+def predict_page(
+    model: GateEnsemble, counts: pd.DataFrame, flags: FlagTable, scenes: Scenes
+) -> Page:
+    flagged, by = flagged_samples(flags), groupings(counts, "review", "percent")
     galleries = _galleries(model, counts, flagged, scenes)
     shown = counts[[*(c for c in _COLUMNS if c in counts), *by, "review"]].dropna(axis=1, how="all")
     samples, seen = (
@@ -62,7 +65,7 @@ def predict_page(model: GateEnsemble, counts: pd.DataFrame, scenes: Scenes) -> P
         "Predicted populations",
         facts,
         [table(overview(counts)), *_uncounted(model, counts)],
-        flags(counts, galleries),
+        flag_blocks(flags, galleries),
         sections,
     )
 

@@ -15,7 +15,7 @@ from cytosift.plot import tables as plot
 from cytosift.plot.events import VALIDATED
 from cytosift.plot.scene import Scene, against_gate
 from cytosift.prepare.preparation import Preparation
-from cytosift.report.gallery import Gallery, flagged_samples, flags, links, pictured
+from cytosift.report.gallery import Gallery, flag_blocks, flagged_samples, links, pictured
 from cytosift.report.page import Page, Section, picture
 from cytosift.report.tables import groupings, table
 
@@ -33,11 +33,11 @@ def validate_page(check: CrossValidation) -> Page:
     by = groupings(scores, "review", "f1")
     column = check.by or next(iter(by), None)
     audit = check.audit[:_MOST_AUDITED]
-    galleries = _galleries(check, [*audit["sample"], *flagged_samples(scores)])
+    galleries = _galleries(check, [*audit["sample"], *flagged_samples(check.flags)])
     pictures = links(galleries)
     facts: dict[str, int | str] = {
         "samples": scores["sample"].nunique(),
-        "flagged for a look": len(flagged_samples(scores)),
+        "flagged for a look": len(flagged_samples(check.flags)),
         "populations": len(check.summary),
         "mean F-measure": f"{check.summary['f1'].mean():.3f}",
     }
@@ -47,7 +47,7 @@ def validate_page(check: CrossValidation) -> Page:
         "event with its manual gate. Precision is the share of called events that are in the gate, "
         "recall the share of the gate that was called, and the F-measure their harmonic mean."
     )
-    flagged = flags(scores, galleries)
+    flagged = flag_blocks(check.flags, galleries)
     sections = []
     if len(audit):
         note = "The manual gates that disagree most with what the others teach. Check these first."

@@ -1,19 +1,18 @@
 """Clustering many files, with cluster numbers that mean the same in each."""
 
-from functools import partial
 from typing import Any, Unpack
 
 import pandas as pd
 
 from cytosift._parallel.resources import using
 from cytosift.clustering.clusterer import Clusterer
-from cytosift.cohort.cache import rereading
+from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import PathLike
+from cytosift.cohort.usable import usable
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.labelling import LABELS, SUMMARIES, RunResult, label_files, outputs
 from cytosift.runs.reporting import report_labels
 from cytosift.runs.store.resume import Run, estimator_settings, open_run
-from cytosift.runs.usable import on_usable
 
 MODEL, SHEET = "clusters.cytosift", "gated.csv"
 
@@ -44,18 +43,20 @@ def run_cluster(
     """
     settings = estimator_settings("cluster", estimator)
     summaries = [*SUMMARIES, MODEL, SHEET]
-    with using(estimator.n_jobs, client), rereading():
+    with using(estimator.n_jobs, client), caching():
         given = Inputs.open(inputs, reading)
         with open_run(out, given, settings, summaries, outputs(fcs, split), overwrite) as run:
-            fresh = Clusterer(**estimator.get_params())
-            fit = partial(on_usable, partial(fresh.fit, keep_going=True), given.cohort, settings)
-            model = Clusterer.from_state(run.once("fit", lambda: fit().state()))
+            if (state := run.recall("fit")) is None:
+                cohort = usable(given.cohort, settings["markers"], settings["transform"])
+                fitted = Clusterer(**estimator.get_params()).fit(cohort, keep_going=True)
+                state = run.keep("fit", fitted.state())
+            model = Clusterer.from_state(state)
             result = label_files(run, model, "Labelling")
             with run.folder.publishing(MODEL) as staged:
                 model.save(staged)
             run.write_table(SHEET, _sheet(run))
             if report:
-                report_labels(run, model, result.counts, given, reading)
+                report_labels(run, model, result.counts, result.flags, given, reading)
             return result
 
 

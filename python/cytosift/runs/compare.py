@@ -4,26 +4,26 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from cytosift._parallel.mapping import map_samples
 from cytosift._parallel.resources import using
-from cytosift.cohort.cache import rereading
+from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.groups import group_labels, select
+from cytosift.cohort.usable import usable
 from cytosift.errors import SettingError
-from cytosift.persistence.container import State, encode
+from cytosift.persistence.models import model_digest
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.reporting import REPORT, report_comparison
-from cytosift.runs.store.resume import digest, open_run
-from cytosift.runs.usable import on_usable
+from cytosift.runs.store.resume import Task, open_run
 from cytosift.similarity.comparison import BATCH, Comparison
 from cytosift.similarity.difference import Difference
-from cytosift.similarity.summaries import Ground, Sketch
+from cytosift.similarity.summaries import CommonScale, SampleSummary
 
 MATRIX, SAMPLES, AUC, DIFFERENCES = "divergences.csv", "batches.csv", "auc.csv", "differences.csv"
 _MOST_GROUPS, _MOST_BATCHES = 30, 8
@@ -71,16 +71,19 @@ def run_compare(
     chosen["random_state"] = random_state
     settings = {"command": "compare", "by": by, "between": between, **chosen}
     summaries = [MATRIX, SAMPLES, AUC, DIFFERENCES, REPORT]
-    with using(n_jobs, client), rereading():
+    with using(n_jobs, client), caching():
         given = Inputs.open(inputs, reading)
         _check_names(given.cohort.entries, by, between)
         with open_run(out, given, settings, summaries, overwrite=overwrite) as run:
-            survey = partial(on_usable, partial(Ground.survey, **chosen), given.cohort, chosen)
-            state = run.once("landmarks", lambda: survey().state())
-            ground = Ground.from_state(state)
-            run.each(partial(_sketch, ground), "Comparing", digest(encode("ground", state)))
-            sketches = [Sketch(**run.result(entry)) for entry in run.finished]
-            comparison = Comparison(run.finished, ground, sketches)
+            if (state := run.recall("landmarks")) is None:
+                cohort = usable(given.cohort, markers, transform)
+                state = run.keep("landmarks", CommonScale.fit(cohort, **chosen).state())
+            common = CommonScale.from_state(state)
+            tasks = run.pending(model_digest(state))
+            work = partial(_summarize, common)
+            run.publish(tasks, map_samples(work, tasks, "Comparing", keep_going=True))
+            kept = [SampleSummary.from_state(run.result(entry)) for entry in run.finished]
+            comparison = Comparison(run.finished, common, kept)
             found = [comparison.difference(*sides) for sides in _contrasts(comparison, by, between)]
             run.write_table(MATRIX, comparison.divergences.reset_index(allow_duplicates=True))
             run.write_table(SAMPLES, comparison.samples)
@@ -102,8 +105,8 @@ def _check_names(entries: Sequence[Entry], by: str | None, between: Sequence[str
             select(labels, side, by)
 
 
-def _sketch(ground: Ground, entry: Entry, _paths: dict[str, Path]) -> State:
-    return vars(ground.sketch(entry.load(gates=False)))
+def _summarize(common: CommonScale, task: Task) -> None:
+    task.finish(vars(common.summarize(task.entry)))
 
 
 def _contrasts(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from cytosift._parallel.mapping import Failure, map_samples
-from cytosift.cohort.cache import rereading
+from cytosift.cohort.cache import caching
 from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
 from cytosift.io.fcs.reader import count_datasets
@@ -40,7 +40,7 @@ def run_inspect(inputs: Sources, **reading: Unpack[Reading]) -> Iterator[Content
     return map_samples(_contents, entries, "Reading", keep_going=True)
 
 
-@rereading()
+@caching()
 def _contents(entry: Entry) -> Contents:
     header = None if entry.gates else entry.header()
     gates = {}

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cytosift._parallel.mapping import map_samples
 from cytosift._util.arrays import Mask
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.clustering.result import ClusterResult
-from cytosift.cohort.entry import Entry
 from cytosift.data.counts import COUNT_COLUMNS
 from cytosift.data.sample import Sample
 from cytosift.errors import CytosiftError
@@ -20,14 +20,15 @@ from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.result import GatingResult
 from cytosift.io.clr import write_clr
 from cytosift.io.fcs.writer import write_fcs, write_populations
-from cytosift.persistence.container import State, encode
+from cytosift.persistence.models import model_digest
 from cytosift.plot.scene import preview
 from cytosift.prepare.markers import choose_markers
 from cytosift.prepare.medians import median_values
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation
+from cytosift.qc.flags import Flag, FlagTable
 from cytosift.runs.reporting import REPORT
-from cytosift.runs.store.resume import Run, digest
+from cytosift.runs.store.resume import Run, Task
 
 LABELS, FCS_COPY, FCS_POPULATIONS = "labels/{}.csv", "fcs/{}.fcs", "populations/{}"
 COUNTS, MEDIANS = "counts.csv", "medians.csv"
@@ -46,6 +47,8 @@ class RunResult:
         Why each sample that was skipped was skipped, by its name.
     reused
         How many samples an earlier run had already finished.
+    flags
+        By sample and population, the reasons for review.
     """
 
     folder: Path
@@ -53,6 +56,7 @@ class RunResult:
     medians: pd.DataFrame
     failures: Mapping[str, str]
     reused: int
+    flags: FlagTable
 
 
 def outputs(fcs: bool, split: bool) -> list[str]:
@@ -60,27 +64,27 @@ def outputs(fcs: bool, split: bool) -> list[str]:
     return [LABELS, *[FCS_COPY] * fcs, *[FCS_POPULATIONS] * split]
 
 
-def model_digest(model: GateEnsemble | Clusterer) -> str:
-    """Output folders know their model by this, so it must not change with cytosift's version."""
-    return digest(encode("model", model.state(), written_by="0.1.0"))
-
-
 def label_files(run: Run, model: GateEnsemble | Clusterer, stage: str) -> RunResult:
     """Write each sample's labels, and then the tables of them all."""
-    run.each(partial(_label, model), stage, depends_on=model_digest(model))
+    tasks = run.pending(model_digest(model.state()))
+    run.publish(tasks, map_samples(partial(label_sample, model), tasks, stage, keep_going=True))
     count_rows, median_rows = [], []
-    for result in map(run.result, run.finished):
+    flags = {}
+    for entry in run.finished:
+        result = run.result(entry)
+        flags[entry.name] = {p: [Flag(*f) for f in own] for p, own in result["flags"].items()}
         count_rows += result["counts"]
         median_rows += result["medians"]
     counts = _table(count_rows, COUNT_COLUMNS)
     middles = _table(median_rows, ["sample", "population"])
     run.write_table(MEDIANS, middles)
     run.write_table(COUNTS, counts)
-    return RunResult(run.folder.path, counts, middles, run.failures, run.reused)
+    return RunResult(run.folder.path, counts, middles, run.failures, run.reused, flags)
 
 
-def _label(model: GateEnsemble | Clusterer, entry: Entry, paths: dict[str, Path]) -> State:
-    sample = entry.load(gates=False)
+def label_sample(model: GateEnsemble | Clusterer, task: Task) -> None:
+    """One file, from its events to its outputs."""
+    sample = task.entry.load(gates=False)
     result: GatingResult | ClusterResult
     if isinstance(model, GateEnsemble):
         gating: GateEnsemble = model
@@ -89,19 +93,21 @@ def _label(model: GateEnsemble | Clusterer, entry: Entry, paths: dict[str, Path]
         shown = preview(model, sample, found)
         # The group with most populations names the markers, so that all samples share columns.
         main = max(model.groups_, key=lambda group: len(found.calls.keys() & group.populations))
-        preparation = main.preparation
+        preparation, flags = main.preparation, found.flags
     else:
-        result, preparation, shown = model.assign(sample), model.preparation_, []
-    write_clr(paths[LABELS], result.masks)
-    if FCS_COPY in paths:
-        write_fcs(paths[FCS_COPY], sample, result.masks)
-    if FCS_POPULATIONS in paths:
-        write_populations(paths[FCS_POPULATIONS], sample, result.masks)
-    return {
+        result, preparation, shown, flags = model.assign(sample), model.preparation_, [], {}
+    write_clr(task.path(LABELS), result.masks)
+    if FCS_COPY in task.outputs:
+        write_fcs(task.path(FCS_COPY), sample, result.masks)
+    if FCS_POPULATIONS in task.outputs:
+        write_populations(task.path(FCS_POPULATIONS), sample, result.masks)
+    record = {
         "counts": [{k: _plain(v) for k, v in row.items()} for row in result.count_rows()],
         "medians": _medians(sample, result.masks, preparation),
         "preview": shown,
+        "flags": {name: flags.get(name, ()) for name in result.populations},
     }
+    task.finish(record)
 
 
 def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> list[dict[str, Any]]:

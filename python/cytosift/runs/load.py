@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import cytosift
 from cytosift.clustering.clusterer import Clusterer
-from cytosift.errors import ModelError
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.persistence.container import MALFORMED, damaged, read_model
+from cytosift.persistence.container import MALFORMED, damaged
+from cytosift.persistence.models import read_model
 
 if TYPE_CHECKING:
     from cytosift.clustering.floptics import Floptics
@@ -32,8 +32,6 @@ def load_with(
 ) -> GateEnsemble | Kind:
     """`load`, where `clusterer` gives the class of a clustering if one is needed."""
     kind, state = read_model(path)
-    if kind not in ("gating", "clustering"):
-        raise ModelError(f"{path} holds a model of the unknown kind {kind!r}. Upgrade cytosift.")
     try:
         return GateEnsemble.from_state(state) if kind == "gating" else clusterer().from_state(state)
     except MALFORMED as error:

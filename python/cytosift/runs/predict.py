@@ -10,8 +10,9 @@ from cytosift._util.files import as_path
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.cohort.cohort import PathLike
 from cytosift.gating.ensemble import GateEnsemble
+from cytosift.persistence.models import model_digest
 from cytosift.runs.inputs import Inputs, Reading, Sources
-from cytosift.runs.labelling import SUMMARIES, RunResult, label_files, model_digest, outputs
+from cytosift.runs.labelling import SUMMARIES, RunResult, label_files, outputs
 from cytosift.runs.load import load_with
 from cytosift.runs.reporting import report_labels
 from cytosift.runs.store.resume import open_run
@@ -61,9 +62,9 @@ def run_predict(
             stored, model = (as_path(model),), load_with(model, lambda: Clusterer)
         given = Inputs.open(inputs, reading)
         given = replace(given, paths=given.paths + stored)
-        settings = {"command": "predict", "model": model_digest(model)}
+        settings = {"command": "predict", "model": model_digest(model.state())}
         with open_run(out, given, settings, SUMMARIES, outputs(fcs, split), overwrite) as run:
             result = label_files(run, model, "Predicting")
             if report:
-                report_labels(run, model, result.counts, given, reading)
+                report_labels(run, model, result.counts, result.flags, given, reading)
             return result

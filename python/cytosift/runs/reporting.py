@@ -9,6 +9,7 @@ from cytosift._util.names import listing
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.plot.scene import scenes
+from cytosift.qc.flags import FlagTable
 from cytosift.runs.inputs import Inputs, Reading
 from cytosift.runs.store.resume import Run
 
@@ -25,6 +26,7 @@ def report_labels(
     run: Run,
     model: GateEnsemble | Clusterer,
     counts: pd.DataFrame,
+    flags: FlagTable,
     inputs: Inputs,
     reading: Reading,
 ) -> None:
@@ -37,7 +39,9 @@ def report_labels(
     if not entries:
         page = Page("No sample could be used", {"samples": 0}, [], [], [])
     elif isinstance(model, GateEnsemble):
-        page = predict_page(model, counts, lambda n: scenes(run.result(entries[n])["preview"]))
+        page = predict_page(
+            model, counts, flags, lambda n: scenes(run.result(entries[n])["preview"])
+        )
         settings["markers"] = list(dict.fromkeys(m for ms in model.markers_.values() for m in ms))
         settings["trained on"] = list(dict.fromkeys(s for g in model.groups_ for s in g.samples))
     else:
@@ -62,7 +66,7 @@ def report_comparison(
     from cytosift.report.compare import compare_page
 
     page = compare_page(comparison, run.folder.settings["by"], found)
-    _write(run, page, inputs, {"markers": comparison.ground.preparation.markers, **reading})
+    _write(run, page, inputs, {"markers": comparison.common.preparation.markers, **reading})
 
 
 def _write(run: Run, page: "Page", inputs: Inputs, more: Mapping[str, Any]) -> None:

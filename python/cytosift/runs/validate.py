@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from cytosift._parallel.resources import using
-from cytosift.cohort.cache import rereading
+from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import PathLike
 from cytosift.evaluation.cross_validation import CrossValidation, cross_validate
 from cytosift.gating.ensemble import GateEnsemble
@@ -34,7 +34,7 @@ def run_validate(
     inputs, report, overwrite, client, **reading
         As for `run_predict`.
     """
-    with using(estimator.n_jobs, client), rereading():
+    with using(estimator.n_jobs, client), caching():
         given = Inputs.open(inputs, reading)
         settings = estimator_settings("validate", estimator)
         settings |= {"by": by, "inputs": digest(sorted(map(origin, given.cohort.entries)))}

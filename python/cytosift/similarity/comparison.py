@@ -12,17 +12,18 @@ from cytosift._parallel.resources import using
 from cytosift._util.arrays import Floats, Indices
 from cytosift._util.names import listing
 from cytosift._util.sampling import evenly_spaced
-from cytosift.cohort.cache import rereading
+from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.groups import group_labels, select
 from cytosift.data.counts import with_metadata
 from cytosift.errors import SettingError
 from cytosift.metrics import same_group_auc, same_group_roc
+from cytosift.qc.flags import Flag, review_text
 from cytosift.similarity.batches import find_batches
 from cytosift.similarity.difference import Difference
-from cytosift.similarity.hellinger import read_probe, square_matrix
-from cytosift.similarity.summaries import Ground, Sketch, require_two
+from cytosift.similarity.hellinger import read_subsample, square_matrix
+from cytosift.similarity.summaries import CommonScale, SampleSummary, require_two
 
 BATCH = "found_batch"
 _OWN_COLUMNS = ("sample", "events", BATCH, "nearest", "divergence", "review")
@@ -54,14 +55,10 @@ def compare(
         As for `hellinger_matrix`.
     """
     cohort = Cohort.of(samples)
-    with using(n_jobs, client), rereading():
-        ground = Ground.survey(cohort, markers, transform, random_state)
-        sketches = map_samples(partial(sketch_entry, ground), cohort.entries, "Comparing")
-        return Comparison(cohort.entries, ground, list(sketches), n_jobs)
-
-
-def sketch_entry(ground: Ground, entry: Entry) -> Sketch:
-    return ground.sketch(entry.load(gates=False))
+    with using(n_jobs, client), caching():
+        common = CommonScale.fit(cohort, markers, transform, random_state)
+        summaries = map_samples(common.summarize, cohort.entries, "Comparing")
+        return Comparison(cohort.entries, common, list(summaries), n_jobs)
 
 
 class Comparison:
@@ -86,17 +83,18 @@ class Comparison:
     def __init__(
         self,
         entries: Sequence[Entry],
-        ground: Ground,
-        sketches: Sequence[Sketch],
+        common: CommonScale,
+        summaries: Sequence[SampleSummary],
         n_jobs: int | None = None,
     ) -> None:
         require_two(len(entries))
-        self._entries, self._sketches, self._n_jobs = entries, sketches, n_jobs
-        self.ground, names = ground, pd.Index([entry.name for entry in entries], name="sample")
-        self._matrix = square_matrix(np.stack([sketch.signature for sketch in sketches]))
+        self._entries, self._summaries, self._n_jobs = entries, summaries, n_jobs
+        self.common, names = common, pd.Index([entry.name for entry in entries], name="sample")
+        self._matrix = square_matrix(np.stack([summary.signature for summary in summaries]))
         self.divergences = pd.DataFrame(self._matrix, names, list(names), copy=False)
         batches, self.order = find_batches(self._matrix)
         self.batches = pd.Series(batches, names, name=BATCH)
+        self.flags: dict[str, dict[str, list[Flag]]] = {}
         self.samples = self._describe()
 
     @cached_property
@@ -140,17 +138,17 @@ class Comparison:
         if not len(theirs) or np.intersect1d(ours, theirs).size:
             raise SettingError(f"Compare {name} with other samples than its own.")
         shares = ((side, -(-_SIDE_EVENTS // len(side))) for side in (ours, theirs))
-        sides = [np.concatenate(self.probes(*share)) for share in shares]
+        sides = [np.concatenate(self.subsamples(*share)) for share in shares]
         size = min(_SIDE_EVENTS, *map(len, sides))
         events = np.concatenate([side[evenly_spaced(len(side), size)] for side in sides])
-        return Difference((name, other), events, self.ground.preparation, self.ground.landmarks)
+        return Difference((name, other), events, self.common.preparation, self.common.landmarks)
 
-    def probes(self, chosen: Indices, size: int) -> list[Floats]:
+    def subsamples(self, chosen: Indices, size: int) -> list[Floats]:
         """Up to `size` prepared events of the samples at these positions."""
-        kept = [self._sketches[i].events[:size] for i in chosen]
-        if 2 * sum(map(len, kept)) >= sum(min(size, self._sketches[i].size) for i in chosen):
+        kept = [self._summaries[i].events[:size] for i in chosen]
+        if 2 * sum(map(len, kept)) >= sum(min(size, self._summaries[i].size) for i in chosen):
             return kept
-        work = partial(read_probe, self.ground.preparation, self.ground.seed, size)
+        work = partial(read_subsample, self.common.preparation, self.common.seed, size)
         with using(self._n_jobs):
             return list(map_samples(work, (self._entries[i] for i in chosen), "Reading"))
 
@@ -163,7 +161,7 @@ class Comparison:
         labels = group_labels(self.samples, by)
         known = np.flatnonzero(labels != "")
         # At random, since a sheet's rows often repeat their groups at a fixed step.
-        known = np.random.default_rng(self.ground.seed).permutation(known)[:_MOST_RANKED]
+        known = np.random.default_rng(self.common.seed).permutation(known)[:_MOST_RANKED]
         return self._matrix[np.ix_(known, known)], labels[known]
 
     def _describe(self) -> pd.DataFrame:
@@ -172,14 +170,16 @@ class Comparison:
         gaps = self._matrix[range(len(nearest)), nearest]
         odd = max(_ODD_FACTOR * float(np.median(gaps)), _ODD_DIVERGENCE)
         rows = []
-        for i, (entry, sketch) in enumerate(zip(self._entries, self._sketches, strict=True)):
-            reasons = [*sketch.concerns]
-            if sketch.size < _FEW_EVENTS:
-                reasons.append(f"only {sketch.size:,} events, which inflates its divergences")
+        for i, (entry, summary) in enumerate(zip(self._entries, self._summaries, strict=True)):
+            reasons = [*summary.flags]
+            if summary.size < _FEW_EVENTS:
+                text = f"only {summary.size:,} events, which inflates its divergences"
+                reasons.append(Flag("few_events", text))
             elif gaps[i] > odd:
-                reasons.append("unlike every other sample")
+                reasons.append(Flag("far", "unlike every other sample"))
+            self.flags[entry.name] = {"": reasons}
             found = self.batches.iloc[i], self._entries[nearest[i]].name, gaps[i]
-            values = entry.name, sketch.size, *found, "; ".join(reasons)
+            values = entry.name, summary.size, *found, review_text(reasons)
             row = dict(zip(_OWN_COLUMNS, values, strict=True))
             rows.append(with_metadata(row, entry.metadata))
         return pd.DataFrame(rows)

@@ -101,7 +101,7 @@ class Difference:
                 "percent_second": 100 * second / second.sum(),
             }
         )
-        places = (marks.points / marks.gain + marks.mean).T
+        places = (marks.points / marks.inverse_sd + marks.mean).T
         values = np.transpose([self.preparation.to_instrument(j, v) for j, v in enumerate(places)])
         names = [f"marker_{name}" if name in table else name for name in self.preparation.markers]
         return _ranked(pd.concat([table, pd.DataFrame(values, columns=names)], axis=1), "distance")

@@ -10,8 +10,8 @@ from cytosift import _core
 from cytosift._parallel.mapping import map_samples
 from cytosift._parallel.resources import job, using
 from cytosift._util.arrays import Doubles, Floats
-from cytosift._util.sampling import PROBE_EVENTS, checked_seed, probe_rows
-from cytosift.cohort.cache import rereading
+from cytosift._util.sampling import SUBSAMPLE_EVENTS, checked_seed, subsample_rows
+from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.errors import DataError, SettingError
@@ -61,7 +61,7 @@ def hellinger_matrix(
         raise DataError("There are no samples to compare. Give at least one.")
     entries, count = [entry for cohort in cohorts for entry in cohort.entries], len(cohorts[0])
     seed = checked_seed(random_state)
-    with using(n_jobs, client), rereading():
+    with using(n_jobs, client), caching():
         headers = [header for cohort in cohorts for header in cohort.headers(gates=False)]
         preparation = Preparation.plan(headers, markers, transform, paper=method == "paper")
         if method == "paper":
@@ -87,21 +87,23 @@ def square_matrix(roots: Floats) -> Floats:
 def _signatures(entries: Sequence[Entry], preparation: Preparation, seed: int) -> Floats:
     """A row per sample, on landmarks that cover them all."""
     share = -(-POOL_EVENTS // len(entries))
-    probes = list(map_samples(partial(read_probe, preparation, seed, share), entries, "Reading"))
-    landmarks = Landmarks.of(probes, seed)
+    subsamples = list(
+        map_samples(partial(read_subsample, preparation, seed, share), entries, "Reading")
+    )
+    landmarks = Landmarks.of(subsamples, seed)
     work = partial(_signature, landmarks, preparation, seed)
     return np.stack(list(map_samples(work, entries, "Comparing")))
 
 
-def read_probe(preparation: Preparation, seed: int, size: int, entry: Entry) -> Floats:
+def read_subsample(preparation: Preparation, seed: int, size: int, entry: Entry) -> Floats:
     """Up to `size` of a file's prepared events, in random order."""
     sample = entry.load(gates=False)
-    return preparation.apply(sample, probe_rows(len(sample.events), seed, size))
+    return preparation.apply(sample, subsample_rows(len(sample.events), seed, size))
 
 
 def _signature(landmarks: Landmarks, preparation: Preparation, seed: int, entry: Entry) -> Floats:
-    probe = read_probe(preparation, seed, PROBE_EVENTS, entry)
-    return landmarks.signature(landmarks.standardised(probe))
+    subsample = read_subsample(preparation, seed, SUBSAMPLE_EVENTS, entry)
+    return landmarks.signature(landmarks.standardised(subsample))
 
 
 def _summary(preparation: Preparation, seed: int, entry: Entry) -> Summary:

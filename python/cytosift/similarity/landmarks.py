@@ -14,9 +14,9 @@ POOL_EVENTS = 20_000
 LANDMARKS = 1_000
 
 
-def pool_parts(probes: Sequence[Floats]) -> list[Floats]:
-    """Equal shares of the probes, about 20,000 events together."""
-    return [probe[: -(-POOL_EVENTS // len(probes))] for probe in probes]
+def pool_parts(subsamples: Sequence[Floats]) -> list[Floats]:
+    """Equal shares of the subsamples, about 20,000 events together."""
+    return [subsample[: -(-POOL_EVENTS // len(subsamples))] for subsample in subsamples]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +32,13 @@ class Landmarks:
     low: Floats
     high: Floats
     mean: Floats
-    gain: Floats
+    inverse_sd: Floats
     points: Floats
 
     @classmethod
-    def of(cls, probes: Sequence[Floats], seed: int, count: int = LANDMARKS) -> "Landmarks":
+    def of(cls, subsamples: Sequence[Floats], seed: int, count: int = LANDMARKS) -> "Landmarks":
         """From some events of each sample, in random order."""
-        pool = np.concatenate(pool_parts(probes))
+        pool = np.concatenate(pool_parts(subsamples))
         ordered, outliers = np.sort(pool.T, axis=1), len(pool) // 1000
         # A marker that is flat but for a few events is told by those very events.
         flat = ordered[:, outliers] == ordered[:, -1 - outliers]
@@ -48,14 +48,14 @@ class Landmarks:
         mean, deviation = clipped.mean(1), np.where(high > low, clipped.std(1), 1.0)
         # A sample from another batch may lie wholly beyond the pool, and must not be flattened.
         scaling = [low - deviation, high + deviation, mean, 1 / deviation.clip(1e-12)]
-        low, high, mean, gain = np.array(scaling, np.float32)
-        bare = cls(low, high, mean, gain, pool[:0])
+        low, high, mean, inverse_sd = np.array(scaling, np.float32)
+        bare = cls(low, high, mean, inverse_sd, pool[:0])
         standard = bare.standardised(pool)
         chosen = faithful_downsample(standard, n=count, random_state=seed).indices
         return replace(bare, points=standard[chosen])
 
     def standardised(self, events: Floats) -> Floats:
-        return _core.standardise(job(), events, (self.low, self.high, self.mean, self.gain))
+        return _core.standardise(job(), events, (self.low, self.high, self.mean, self.inverse_sd))
 
     def nearest(self, standard: Floats) -> Indices:
         """The landmark of each standardised event."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -9,16 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cytosift._parallel.mapping import map_samples
+from cytosift._parallel.mapping import Failure, map_samples
 from cytosift._parallel.resources import using
 from cytosift._util.arrays import Floats, Indices, Mask
-from cytosift.cohort.cache import rereading
+from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
+from cytosift.cohort.usable import usable
 from cytosift.data.counts import with_metadata
-from cytosift.errors import SettingError
+from cytosift.errors import DataError, SettingError
 from cytosift.similarity.landmarks import squared_hellinger
-from cytosift.similarity.summaries import Ground
+from cytosift.similarity.summaries import CommonScale, SampleSummary
 
 MOST_SUGGESTIONS, MOST_CANDIDATES = 200, 1_000
 # A file with less than this share of the median's events shows too little of a rare population.
@@ -60,17 +62,17 @@ def suggest(
         A row per suggestion, most useful first: `sample`, `file`, `events`, `represents` (the
         samples to which it will be the nearest gated one, itself included), then its metadata.
     """
-    request = Request.of(Cohort.of(samples), n, gated, {})
-    with using(n_jobs, client), rereading():
-        ground = Ground.survey(request.cohort, markers, transform, random_state)
-        glances = map_samples(request.reader(ground), request.cohort.entries, "Comparing")
-        return request.answer(dict(zip(request.cohort.entries, glances, strict=True)), ground.seed)
+    with using(n_jobs, client), caching():
+        request = Request.of(Cohort.of(samples), n, gated, {})
+        return request.answer(markers, transform, random_state, keep_going=False).suggestions
 
 
-class Glance(NamedTuple):
-    signature: Floats
-    events: int
-    has_gates: bool
+@dataclass(frozen=True, eq=False)
+class SuggestResult:
+    """The table of `suggest`, and why each sample that was skipped was skipped."""
+
+    suggestions: pd.DataFrame
+    failures: Mapping[str, str]
 
 
 class Request(NamedTuple):
@@ -97,13 +99,34 @@ class Request(NamedTuple):
         whole = Cohort(entries)
         return cls(whole, n, frozenset(whole.entries[i].name for i in chosen))
 
-    def reader(self, ground: Ground) -> "partial[Glance]":
-        return partial(_glance, ground, self.gated is None)
+    def answer(
+        self,
+        markers: Sequence[str] | None,
+        transform: str | float | None,
+        random_state: int,
+        keep_going: bool,
+    ) -> SuggestResult:
+        """Read every sample and choose. With `keep_going`, bad files are skipped."""
+        cohort = usable(self.cohort, markers, transform) if keep_going else self.cohort
+        common = CommonScale.fit(cohort, markers, transform, random_state)
+        summarize = partial(replace(common, kept=0).summarize, gates=self.gated is None)
+        summaries, failures = {}, {}
+        outcomes = map_samples(summarize, self.cohort.entries, "Comparing", keep_going)
+        for entry, outcome in zip(self.cohort.entries, outcomes, strict=True):
+            if isinstance(outcome, Failure):
+                failures[entry.name] = outcome.message
+            else:
+                summaries[entry] = outcome
+        if not summaries:
+            first = next(iter(failures.values()))
+            raise DataError(f"None of the samples can be used. The first: {first}")
+        return SuggestResult(self._table(summaries, common.seed), failures)
 
-    def answer(self, glances: Mapping[Entry, Glance], seed: int) -> pd.DataFrame:
-        """The table of `suggest`, from the samples that could be read."""
-        entries = list(glances)
-        signatures, sizes, done = map(np.array, zip(*glances.values(), strict=True))
+    def _table(self, summaries: Mapping[Entry, SampleSummary], seed: int) -> pd.DataFrame:
+        entries = list(summaries)
+        signatures = np.array([summary.signature for summary in summaries.values()])
+        sizes = np.array([summary.size for summary in summaries.values()])
+        done = np.array([summary.has_gates for summary in summaries.values()])
         if self.gated is not None:
             done = np.array([entry.name in self.gated for entry in entries])
         elif done.all():
@@ -134,12 +157,6 @@ def _named(gated: Any, known: Mapping[str, Entry], reading: Mapping[str, Any]) -
             raise SettingError(f"The gated {str(item)!r} is neither a sample's name nor a path.")
         else:
             yield from Cohort.open(item, **reading).entries
-
-
-def _glance(ground: Ground, with_gates: bool, entry: Entry) -> Glance:
-    sample = entry.load(gates=with_gates)
-    sketch = ground.sketch(sample)
-    return Glance(sketch.signature, sketch.size, any(mask.any() for mask in sample.gates.values()))
 
 
 def _choose(

@@ -5,7 +5,7 @@ use numpy::{Element, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUnt
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::doorway::exception;
+use crate::job::exception;
 
 /// A C-ordered `float32` argument of shape (rows, columns).
 pub type Table<'py> = PyReadonlyArray2<'py, f32>;

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::arrays::{Rows, Table, Vector, matrix, table};
-use crate::doorway::{Job, exception};
+use crate::job::{Job, exception};
 
 type Dict<'py> = Bound<'py, PyDict>;
 

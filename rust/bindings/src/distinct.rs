@@ -5,7 +5,7 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use crate::arrays::Vector;
-use crate::doorway::Job;
+use crate::job::Job;
 
 /// The fields of `Column`, in order.
 type PlainColumn<'py> = (Vec<Vec<u8>>, Vector<'py, u32>);

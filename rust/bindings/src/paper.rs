@@ -8,7 +8,7 @@ use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use crate::arrays::{Rows, Table, Vector, matrix, table};
-use crate::doorway::{Job, exception};
+use crate::job::{Job, exception};
 
 type Numbers<'py> = Vector<'py, u32>;
 

@@ -5,7 +5,7 @@ use numpy::PyReadwriteArray2;
 use pyo3::prelude::*;
 
 use crate::arrays::{Table, matrix};
-use crate::doorway::Job;
+use crate::job::Job;
 
 /// NumPy allocates `out`, because it asks the system for huge pages.
 #[pyfunction]

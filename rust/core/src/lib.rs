@@ -3,6 +3,7 @@
 //! Functions run on the caller's rayon pool and give the same result at any thread count: work is
 //! cut into chunks of a fixed size, and partial results are combined in order.
 
+pub mod boundary;
 pub mod clustering;
 pub mod context;
 pub mod distinct;
@@ -12,7 +13,6 @@ pub mod landmarks;
 pub mod laplacian;
 pub mod matrix;
 pub mod mixture;
-pub mod outline;
 pub mod paper;
 pub mod prepare;
 pub mod simd;

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
-from cytosift.gating.boundaries.weighted_events import Pool
+from cytosift.gating.boundaries.weighted_events import WeightedEvents
 from cytosift.prepare.preparation import Preparation
 
 # A logistic curve of sharpness 1.7 / s is close to a normal one of standard deviation s.
@@ -20,14 +20,14 @@ LEAST_REACH = 1.0
 REACH_LOGITS = 7.0
 PROFILE_SHARPNESS = 4.0
 FARTHEST = 30.0
-SLIGHT_TILT = 0.1
+SLIGHT_SLOPE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Cuts:
+class Thresholds:
     """Where each training sample has each edge, as (samples, edges).
 
-    `fitted` cuts are drawn towards each other; `measured` ones rest on their own sample alone.
+    `fitted` thresholds are drawn towards each other; `measured` ones rest on one sample alone.
     """
 
     fitted: Doubles
@@ -36,8 +36,8 @@ class Cuts:
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
-    """A row per edge. An event passes an edge where `weights` · its two `markers` exceeds the cut.
+class Boundary:
+    """A row per edge. An event passes one if `weights` · its two `markers` > the threshold.
 
     Weights take prepared values to standard deviations of the edge's first marker. An event must
     pass every edge, except that of an `or_previous` edge and the one before it, either will do.
@@ -52,22 +52,22 @@ class Outline:
 
     @classmethod
     def learn(
-        cls, pools: Sequence[Pool], gain: Floats, shifts: Floats, seed: int
-    ) -> tuple["Outline", Cuts]:
-        """From a pool per sample, the markers' `gain`, and the samples' standardised `shifts`."""
-        pool = Pool.join(pools)
+        cls, pools: Sequence[WeightedEvents], inverse_sd: Floats, shifts: Floats, seed: int
+    ) -> tuple["Boundary", Thresholds]:
+        """From some events of each sample, and the samples' standardised `shifts`."""
+        pool = WeightedEvents.join(pools)
         members = np.flatnonzero(pool.members)
         origin = np.median(pool.events[members[:: len(members) // 1000 + 1]], axis=0)
-        standard = ((pool.events - origin) * gain).clip(-FARTHEST, FARTHEST)
+        standard = ((pool.events - origin) * inverse_sd).clip(-FARTHEST, FARTHEST)
         sizes = [len(part.events) for part in pools]
-        learned = _core.learn_outline(
+        learned = _core.learn_boundary(
             job(), standard, pool.members, pool.weights, sizes, shifts - shifts.mean(0), seed
         )
         edges = [side[0] for side in learned]
         markers = np.array([edge[0] for edge in edges], np.int64).reshape(-1, 2)
-        outline = cls(
+        boundary = cls(
             markers,
-            np.reshape([edge[1] for edge in edges], (-1, 2)) * gain[markers],
+            np.reshape([edge[1] for edge in edges], (-1, 2)) * inverse_sd[markers],
             np.array([edge[2] for edge in edges], np.float64),
             np.array([edge[3] for edge in edges], bool),
             origin,
@@ -78,13 +78,13 @@ class Outline:
         # An empty gate does not say which of its edges keeps it empty.
         empty = [not part.members.any() for part in pools]
         precisions[empty] = np.minimum(precisions[empty], 1)
-        offset = outline.along(origin)
-        return outline, Cuts(fitted + offset, measured + offset, precisions)
+        offset = boundary.along(origin)
+        return boundary, Thresholds(fitted + offset, measured + offset, precisions)
 
     def __len__(self) -> int:
         return len(self.markers)
 
-    def joined(self, other: "Outline") -> "Outline":
+    def joined(self, other: "Boundary") -> "Boundary":
         """The edges of both."""
         names = "markers", "weights", "sharpness", "or_previous"
         return replace(self, **{n: np.concatenate([vars(self)[n], vars(other)[n]]) for n in names})
@@ -97,48 +97,52 @@ class Outline:
     def scores(
         self,
         events: Floats,
-        cuts: Doubles,
-        doubt: Doubles | float = 0.0,
+        thresholds: Doubles,
+        variance: Doubles | float = 0.0,
         reach: float = LEAST_REACH,
     ) -> tuple[Indices, Floats]:
-        """The rows near enough to matter, and their chances, if cuts have variance `doubt`."""
-        sharpness = 1 / np.sqrt(doubt / LOGISTIC_WIDTH**2 + self.sharpness**-2)
+        """The rows near enough to matter, and their chances given the thresholds' `variance`."""
+        sharpness = 1 / np.sqrt(variance / LOGISTIC_WIDTH**2 + self.sharpness**-2)
         reaches = np.maximum(REACH_LOGITS / sharpness, reach)
-        return _core.outline_scores(
-            job(), events, self._edges(sharpness), cuts.tolist(), reaches.tolist()
+        return _core.boundary_scores(
+            job(), events, self._edges(sharpness), thresholds.tolist(), reaches.tolist()
         )
 
-    def profiles(self, events: Floats, weights: Floats, cuts: Doubles, middles: Doubles) -> Floats:
+    def profiles(
+        self, events: Floats, weights: Floats, thresholds: Doubles, middles: Doubles
+    ) -> Floats:
         """Per edge, a histogram around its middle of the events that loosely pass the others."""
         edges = self._edges(np.full(len(self), PROFILE_SHARPNESS))
-        loose = cuts - 1 / PROFILE_SHARPNESS
-        return _core.outline_profiles(
+        loose = thresholds - 1 / PROFILE_SHARPNESS
+        return _core.boundary_profiles(
             job(), events, weights, edges, loose.tolist(), middles.tolist()
         )
 
-    def agreement(self, cuts: Cuts, pools: Sequence[Pool]) -> tuple[float, float]:
+    def agreement(
+        self, thresholds: Thresholds, pools: Sequence[WeightedEvents]
+    ) -> tuple[float, float]:
         """The share of members among the events within, and the squared error per member."""
         agreed, claimed = 0.0, 1e-3
-        for pool, fitted in zip(pools, cuts.fitted, strict=True):
+        for pool, fitted in zip(pools, thresholds.fitted, strict=True):
             rows, chances = self.scores(pool.events, fitted)
             agreed += float(chances[pool.members[rows]].sum())
             claimed += float((pool.weights[rows] * chances**2).sum())
         purity, members = min(1.0, agreed / claimed), sum(pool.members.sum() for pool in pools)
         return purity, 1 + (purity**2 * claimed - 2 * purity * agreed) / members
 
-    def rule(self, cuts: Doubles, preparation: Preparation) -> str:
-        """In words and instrument units. A tilted edge is given where it passes the centre."""
+    def rule(self, thresholds: Doubles, preparation: Preparation) -> str:
+        """In words and instrument units. A sloped edge is given where it passes the centre."""
         text = ""
-        for (first, second), (own, other), cut, either in zip(
-            self.markers, self.weights, cuts, self.or_previous, strict=True
+        for (first, second), (own, other), threshold, either in zip(
+            self.markers, self.weights, thresholds, self.or_previous, strict=True
         ):
             value = float(
-                preparation.to_instrument(first, (cut - other * self.centre[second]) / own)
+                preparation.to_instrument(first, (threshold - other * self.centre[second]) / own)
             )
             digits = np.format_float_positional(value, 3, fractional=False, trim="-")
             text += " or " if either else "; " * bool(text)
             text += f"{preparation.markers[first]} {'>' if own > 0 else '<'} {digits}"
-            if abs(other) > SLIGHT_TILT * abs(own):
+            if abs(other) > SLIGHT_SLOPE * abs(own):
                 trend = "falling" if own * other > 0 else "rising"
                 text += f" ({trend} with {preparation.markers[second]})"
         return text

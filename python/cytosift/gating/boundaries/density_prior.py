@@ -1,4 +1,4 @@
-"""Keeps a cut out of a cloud of cells, if the people who gated the training samples did."""
+"""Keeps a threshold out of a cloud of cells, if the people who gated the training samples did."""
 
 from dataclasses import dataclass
 
@@ -18,39 +18,41 @@ FREEDOM = 15
 
 
 @dataclass(frozen=True, eq=False)
-class Clearance:
-    """Per edge, the mean and variance of the log share of events in a bin at the training cuts.
+class DensityPrior:
+    """Per edge, the mean and variance of the log share of events at the training thresholds.
 
-    Profiles come from `Outline.profiles`, and offsets count from their middles.
+    Profiles come from `Boundary.profiles`, and offsets count from their middles.
     """
 
     usual: Doubles
     variance: Doubles
 
     @classmethod
-    def fit(cls, profiles: Floats, offsets: Doubles) -> "Clearance":
+    def fit(cls, profiles: Floats, offsets: Doubles) -> "DensityPrior":
         """From arrays with a first axis of samples."""
         crowding, totals = _crowding(profiles, offsets[..., None])
-        crowding, belief = (
+        crowding, posterior = (
             crowding[..., 0],
             totals[..., 0] / (totals[..., 0] + ENOUGH_EVENTS) + 1e-6,
         )
-        usual = (belief * crowding).sum(0) / belief.sum(0)
-        variance = ((belief * (crowding - usual) ** 2).sum(0) + 1) / (belief.sum(0) + 0.01)
+        usual = (posterior * crowding).sum(0) / posterior.sum(0)
+        variance = ((posterior * (crowding - usual) ** 2).sum(0) + 1) / (posterior.sum(0) + 0.01)
         return cls(usual, variance + 0.1)
 
-    def refine(self, profiles: Floats, offsets: Doubles, doubt: Doubles) -> tuple[Doubles, Doubles]:
-        """The mean and variance of each cut, once unusually crowded places are made less likely."""
-        trials = offsets[..., None] + np.sqrt(doubt)[..., None] * _TRIALS
+    def refine(
+        self, profiles: Floats, offsets: Doubles, variance: Doubles
+    ) -> tuple[Doubles, Doubles]:
+        """Each threshold's mean and variance, once unusually crowded places are less likely."""
+        trials = offsets[..., None] + np.sqrt(variance)[..., None] * _TRIALS
         crowding, totals = _crowding(profiles, trials)
         excess = np.maximum(crowding - self.usual[:, None], 0)
         allowed = self.variance[:, None] + ENOUGH_EVENTS / (totals + ENOUGH_EVENTS)
-        belief = np.exp(-0.5 * _TRIALS**2) / (1 + excess**2 / (FREEDOM * allowed)) ** (
+        posterior = np.exp(-0.5 * _TRIALS**2) / (1 + excess**2 / (FREEDOM * allowed)) ** (
             (FREEDOM + 1) / 2
         )
-        belief /= belief.sum(-1, keepdims=True)
-        means = (belief * trials).sum(-1)
-        return means, (belief * (trials - means[..., None]) ** 2).sum(-1)
+        posterior /= posterior.sum(-1, keepdims=True)
+        means = (posterior * trials).sum(-1)
+        return means, (posterior * (trials - means[..., None]) ** 2).sum(-1)
 
 
 def _crowding(profiles: Floats, offsets: Doubles) -> tuple[Doubles, Doubles]:

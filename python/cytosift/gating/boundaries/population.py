@@ -8,104 +8,126 @@ from typing import Any
 import numpy as np
 
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
-from cytosift._util.sampling import PROBE_EVENTS
-from cytosift.gating.boundaries.boundary import Cuts, Outline
-from cytosift.gating.boundaries.density_prior import Clearance
-from cytosift.gating.boundaries.outer_bounds import Region, fence, island
-from cytosift.gating.boundaries.reference import Atlas, Position
+from cytosift._util.sampling import SUBSAMPLE_EVENTS
+from cytosift.gating.boundaries.boundary import Boundary, Thresholds
+from cytosift.gating.boundaries.density_prior import DensityPrior
+from cytosift.gating.boundaries.outer_bounds import Region, island, outer_bounds
+from cytosift.gating.boundaries.reference import ReferenceCohort, SampleEmbedding
 from cytosift.gating.boundaries.svm import SvmEnsemble
-from cytosift.gating.boundaries.thresholds import Placement
-from cytosift.gating.boundaries.weighted_events import Pool
-from cytosift.gating.intervals import Calibration, Rehearsal
+from cytosift.gating.boundaries.thresholds import ThresholdProcess
+from cytosift.gating.boundaries.weighted_events import WeightedEvents
+from cytosift.gating.intervals import Calibration, LeftOutCount
 
-# An outline whose squared error is below this share of the gate's events leaves SVMs nothing to do.
+# A boundary whose squared error is below this share of the gate's events leaves SVMs nothing to do.
 EXPLAINED = 0.04
 # Events with less chance than this are not worth a kernel sum.
 HOPELESS = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingEvents:
     """A pool from each of the training `samples`, which held `sizes` events."""
 
-    pools: Sequence[Pool]
+    pools: Sequence[WeightedEvents]
     samples: Indices
     sizes: Indices
 
 
 @dataclass(frozen=True, eq=False)
-class Placed:
-    """An outline's cuts in one sample, their variances, and that sample's shift."""
+class PlacedThresholds:
+    """A boundary's thresholds in one sample, their variances, and that sample's shift."""
 
-    cuts: Doubles
-    doubt: Doubles
+    thresholds: Doubles
+    variance: Doubles
     shift: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """`purity` is the share of the events within the outline that belong to the population."""
+    """`purity` is the share of the events within the boundary that belong to the population."""
 
-    outline: Outline
-    placement: Placement
-    clearance: Clearance
+    boundary: Boundary
+    placement: ThresholdProcess
+    density_prior: DensityPrior
     purity: float
-    fence: Region
+    outer_bounds: Region
     svms: SvmEnsemble | None = None
     island: Region | None = None
     calibration: Calibration | None = None
 
     @classmethod
-    def fit(cls, atlas: Atlas, groups: Indices | None, seed: int, lesson: Lesson) -> "Population":
-        shifts = atlas.known.shift[lesson.samples]
-        outline, cuts = Outline.learn(lesson.pools, atlas.frame.landmarks.gain, shifts, seed)
-        apart = atlas.distances(atlas.select(lesson.samples), lesson.samples)
-        placement = Placement.fit(atlas, outline, cuts, lesson.samples, apart, groups)
-        profiles = _training_profiles(outline, cuts, placement.middles, lesson)
-        clearance = Clearance.fit(profiles, cuts.fitted - placement.middles)
-        purity, error = outline.agreement(cuts, lesson.pools)
-        population = cls(outline, placement, clearance, purity, fence(atlas, outline, lesson.pools))
+    def fit(
+        cls, reference: ReferenceCohort, groups: Indices | None, seed: int, training: TrainingEvents
+    ) -> "Population":
+        shifts = reference.known.shift[training.samples]
+        boundary, thresholds = Boundary.learn(
+            training.pools, reference.mixture.landmarks.inverse_sd, shifts, seed
+        )
+        apart = reference.distances(reference.select(training.samples), training.samples)
+        placement = ThresholdProcess.fit(
+            reference, boundary, thresholds, training.samples, apart, groups
+        )
+        profiles = _training_profiles(boundary, thresholds, placement.middles, training)
+        density_prior = DensityPrior.fit(profiles, thresholds.fitted - placement.middles)
+        purity, error = boundary.agreement(thresholds, training.pools)
+        population = cls(
+            boundary,
+            placement,
+            density_prior,
+            purity,
+            outer_bounds(reference, boundary, training.pools),
+        )
 
-        # Each training sample is now treated as a new one, with cuts from the others alone.
-        means, doubts = placement.rehearse()
-        offsets, doubts = clearance.refine(profiles, means - placement.middles, doubts)
-        unseen = list(map(Placed, placement.middles + offsets, doubts, shifts))
+        # Each training sample is now treated as a new one, with thresholds from the others alone.
+        means, variances = placement.leave_one_out()
+        offsets, variances = density_prior.refine(profiles, means - placement.middles, variances)
+        unseen = list(map(PlacedThresholds, placement.middles + offsets, variances, shifts))
         if len(unseen) == 1:
-            unseen = [Placed(cuts.fitted[0], placement.variances.sum(1), shifts[0])]
+            unseen = [PlacedThresholds(thresholds.fitted[0], placement.variances.sum(1), shifts[0])]
         if error > EXPLAINED:
-            population = replace(population, svms=population._svms(atlas, lesson, unseen, seed))
-        outside = _outside(outline, cuts, lesson.pools)
-        population = replace(population, island=island(atlas, outside, seed))
-        trials = zip(lesson.pools, lesson.sizes, unseen, strict=True)
-        rehearsals = [population._rehearse(atlas, *trial) for trial in trials]
-        return replace(population, calibration=Calibration.of(rehearsals, apart[0]))
+            population = replace(
+                population, svms=population._svms(reference, training, unseen, seed)
+            )
+        outside = _outside(boundary, thresholds, training.pools)
+        population = replace(population, island=island(reference, outside, seed))
+        trials = zip(training.pools, training.sizes, unseen, strict=True)
+        left_out = [population._leave_one_out(reference, *trial) for trial in trials]
+        return replace(population, calibration=Calibration.of(left_out, apart[0]))
 
     def place(
         self,
-        atlas: Atlas,
-        probe: Floats,
-        position: Position,
+        reference: ReferenceCohort,
+        subsample: Floats,
+        embedding: SampleEmbedding,
         distances: Doubles,
         eligible: Mask | None,
-    ) -> Placed:
+    ) -> PlacedThresholds:
         middles = self.placement.middles
-        cuts, doubt = self.placement.predict(atlas, self.outline, position, distances, eligible)
-        profiles = self.outline.profiles(probe, np.ones(len(probe), np.float32), cuts, middles)
-        offsets, doubt = self.clearance.refine(profiles, cuts - middles, doubt)
-        return Placed(middles + offsets, doubt, position.shift)
+        thresholds, variance = self.placement.predict(
+            reference, self.boundary, embedding, distances, eligible
+        )
+        profiles = self.boundary.profiles(
+            subsample, np.ones(len(subsample), np.float32), thresholds, middles
+        )
+        offsets, variance = self.density_prior.refine(profiles, thresholds - middles, variance)
+        return PlacedThresholds(middles + offsets, variance, embedding.shift)
 
-    def scores(self, atlas: Atlas, events: Floats, placed: Placed) -> tuple[Indices, Floats]:
+    def scores(
+        self, reference: ReferenceCohort, events: Floats, placed: PlacedThresholds
+    ) -> tuple[Indices, Floats]:
         """The rows that pass the prefilter, and their chances of being in the population."""
-        cuts = np.concatenate([placed.cuts, self.fence.cuts_at(atlas, placed.shift)])
-        doubt = np.concatenate([placed.doubt, np.zeros(len(self.fence.cuts))])
-        rows, chances = self._fenced.scores(events, cuts, doubt)
+        thresholds = np.concatenate(
+            [placed.thresholds, self.outer_bounds.thresholds_at(reference, placed.shift)]
+        )
+        variance = np.concatenate([placed.variance, np.zeros(len(self.outer_bounds.thresholds))])
+        rows, chances = self._bounded.scores(events, thresholds, variance)
         chances *= np.float32(self.purity)
         if self.svms:
             hopeful = np.flatnonzero(chances > HOPELESS * self.purity)
-            features = self._features(atlas, events.take(rows[hopeful], 0), placed)
+            features = self._features(reference, events.take(rows[hopeful], 0), placed)
             chances[hopeful] = self.svms.revise(features, chances[hopeful])
         if isle := self.island:
-            more, others = isle.outline.scores(events, isle.cuts_at(atlas, placed.shift))
+            more, others = isle.boundary.scores(events, isle.thresholds_at(reference, placed.shift))
             merged = np.zeros(len(events), np.float32)
             merged[rows] = chances
             merged[more] = np.maximum(merged[more], others * isle.purity)
@@ -114,64 +136,76 @@ class Population:
         return rows, chances
 
     @cached_property
-    def _fenced(self) -> Outline:
-        return self.outline.joined(self.fence.outline)
+    def _bounded(self) -> Boundary:
+        return self.boundary.joined(self.outer_bounds.boundary)
 
     def _svms(
-        self, atlas: Atlas, lesson: Lesson, unseen: Sequence[Placed], seed: int
+        self,
+        reference: ReferenceCohort,
+        training: TrainingEvents,
+        unseen: Sequence[PlacedThresholds],
+        seed: int,
     ) -> SvmEnsemble | None:
         parts, chances = [], []
-        for pool, placed in zip(lesson.pools, unseen, strict=True):
-            rows, scores = self.scores(atlas, pool.events, placed)
+        for pool, placed in zip(training.pools, unseen, strict=True):
+            rows, scores = self.scores(reference, pool.events, placed)
             hopeful = scores > HOPELESS * self.purity
             rows = rows[hopeful]
-            features = self._features(atlas, pool.events[rows], placed)
-            parts.append(Pool(features, pool.members[rows], pool.weights[rows]))
+            features = self._features(reference, pool.events[rows], placed)
+            parts.append(WeightedEvents(features, pool.members[rows], pool.weights[rows]))
             chances.append(scores[hopeful])
         owners = np.repeat(np.arange(len(parts)), [len(part) for part in chances])
-        return SvmEnsemble.fit(Pool.join(parts), np.concatenate(chances), owners, seed)
+        return SvmEnsemble.fit(WeightedEvents.join(parts), np.concatenate(chances), owners, seed)
 
-    def _features(self, atlas: Atlas, events: Floats, placed: Placed) -> Floats:
+    def _features(
+        self, reference: ReferenceCohort, events: Floats, placed: PlacedThresholds
+    ) -> Floats:
         """The distance to each edge where that is small, and each marker less the drift."""
-        margins = (self.outline.along(events) - placed.cuts).clip(-1, 1)
-        standard = atlas.frame.landmarks.standardised(events) - placed.shift
+        margins = (self.boundary.along(events) - placed.thresholds).clip(-1, 1)
+        standard = reference.mixture.landmarks.standardised(events) - placed.shift
         return np.ascontiguousarray(np.hstack([2 * margins, standard]), np.float32)
 
-    def _rehearse(self, atlas: Atlas, pool: Pool, size: int, placed: Placed) -> Rehearsal:
-        rows, chances = self.scores(atlas, pool.events, placed)
+    def _leave_one_out(
+        self, reference: ReferenceCohort, pool: WeightedEvents, size: int, placed: PlacedThresholds
+    ) -> LeftOutCount:
+        rows, chances = self.scores(reference, pool.events, placed)
         true = pool.members.sum() / pool.share
-        return Rehearsal.of(
+        return LeftOutCount.of(
             chances, pool.members[rows], pool.weights[rows] / pool.share, true, size
         )
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Population":
         return cls(
-            Outline(**state["outline"]),
-            Placement(**state["placement"]),
-            Clearance(**state["clearance"]),
+            Boundary(**state["boundary"]),
+            ThresholdProcess(**state["placement"]),
+            DensityPrior(**state["density_prior"]),
             float(state["purity"]),
-            Region.from_state(state["fence"]),
+            Region.from_state(state["outer_bounds"]),
             state["svms"] and SvmEnsemble(**state["svms"]),
             state["island"] and Region.from_state(state["island"]),
             Calibration(**state["calibration"]),
         )
 
 
-def _training_profiles(outline: Outline, cuts: Cuts, middles: Doubles, lesson: Lesson) -> Floats:
-    """Weighted to as many events as a probe of the same sample would have."""
+def _training_profiles(
+    boundary: Boundary, thresholds: Thresholds, middles: Doubles, training: TrainingEvents
+) -> Floats:
+    """Weighted to as many events as a subsample of the same sample would have."""
     profiles = []
-    for pool, size, fitted in zip(lesson.pools, lesson.sizes, cuts.fitted, strict=True):
-        weights = pool.weights * np.float32(min(1, PROBE_EVENTS / size) / pool.share)
-        profiles.append(outline.profiles(pool.events, weights, fitted, middles))
+    for pool, size, fitted in zip(training.pools, training.sizes, thresholds.fitted, strict=True):
+        weights = pool.weights * np.float32(min(1, SUBSAMPLE_EVENTS / size) / pool.share)
+        profiles.append(boundary.profiles(pool.events, weights, fitted, middles))
     return np.stack(profiles)
 
 
-def _outside(outline: Outline, cuts: Cuts, pools: Sequence[Pool]) -> Pool:
+def _outside(
+    boundary: Boundary, thresholds: Thresholds, pools: Sequence[WeightedEvents]
+) -> WeightedEvents:
     """The training events that the prefilter would not pass."""
     parts = []
-    for pool, fitted in zip(pools, cuts.fitted, strict=True):
+    for pool, fitted in zip(pools, thresholds.fitted, strict=True):
         far = np.ones(len(pool.events), bool)
-        far[outline.scores(pool.events, fitted)[0]] = False
-        parts.append(Pool(pool.events[far], pool.members[far], pool.weights[far]))
-    return Pool.join(parts)
+        far[boundary.scores(pool.events, fitted)[0]] = False
+        parts.append(WeightedEvents(pool.events[far], pool.members[far], pool.weights[far]))
+    return WeightedEvents.join(parts)

@@ -17,7 +17,7 @@ MOST_MIXTURE_SAMPLES = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Position:
+class SampleEmbedding:
     """One sample's summary, or those of several along a first axis. Values are standardised.
 
     Attributes
@@ -36,12 +36,12 @@ class Position:
     trust: Floats
 
     @classmethod
-    def stack(cls, positions: Sequence["Position"]) -> "Position":
-        return cls(*map(np.stack, zip(*(vars(p).values() for p in positions), strict=True)))
+    def stack(cls, embeddings: Sequence["SampleEmbedding"]) -> "SampleEmbedding":
+        return cls(*map(np.stack, zip(*(vars(p).values() for p in embeddings), strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class ReferenceMixture:
     """A cohort's landmarks, and a Gaussian mixture of its main cell types."""
 
     landmarks: Landmarks
@@ -50,16 +50,16 @@ class Frame:
     shares: Floats
 
     @classmethod
-    def fit(cls, probes: Sequence[Floats], seed: int) -> "Frame":
-        landmarks = Landmarks.of(probes, seed, LANDMARKS)
-        some = probes[:: -(-len(probes) // MOST_MIXTURE_SAMPLES)]
+    def fit(cls, subsamples: Sequence[Floats], seed: int) -> "ReferenceMixture":
+        landmarks = Landmarks.of(subsamples, seed, LANDMARKS)
+        some = subsamples[:: -(-len(subsamples) // MOST_MIXTURE_SAMPLES)]
         parts = [landmarks.standardised(part) for part in pool_parts(some)]
         # Started on a pool of batches, the mixture would learn the batches as cell types.
         signatures = np.stack([landmarks.signature(part) for part in parts])
         central = int(np.median(squared_hellinger(signatures, signatures), axis=1).argmin())
         start = landmarks.standardised(some[central][:5000])
         count = min(COMPONENTS, max(1, len(start) // 20))
-        means = start[spread_rows(start, count, seed)]
+        means = start[kmeans_plus_plus(start, count, seed)]
         mixture = means, np.full_like(means, 0.3), np.full(count, 1 / count, np.float32)
         mixture = _core.refit_mixture(job(), mixture, start, 25)
         for _ in range(2):
@@ -67,18 +67,18 @@ class Frame:
             mixture = _core.refit_mixture(job(), mixture, np.concatenate(aligned), 15)
         return cls(landmarks, *mixture)
 
-    def locate(self, probe: Floats) -> Position:
-        standard = self.landmarks.standardised(probe)
+    def locate(self, subsample: Floats) -> SampleEmbedding:
+        standard = self.landmarks.standardised(subsample)
         drift = _core.mixture_drift(job(), (self.means, self.variances, self.shares), standard)
-        return Position(self.landmarks.signature(standard), *drift)
+        return SampleEmbedding(self.landmarks.signature(standard), *drift)
 
 
 @dataclass(frozen=True, eq=False)
-class Atlas:
-    """The training samples' positions in a frame."""
+class ReferenceCohort:
+    """The training samples' embeddings in the reference mixture."""
 
-    frame: Frame
-    known: Position
+    mixture: ReferenceMixture
+    known: SampleEmbedding
 
     @cached_property
     def usual_means(self) -> Floats:
@@ -87,34 +87,36 @@ class Atlas:
         usual: Floats = (self.known.means * trust).sum(0) / trust.sum(0)
         return usual
 
-    def distances(self, position: Position, among: slice | Indices = slice(None)) -> Doubles:
+    def distances(
+        self, embedding: SampleEmbedding, among: slice | Indices = slice(None)
+    ) -> Doubles:
         """Two squared distances to each training sample, along the first axis.
 
         Hellinger's sees composition too; the other sees only where each cell type lies.
         """
-        ours, theirs = self._staining(position), self._known_staining[among]
+        ours, theirs = self._staining(embedding), self._known_staining[among]
         staining = (ours**2).sum(-1)[..., None] + (theirs**2).sum(-1) - 2 * ours @ theirs.T
-        hellinger = squared_hellinger(position.signature, self.known.signature[among])
+        hellinger = squared_hellinger(embedding.signature, self.known.signature[among])
         return np.stack([hellinger, np.maximum(staining, 0)])
 
-    def select(self, samples: Indices) -> Position:
-        return Position(*(values[samples] for values in vars(self.known).values()))
+    def select(self, samples: Indices) -> SampleEmbedding:
+        return SampleEmbedding(*(values[samples] for values in vars(self.known).values()))
 
     @cached_property
     def _known_staining(self) -> Doubles:
         return self._staining(self.known)
 
-    def _staining(self, position: Position) -> Doubles:
-        importance = np.sqrt(self.frame.shares[:, None] / self.frame.variances)
-        offsets = (position.means - self.usual_means) * position.trust[..., None] * importance
+    def _staining(self, embedding: SampleEmbedding) -> Doubles:
+        importance = np.sqrt(self.mixture.shares[:, None] / self.mixture.variances)
+        offsets = (embedding.means - self.usual_means) * embedding.trust[..., None] * importance
         flat: Doubles = offsets.reshape(*offsets.shape[:-2], -1).astype(np.float64)
         return flat
 
 
-def spread_rows(events: Floats, count: int, seed: int) -> Indices:
+def kmeans_plus_plus(events: Floats, count: int, seed: int) -> Indices:
     """Greedy k-means++. scikit-learn has it too, but importing that outlasts most trainings."""
     # The legacy generator, so that a seed gives the rows that scikit-learn's does.
-    random, points = np.random.RandomState(seed), events.astype(np.float64)
+    random, points = np.random.RandomState(seed % 2**32), events.astype(np.float64)
     lengths = np.einsum("ij,ij->i", points, points)
 
     def squared_distances(rows: Indices) -> Doubles:

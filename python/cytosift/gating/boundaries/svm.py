@@ -8,7 +8,7 @@ import numpy as np
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
-from cytosift.gating.boundaries.weighted_events import Pool
+from cytosift.gating.boundaries.weighted_events import WeightedEvents
 
 MEMBERS = 3
 C = 3.0
@@ -31,8 +31,10 @@ class SvmEnsemble:
     vote: float
 
     @classmethod
-    def fit(cls, pool: Pool, chances: Floats, owners: Indices, seed: int) -> "SvmEnsemble | None":
-        """From a pool of features, and each event's chance by the outline and its sample.
+    def fit(
+        cls, pool: WeightedEvents, chances: Floats, owners: Indices, seed: int
+    ) -> "SvmEnsemble | None":
+        """From a pool of features, and each event's chance by the boundary and its sample.
 
         None unless SVMs improve on those chances, in samples that they did not see.
         """
@@ -86,7 +88,7 @@ class SvmEnsemble:
         return cls(weights, points[used], coefficients[used], bias, vote)
 
     def revise(self, features: Floats, chances: Floats) -> Floats:
-        """The outline's `chances`, after the SVMs' vote."""
+        """The boundary's `chances`, after the SVMs' vote."""
         points = features * self.weights
         logits = _core.laplacian_decisions(job(), points, self.support, self.coefficients)
         opinions = 0.5 + 0.5 * np.tanh(0.5 * (logits + self.bias))
@@ -142,7 +144,7 @@ def _mined(
     random: np.random.Generator,
     rounds: int,
 ) -> _Machine:
-    """Fits on a draw that favours the outline's mistakes, then adds its own mistakes."""
+    """Fits on a draw that favours the boundary's mistakes, then adds its own mistakes."""
     lots = random.exponential(size=len(members)) / (np.abs(chances - members) + 0.05)
     active = np.zeros(len(members), bool)
     for label in (False, True):

@@ -24,7 +24,7 @@ class Budget:
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class WeightedEvents:
     """Events that each stand for `weights` of them, in a random `share` of their sample."""
 
     events: Floats
@@ -33,8 +33,8 @@ class Pool:
     share: float = 1.0
 
     @classmethod
-    def plain(cls, members: Floats, others: Floats) -> "Pool":
-        """Unweighted, so the gate seems far commoner than it is, and its outline comes out wide."""
+    def plain(cls, members: Floats, others: Floats) -> "WeightedEvents":
+        """Unweighted, so the gate seems far commoner than it is, and its boundary is wide."""
         count = len(members) + len(others)
         labels = np.arange(count) < len(members)
         return cls(np.concatenate([members, others]), labels, np.ones(count, np.float32))
@@ -42,7 +42,7 @@ class Pool:
     @classmethod
     def draw(
         cls, events: Floats, gate: Mask, near: Indices, chances: Floats, budget: Budget, seed: int
-    ) -> "Pool":
+    ) -> "WeightedEvents":
         """Favours the rows `near` the gate by their `chances` of being in it."""
         random = np.random.default_rng(seed)
         members = np.flatnonzero(gate)
@@ -57,7 +57,7 @@ class Pool:
         far = far[~taken[far]]
 
         rivals = ~gate[near] & (random.random(len(near), np.float32) < share)
-        # The true edges lie well within a rough outline, where odds still tell events apart.
+        # The true edges lie well within a rough boundary, where odds still tell events apart.
         odds = chances[rivals] / (np.float32(1.001) - chances[rivals])
         rates = np.maximum(_rates(np.sqrt(odds), budget.near), far_rate)
         kept = random.random(len(rates)) < rates
@@ -67,7 +67,7 @@ class Pool:
         return cls(events[rows], gate[rows], np.concatenate(weights).astype(np.float32), share)
 
     @classmethod
-    def join(cls, pools: Sequence["Pool"]) -> "Pool":
+    def join(cls, pools: Sequence["WeightedEvents"]) -> "WeightedEvents":
         parts = [(pool.events, pool.members, pool.weights) for pool in pools]
         events, members, weights = map(np.concatenate, zip(*parts, strict=True))
         return cls(events, members, weights)

@@ -14,8 +14,16 @@ import numpy as np
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
+from cytosift.cohort.entry import Entry
 from cytosift.errors import note
-from cytosift.gating.method import Calls, Prepared, Training, Verdict
+from cytosift.gating.method import (
+    Calls,
+    GatedReader,
+    Prediction,
+    Prepared,
+    TrainingSet,
+    map_memoized,
+)
 from cytosift.gating.qiu2015.linear_svm import fit_linear_svm
 from cytosift.similarity.paper_divergence import Density, Summary
 
@@ -61,20 +69,21 @@ class PaperMethod:
     seed: int
 
     @classmethod
-    def fit(cls, training: Training) -> Self:
+    def fit(cls, training: TrainingSet) -> Self:
         for name, most in zip(training.populations, training.counts.max(axis=0), strict=True):
             if most > KEPT_EVENTS:
                 note(
                     f"{name} has up to {most:,} events in a sample, but the paper method is for "
                     f"rare cells and counts about {KEPT_EVENTS:,} at most. Use the default method."
                 )
-        scale = common_scale(training.probes)
-        work = partial(learn, scale=scale, seed=training.seed)
-        learned = training.each(work, "Fitting SVMs", key=("paper", scale))
+        scale = common_scale(training.subsamples)
+        setting = training.reader, scale, training.seed
+        work = partial(_learn_entry, *setting)
+        learned = map_memoized(work, training.entries, "Fitting SVMs", training.memo, setting)
         summaries, members = [s for s, _ in learned], [m for _, m in learned]
         return cls(summaries, members, training.counts >= 0, training.seed)
 
-    def judge(self, prepared: Prepared, eligible: Mask | None) -> Verdict:
+    def predict(self, prepared: Prepared, eligible: Mask | None) -> Prediction:
         """Every `eligible` sample votes, as in the paper's phase two; else the nearest do."""
         events = prepared.whole()
         summary = Summary.of(events, self.seed)
@@ -87,7 +96,7 @@ class PaperMethod:
             [member for i in found[pool.tobytes()][0] if (member := self.members[i][p])]
             for p, pool in enumerate(pools[1:])
         ]
-        return Verdict(vote(events, ensembles), *found[allowed.tobytes()])
+        return Prediction(vote(events, ensembles), *found[allowed.tobytes()])
 
     def _nearest(self, summary: Summary, pool: Mask, count: int) -> tuple[Indices, Doubles]:
         indices = np.flatnonzero(pool)
@@ -97,6 +106,7 @@ class PaperMethod:
 
     def state(self) -> dict[str, Any]:
         return {
+            "kind": "paper",
             "summaries": [summary.state() for summary in self.summaries],
             "members": [[member and member.state() for member in row] for row in self.members],
             "gated": self.gated.tolist(),
@@ -113,17 +123,25 @@ class PaperMethod:
         )
 
 
-def common_scale(probes: Sequence[Floats]) -> float:
+def common_scale(subsamples: Sequence[Floats]) -> float:
     """What the SVMs divide every marker by, because C = 1 presumes values of a few units.
 
     It is a power of two, so that one sample more or less seldom changes it.
     """
-    pool = np.concatenate([p[:: len(p) * len(probes) // _POOLED_EVENTS + 1] for p in probes])
+    pool = np.concatenate(
+        [p[:: len(p) * len(subsamples) // _POOLED_EVENTS + 1] for p in subsamples]
+    )
     low, high = np.quantile(pool.astype(np.float64), [0.01, 0.99], axis=0)
     width = np.sqrt(np.mean((high - low) ** 2))
     if width == 0 or _NARROWEST <= width <= _WIDEST:
         return 1.0
     return float(2 ** np.rint(np.log2(width / _USUAL_WIDTH)))
+
+
+def _learn_entry(
+    reader: GatedReader, scale: float, seed: int, entry: Entry
+) -> tuple[Summary, list[Member | None]]:
+    return learn(*reader.read(entry), scale, seed)
 
 
 def learn(

@@ -83,7 +83,7 @@ class FlowJoGates:
         try:
             order = [key for key in TopologicalSorter(needs).static_order() if key in nodes]
         except CycleError:
-            raise FileError(f"{self.path} has gates that rest on each other. Mend it.") from None
+            raise FileError(f"{self.path} has gates that rest on each other. Fix it.") from None
         sound: dict[str, Node] = {}
         for key in order:
             if obstacle := _obstacle(nodes[key], header, nodes):

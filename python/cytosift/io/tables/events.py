@@ -176,7 +176,7 @@ def _read_body(
     except pa.ArrowException as error:
         cause = re.sub(r"column #(\d+)", lambda m: f"column {numbers.get(int(m[1]))}", str(error))
         cause = cause.replace("CSV conversion error to float: invalid value", "this is no number:")
-        raise FileError(f"{path}: {cause[:300]}. Mend or remove that row.") from None
+        raise FileError(f"{path}: {cause[:300]}. Fix or remove that row.") from None
     return table.unify_dictionaries()
 
 

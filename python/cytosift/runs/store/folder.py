@@ -15,7 +15,7 @@ from cytosift._util.files import atomic_path, writing
 from cytosift.errors import OutputError
 
 PRIVATE = ".cytosift"
-_LEDGER = f"{PRIVATE}/run.json"
+_MANIFEST = f"{PRIVATE}/run.json"
 _REMEDY = "Choose another folder, or replace it with --overwrite (in Python, overwrite=True)."
 
 Claims = Mapping[str, str]
@@ -50,9 +50,9 @@ class Folder:
         yield self.staging / name
         self.publish(name)
 
-    def write_ledger(self, settings: Mapping[str, Any]) -> None:
+    def write_manifest(self, settings: Mapping[str, Any]) -> None:
         """Tell the next run whose results these are; with no settings, that they are nobody's."""
-        with self.publishing(_LEDGER) as staged, atomic_path(staged) as temporary:
+        with self.publishing(_MANIFEST) as staged, atomic_path(staged) as temporary:
             temporary.write_text(
                 json.dumps({"settings": settings, "claims": self.claims}, indent=1)
             )
@@ -98,9 +98,9 @@ def claim_folder(
 def _last_run(path: Path) -> tuple[dict[str, Any], Claims]:
     """The settings and claims of the last run in a folder; empty if there is no sound record."""
     try:
-        ledger = json.loads((path / _LEDGER).read_bytes())
-        settings, claims = dict(ledger["settings"]), dict(ledger["claims"])
-        # A ledger that came with somebody else's folder must not steer what gets removed.
+        manifest = json.loads((path / _MANIFEST).read_bytes())
+        settings, claims = dict(manifest["settings"]), dict(manifest["claims"])
+        # A manifest that came with somebody else's folder must not steer what gets removed.
         if all(_stays_inside(Path(name)) for name in claims):
             return settings, claims
     except (OSError, ValueError, LookupError, TypeError):
@@ -120,9 +120,9 @@ def _take_over(folder: Folder, inputs: Iterable[Path], overwrite: bool) -> None:
 
     changed = [key for key in {**earlier, **settings} if earlier.get(key) != settings.get(key)]
     in_the_way = [name for name in present if changed or owned.get(name) != claims.get(name)]
-    precious = [name for name in in_the_way if earlier or name not in owned]
-    if precious and not overwrite:
-        name = precious[0]
+    would_be_lost = [name for name in in_the_way if earlier or name not in owned]
+    if would_be_lost and not overwrite:
+        name = would_be_lost[0]
         if name not in owned:
             raise OutputError(f"{folder.path / name} exists and is not from this run. {_REMEDY}")
         reason = (
@@ -133,7 +133,7 @@ def _take_over(folder: Folder, inputs: Iterable[Path], overwrite: bool) -> None:
         raise OutputError(f"{folder.path} holds another run's results ({reason}). {_REMEDY}")
     for name in in_the_way:
         folder.remove(name)
-    folder.write_ledger(settings)
+    folder.write_manifest(settings)
 
 
 def files_at(path: Path) -> list[Path]:

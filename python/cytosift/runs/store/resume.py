@@ -2,31 +2,53 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from cytosift._core import __version__
-from cytosift._parallel.mapping import Failure, map_samples
+from cytosift._parallel.mapping import Failure
 from cytosift._util.files import as_path
 from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
 from cytosift.errors import ModelError
 from cytosift.io.tables.results import safe_name, write_table
-from cytosift.persistence.container import State, read_model, write_model
+from cytosift.persistence.container import State, read_record, write_record
 from cytosift.runs.inputs import Inputs, origin, version
 from cytosift.runs.store.folder import PRIVATE, Folder, claim_folder, files_at
 
 FAILURES = "failures.csv"
 _RECORD = f"{PRIVATE}/samples/{{}}"
 
-Work = Callable[[Entry, dict[str, Path]], State]
-"""Given a sample and where to write each of its outputs, returns what the summaries need."""
+
+@dataclass(frozen=True)
+class Task:
+    """A sample that is still to be done, and where its outputs wait to be published."""
+
+    entry: Entry
+    stem: str
+    key: str
+    outputs: Sequence[str]
+    staging: Path
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    def path(self, output: str) -> Path:
+        """Where to write an output, such as "labels/{}.csv"."""
+        return self.staging / output.format(self.stem)
+
+    def finish(self, result: State) -> None:
+        """Record the outputs as written, with what the run's summaries need of this sample."""
+        files = (file for output in self.outputs for file in files_at(self.path(output)))
+        sizes = {file.relative_to(self.staging).as_posix(): file.stat().st_size for file in files}
+        write_record(self.path(_RECORD), {"key": self.key, "sizes": sizes, "result": result})
 
 
 @dataclass
@@ -53,24 +75,26 @@ class Run:
     failures: dict[str, str] = field(default_factory=dict)
     reused: int = 0
 
-    def each(self, work: Work, stage: str, depends_on: Any = None) -> None:
-        """Do `work` on every sample that lacks a current record, and list those that fail.
+    def pending(self, depends_on: Any = None) -> list[Task]:
+        """The samples that lack a current record. Their old outputs are removed.
 
-        `depends_on` is JSON for all that `work` depends on beyond the sample and the settings.
+        `depends_on` is JSON for all that the work depends on beyond the sample and the settings.
         """
         self.clear_summaries()
         tasks, shared = [], digest([__version__, self.folder.settings, self.outputs, depends_on])
         for entry in self.entries:
             key = digest([shared, version(entry)])
-            task = _Task(entry, self.stems[entry], key)
+            task = Task(entry, self.stems[entry], key, self.outputs, self.folder.staging)
             if self._recall(_RECORD.format(task.stem), key) is None:
                 for pattern in (_RECORD, *self.outputs):
                     self.folder.remove(pattern.format(task.stem))
                 tasks.append(task)
         self.reused = len(self.entries) - len(tasks)
+        return tasks
 
-        perform = partial(_perform, work, self.outputs, self.folder.staging)
-        for task, done in zip(tasks, map_samples(perform, tasks, stage, True), strict=True):
+    def publish(self, tasks: Sequence[Task], outcomes: Iterable[Failure | None]) -> None:
+        """Move each task's outputs into view as it finishes, and list those that fail."""
+        for task, done in zip(tasks, outcomes, strict=True):
             if isinstance(done, Failure):
                 self.failures[task.name] = done.message
             else:
@@ -78,8 +102,8 @@ class Run:
                 for pattern in (*self.outputs, _RECORD):
                     self.folder.publish(pattern.format(task.stem))
         if not self.finished:
-            # The likely cause is a wrong model or option, and mending it should need no overwrite.
-            self.folder.write_ledger({})
+            # The likely cause is a wrong model or option, and fixing it should need no overwrite.
+            self.folder.write_manifest({})
         if failed := [entry for entry in self.entries if entry.name in self.failures]:
             rows = [
                 (entry.name, str(entry.path or ""), self.failures[entry.name]) for entry in failed
@@ -92,19 +116,24 @@ class Run:
         return [entry for entry in self.entries if entry.name not in self.failures]
 
     def result(self, entry: Entry) -> State:
-        """What `work` returned for a finished sample, read from disk."""
-        record = read_model(self.folder.path / _RECORD.format(self.stems[entry]))[1]
+        """What was recorded of a finished sample, read from disk."""
+        record = read_record(self.folder.path / _RECORD.format(self.stems[entry]))
         return dict(record["result"])
 
-    def once(self, name: str, compute: Callable[[], State]) -> State:
-        """`compute()`, which depends on the whole cohort, unless it is done for the same files."""
+    def recall(self, name: str) -> State | None:
+        """What `keep` stored under `name`, if that was for the same files and settings."""
+        return self._recall(f"{PRIVATE}/{name}", self._cohort_key)
+
+    def keep(self, name: str, result: State) -> State:
+        """Store work on the whole cohort, and return it as a resumed run would find it."""
         record = f"{PRIVATE}/{name}"
-        key = digest([__version__, self.folder.settings, *map(version, self.entries)])
-        if (result := self._recall(record, key)) is None:
-            with self.folder.publishing(record) as staged:
-                write_model(staged, "record", {"key": key, "sizes": {}, "result": compute()})
-            result = dict(read_model(self.folder.path / record)[1]["result"])
-        return result
+        with self.folder.publishing(record) as staged:
+            write_record(staged, {"key": self._cohort_key, "sizes": {}, "result": result})
+        return dict(read_record(self.folder.path / record)["result"])
+
+    @cached_property
+    def _cohort_key(self) -> str:
+        return digest([__version__, self.folder.settings, *map(version, self.entries)])
 
     def clear_summaries(self) -> None:
         """Remove the last run's summaries, which are about to stop describing the folder."""
@@ -119,7 +148,7 @@ class Run:
         """A record's result, if it is for `key` and its outputs are as they were written."""
         path = self.folder.path / name
         try:
-            record = read_model(path)[1]
+            record = read_record(path)
             written = path.stat().st_mtime_ns
             for output, size in record["sizes"].items():
                 status = (self.folder.path / output).stat()
@@ -155,25 +184,4 @@ def estimator_settings(command: str, estimator: Any) -> dict[str, Any]:
 
 
 def digest(value: Any) -> str:
-    content = value if isinstance(value, bytes) else json.dumps(value, default=str).encode()
-    return hashlib.sha256(content).hexdigest()[:32]
-
-
-@dataclass(frozen=True)
-class _Task:
-    entry: Entry
-    stem: str
-    key: str
-
-    @property
-    def name(self) -> str:
-        return self.entry.name
-
-
-def _perform(work: Work, outputs: Sequence[str], staging: Path, task: _Task) -> None:
-    paths = {pattern: staging / pattern.format(task.stem) for pattern in outputs}
-    result = work(task.entry, paths)
-    files = (file for path in paths.values() for file in files_at(path))
-    sizes = {file.relative_to(staging).as_posix(): file.stat().st_size for file in files}
-    record = {"key": task.key, "sizes": sizes, "result": result}
-    write_model(staging / _RECORD.format(task.stem), "record", record, overwrite=True)
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:32]

@@ -11,7 +11,7 @@ const LARGEST_LOGIT: f32 = 15.0;
 
 /// A line across the plot of two markers, which may be one marker twice.
 ///
-/// An event is on the inner side with log-odds `sharpness` * (`weights` · values - cut).
+/// An event is on the inner side with log-odds `sharpness` * (`weights` · values - threshold).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Edge {
     pub markers: [usize; 2],
@@ -33,20 +33,21 @@ impl Edge {
         values[self.markers[0]].load(simd).mul_add(self.weights[0], second)
     }
 
-    pub fn is_tilted(&self) -> bool {
+    pub fn is_sloped(&self) -> bool {
         self.markers[0] != self.markers[1]
     }
 
     /// The odds of being on the inner side, and their logarithm.
     #[inline(always)]
-    pub fn odds<S: Simd>(&self, position: f32x16<S>, cut: f32) -> (f32x16<S>, f32x16<S>) {
-        let logit = ((position - cut) * self.sharpness).max(-LARGEST_LOGIT).min(LARGEST_LOGIT);
+    pub fn odds<S: Simd>(&self, position: f32x16<S>, threshold: f32) -> (f32x16<S>, f32x16<S>) {
+        let logit =
+            ((position - threshold) * self.sharpness).max(-LARGEST_LOGIT).min(LARGEST_LOGIT);
         (exp2(logit * LOG2_E), logit)
     }
 }
 
-pub fn require_sound(edges: &[Edge], cuts: &[f32], columns: usize) -> Result<()> {
-    require(edges.len() == cuts.len(), "each edge needs a cut")?;
+pub fn require_valid(edges: &[Edge], thresholds: &[f32], columns: usize) -> Result<()> {
+    require(edges.len() == thresholds.len(), "each edge needs a threshold")?;
     require(edges.iter().flat_map(|e| e.markers).all(|j| j < columns), "an edge lacks its marker")?;
     let paired = edges.first().is_none_or(|edge| !edge.or_previous)
         && edges.windows(2).all(|pair| !(pair[0].or_previous && pair[1].or_previous));
@@ -55,34 +56,34 @@ pub fn require_sound(edges: &[Edge], cuts: &[f32], columns: usize) -> Result<()>
 
 /// How sixteen events stand to one edge.
 #[derive(Clone, Copy)]
-pub struct Standing<S: Simd> {
+pub struct EdgeOdds<S: Simd> {
     pub logit: f32x16<S>,
     pub odds: f32x16<S>,
     /// The odds of the clause's other edge, or zero.
     pub partner: f32x16<S>,
 }
 
-/// How sixteen events stand to a whole outline.
-pub struct Verdict<S: Simd> {
-    pub edges: Vec<Standing<S>>,
+/// How sixteen events stand to a whole boundary.
+pub struct Evaluation<S: Simd> {
+    pub edges: Vec<EdgeOdds<S>>,
     /// The chance of meeting every clause.
     pub inside: f32x16<S>,
 }
 
-impl<S: Simd> Verdict<S> {
+impl<S: Simd> Evaluation<S> {
     #[inline(always)]
     pub fn new(simd: S) -> Self {
         Self { edges: Vec::new(), inside: f32x16::splat(simd, 1.0) }
     }
 
     #[inline(always)]
-    pub fn judge<'a>(&mut self, lines: impl Iterator<Item = (&'a Edge, f32)>, values: &[Lanes]) {
+    pub fn evaluate<'a>(&mut self, lines: impl Iterator<Item = (&'a Edge, f32)>, values: &[Lanes]) {
         let simd = self.inside.simd;
         let (zero, one) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 1.0));
         self.edges.clear();
         let (mut earlier, mut latest) = (one, one);
-        for (edge, cut) in lines {
-            let (odds, logit) = edge.odds(edge.along_lanes(simd, values), cut);
+        for (edge, threshold) in lines {
+            let (odds, logit) = edge.odds(edge.along_lanes(simd, values), threshold);
             let mut partner = zero;
             match self.edges.last_mut() {
                 Some(previous) if edge.or_previous => {
@@ -92,7 +93,7 @@ impl<S: Simd> Verdict<S> {
                 _ => earlier = (earlier * latest).max(1e-20),
             }
             latest = chance(odds + partner);
-            self.edges.push(Standing { logit, odds, partner });
+            self.edges.push(EdgeOdds { logit, odds, partner });
         }
         self.inside = earlier * latest;
     }
@@ -100,14 +101,14 @@ impl<S: Simd> Verdict<S> {
     /// The chance of meeting every clause but that of edge `index`.
     #[inline(always)]
     pub fn others(&self, index: usize) -> f32x16<S> {
-        let Standing { odds, partner, .. } = self.edges[index];
+        let EdgeOdds { odds, partner, .. } = self.edges[index];
         (self.inside / chance(odds + partner)).min(1.0)
     }
 
     /// The slope of the logarithm of `inside` against the logit of edge `index`.
     #[inline(always)]
     pub fn leverage(&self, index: usize) -> f32x16<S> {
-        let Standing { odds, partner, .. } = self.edges[index];
+        let EdgeOdds { odds, partner, .. } = self.edges[index];
         odds / ((odds + partner) * (odds + partner + 1.0))
     }
 }

@@ -1,6 +1,6 @@
 """The size of values that training saw, to catch a sample that is on another scale."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,10 @@ from cytosift._util.names import listing
 from cytosift.data.header import Header
 from cytosift.errors import DataError
 from cytosift.prepare.preparation import Preparation
+from cytosift.qc.flags import Flag
 
-_PROBE_EVENTS = 2_000
-_FEW_EVENTS = 100
+_SUBSAMPLE_EVENTS = 2_000
+_FEW_EVENTS, _FEW_IN_MEMORY = 100, 64
 # With fewer, a sliver of dim cells may look transformed by chance.
 _TELLING_EVENTS, _TELLING_MARKERS = 1_000, 3
 # A transform changes sizes at least this much; gain and biology seldom do in most markers at once.
@@ -24,15 +25,15 @@ _LENIENT_FACTOR = 20.0
 _LINEAR_SIZE, _LINEAR_FACTOR = 20.0, 10.0
 
 
-def _landmarks(probe: Floats) -> Doubles:
+def _landmarks(subsample: Floats) -> Doubles:
     """The 1st, 50th and 99th percentile of each marker."""
-    ordered = np.sort(probe[:: -(-len(probe) // _PROBE_EVENTS)].T, axis=1)
+    ordered = np.sort(subsample[:: -(-len(subsample) // _SUBSAMPLE_EVENTS)].T, axis=1)
     places = np.rint(np.array([0.01, 0.5, 0.99]) * (ordered.shape[1] - 1)).astype(int)
     return ordered[:, places].T.astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class ValueRange:
     """Per marker, over the training samples' 1st and 99th percentiles.
 
     Attributes
@@ -51,15 +52,15 @@ class Scale:
     narrowest: Doubles
 
     @classmethod
-    def of(cls, probes: Iterable[Floats]) -> "Scale":
+    def of(cls, subsamples: Iterable[Floats]) -> "ValueRange":
         """From some prepared events of each training sample."""
-        low, _, high = np.stack([_landmarks(probe) for probe in probes], axis=1)
+        low, _, high = np.stack([_landmarks(subsample) for subsample in subsamples], axis=1)
         sizes = np.sort(np.maximum(-low, high), axis=0)
         return cls(sizes[len(sizes) // 2], low.min(0), high.max(0), (high - low).min(0))
 
     def check(
-        self, header: Header, preparation: Preparation, probe: Floats, may_be_dim: bool = False
-    ) -> list[str]:
+        self, header: Header, preparation: Preparation, subsample: Floats, may_be_dim: bool = False
+    ) -> list[Flag]:
         """Reasons to review a sample, from some of its prepared events.
 
         One that `may_be_dim`, as any instrument's file may, gets a wide allowance for small values.
@@ -69,8 +70,8 @@ class Scale:
         DataError
             If most markers are on another scale, as raw values are beside transformed ones.
         """
-        low, middle, high = _landmarks(probe)
-        size, few = np.maximum(-low, high), len(probe) < _FEW_EVENTS
+        low, middle, high = _landmarks(subsample)
+        size, few = np.maximum(-low, high), len(subsample) < _FEW_EVENTS
         markers, telling = preparation.markers, self.size > 0
         factor = np.where(np.minimum(size, self.size) > _LINEAR_SIZE, _LINEAR_FACTOR, _FACTOR)
         larger = size > factor * self.size
@@ -87,8 +88,8 @@ class Scale:
                 )
         if (
             header.raw
-            and len(probe) >= _TELLING_EVENTS
-            and self._is_prepared(preparation, size, probe)
+            and len(subsample) >= _TELLING_EVENTS
+            and self._is_prepared(preparation, size, subsample)
         ):
             raise DataError(
                 f"{header.source} is on another scale than the training samples: its values are "
@@ -100,9 +101,15 @@ class Scale:
         flat = (high - low) * 2 * _FACTOR < self.narrowest
         odd = np.flatnonzero(((shifted | stretched) & (span > 0)) | (flat & (not few)))
         names = listing(markers[j] for j in odd.tolist())
-        return [f"values unlike any training sample's in {names}"] if len(odd) else []
+        text = f"values unlike any training sample's in {names}"
+        return [Flag("value_range", text)] if len(odd) else []
 
-    def _is_prepared(self, preparation: Preparation, size: Doubles, probe: Floats) -> bool:
+    def require(self, header: Header, preparation: Preparation, subsample: Floats) -> None:
+        """Refuse events on another scale, but not a few that are all of one dim population."""
+        if len(subsample) >= _FEW_IN_MEMORY or header.path:
+            self.check(header, preparation, subsample, may_be_dim=True)
+
+    def _is_prepared(self, preparation: Preparation, size: Doubles, subsample: Floats) -> bool:
         """Whether a file's own values are transformed ones, which a small cofactor shrinks little.
 
         Dim cells are as small. But they do not end where training's transformed values do, and
@@ -114,13 +121,33 @@ class Scale:
         enough = max(curved.sum() // 2 + 1, _TELLING_MARKERS)
         if alike.sum() < enough:
             return False
-        tails = np.abs(probe).max(axis=0) > np.arcsinh(1.5 * own / divisors)
+        tails = np.abs(subsample).max(axis=0) > np.arcsinh(1.5 * own / divisors)
         return bool((alike & ~tails).sum() >= enough)
 
     def state(self) -> dict[str, Any]:
         return dict(vars(self))
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Scale":
+    def from_state(cls, state: Mapping[str, Any]) -> "ValueRange":
         rows = [state[name] for name in ("size", "low", "high", "narrowest")]
         return cls(*np.array(rows, np.float64))
+
+
+def on_common_scale(
+    headers: Sequence[Header], subsamples: Sequence[Floats], preparation: Preparation, strict: bool
+) -> list[int]:
+    """The samples that are on the scale of the majority; if `strict`, any other is an error.
+
+    One file on another scale would distort whatever is fitted to them all.
+    """
+    usual, kept = ValueRange.of(subsamples), []
+    for i, (header, subsample) in enumerate(zip(headers, subsamples, strict=True)):
+        try:
+            usual.require(header, preparation, subsample)
+            kept.append(i)
+        except DataError:
+            if strict:
+                raise
+    if not kept:
+        raise DataError("No two samples are on the same scale. Transform them all alike.")
+    return kept

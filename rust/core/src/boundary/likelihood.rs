@@ -1,22 +1,27 @@
-//! Passes over the training events that measure how well a sketch fits them.
+//! Passes over the training events that measure how well a candidate fits them.
 
 use fearless_simd::{f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
 use crate::simd::Lanes;
 
-use super::edge::{Verdict, chance};
-use super::pool::Pool;
-use super::sketch::Sketch;
+use super::candidate::Candidate;
+use super::edge::{Evaluation, chance};
+use super::events::TrainingEvents;
 
-/// The events that shape the sketch: about `size` non-members, and fewer members, chosen by how
+/// The events that shape the candidate: about `size` non-members, and fewer members, chosen by how
 /// near its edges they lie.
 #[simd]
-pub fn telling_events<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool, size: f32) -> Pool {
-    let (mut verdict, mut interest) = (Verdict::new(simd), Vec::new());
+pub fn telling_events<S: Simd>(
+    simd: S,
+    candidate: &Candidate,
+    pool: &TrainingEvents,
+    size: f32,
+) -> TrainingEvents {
+    let (mut evaluation, mut interest) = (Evaluation::new(simd), Vec::new());
     for block in pool.blocks() {
-        sketch.judge(&block, &mut verdict);
-        let inside = (verdict.inside / sketch.purity).min(1.0);
+        candidate.evaluate(&block, &mut evaluation);
+        let inside = (evaluation.inside / candidate.purity).min(1.0);
         let near = block.by_label((-inside + 1.0).sqrt() + 0.15, inside.sqrt());
         interest.push(Lanes((near * block.weights.load(simd)).to_array()));
     }
@@ -40,43 +45,43 @@ pub fn telling_events<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool, size: f32)
     pool.thinned(&chances)
 }
 
-/// The sketch's purity, taken as 1 once it is near that, so that the last edges are still sought.
+/// The candidate's purity, taken as 1 once it is near that, so that the last edges are still sought.
 #[simd]
-pub fn purity<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> f32 {
-    let (zero, mut verdict) = (f32x16::splat(simd, 0.0), Verdict::new(simd));
+pub fn purity<S: Simd>(simd: S, candidate: &Candidate, pool: &TrainingEvents) -> f32 {
+    let (zero, mut evaluation) = (f32x16::splat(simd, 0.0), Evaluation::new(simd));
     let (mut members, mut inside) = (zero, zero);
     for block in pool.blocks() {
-        sketch.judge(&block, &mut verdict);
+        candidate.evaluate(&block, &mut evaluation);
         // Members far outside would make it seem purer, and the edges would close to match.
-        let near = (verdict.inside * (20.0 / sketch.purity)).min(1.0);
+        let near = (evaluation.inside * (20.0 / candidate.purity)).min(1.0);
         members += near * block.members.load(simd) * block.weights.load(simd);
-        inside += verdict.inside * block.weights.load(simd);
+        inside += evaluation.inside * block.weights.load(simd);
     }
-    let purity = sketch.purity * members.reduce_sum() / inside.reduce_sum();
+    let purity = candidate.purity * members.reduce_sum() / inside.reduce_sum();
     if purity < 0.8 { purity.max(1e-6) } else { 1.0 }
 }
 
 #[simd]
-pub fn loss<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> f32 {
-    let (mut verdict, mut total) = (Verdict::new(simd), f32x16::splat(simd, 0.0));
+pub fn loss<S: Simd>(simd: S, candidate: &Candidate, pool: &TrainingEvents) -> f32 {
+    let (mut evaluation, mut total) = (Evaluation::new(simd), f32x16::splat(simd, 0.0));
     for block in pool.blocks() {
-        sketch.judge(&block, &mut verdict);
-        total += block.loss(verdict.inside);
+        candidate.evaluate(&block, &mut evaluation);
+        total += block.loss(evaluation.inside);
     }
     total.reduce_sum()
 }
 
 /// Per side, how much the loss rises when that side alone is taken away.
 #[simd]
-pub fn worth<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Vec<f32> {
-    let (mut verdict, mut rises) = (Verdict::new(simd), vec![0.0; sketch.sides.len()]);
+pub fn worth<S: Simd>(simd: S, candidate: &Candidate, pool: &TrainingEvents) -> Vec<f32> {
+    let (mut evaluation, mut rises) = (Evaluation::new(simd), vec![0.0; candidate.sides.len()]);
     for block in pool.blocks() {
-        sketch.judge(&block, &mut verdict);
-        let now = block.loss(verdict.inside);
+        candidate.evaluate(&block, &mut evaluation);
+        let now = block.loss(evaluation.inside);
         for (index, rise) in rises.iter_mut().enumerate() {
-            let mut inside = verdict.others(index);
-            if !sketch.stands_alone(index) {
-                inside *= chance(verdict.edges[index].partner);
+            let mut inside = evaluation.others(index);
+            if !candidate.stands_alone(index) {
+                inside *= chance(evaluation.edges[index].partner);
             }
             *rise += (block.loss(inside) - now).reduce_sum();
         }
@@ -84,35 +89,42 @@ pub fn worth<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Vec<f32> {
     rises
 }
 
-/// The log-likelihood of one sample near a side's parameters: ln sharpness, second weight and cut.
+/// The log-likelihood of one sample near a side's parameters: ln sharpness, second weight and threshold.
 #[derive(Clone, Copy, Default)]
 pub struct Quadratic {
-    pub slope: [f32; 3],
+    pub gradient: [f32; 3],
     pub curvature: [[f32; 3]; 3],
 }
 
 /// A `Quadratic` per side and sample.
 #[simd]
-pub fn quadratics<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Vec<Vec<Quadratic>> {
+pub fn quadratics<S: Simd>(
+    simd: S,
+    candidate: &Candidate,
+    pool: &TrainingEvents,
+) -> Vec<Vec<Quadratic>> {
     let zero = f32x16::splat(simd, 0.0);
-    let mut found: Vec<_> =
-        sketch.sides.iter().map(|side| vec![Quadratic::default(); side.cuts.len()]).collect();
-    let mut sums = vec![([zero; 3], [[zero; 3]; 3]); sketch.sides.len()];
-    let (mut verdict, mut blocks) = (Verdict::new(simd), pool.blocks().peekable());
+    let mut found: Vec<_> = candidate
+        .sides
+        .iter()
+        .map(|side| vec![Quadratic::default(); side.thresholds.len()])
+        .collect();
+    let mut sums = vec![([zero; 3], [[zero; 3]; 3]); candidate.sides.len()];
+    let (mut evaluation, mut blocks) = (Evaluation::new(simd), pool.blocks().peekable());
     while let Some(block) = blocks.next() {
-        sketch.judge(&block, &mut verdict);
-        let (pull, stiffness) = block.pull(verdict.inside);
-        for (index, (side, (slope, curvature))) in sketch.sides.iter().zip(&mut sums).enumerate() {
-            let (edge, standing) = (side.edge, verdict.edges[index]);
-            let leverage = verdict.leverage(index).max(1e-10);
-            let push = pull * leverage;
+        candidate.evaluate(&block, &mut evaluation);
+        let (gradient, stiffness) = block.gradient(evaluation.inside);
+        for (index, (side, (sum, curvature))) in candidate.sides.iter().zip(&mut sums).enumerate() {
+            let (edge, standing) = (side.edge, evaluation.edges[index]);
+            let leverage = evaluation.leverage(index).max(1e-10);
+            let push = gradient * leverage;
             let bend = push.max(0.0) * chance(standing.odds + standing.partner) * 0.5;
             let weight = (leverage * leverage).mul_add(stiffness, bend);
-            let tilt = if edge.is_tilted() { edge.sharpness } else { 0.0 };
-            let second = block.values[edge.markers[1]].load(simd) * tilt;
+            let steepness = if edge.is_sloped() { edge.sharpness } else { 0.0 };
+            let second = block.values[edge.markers[1]].load(simd) * steepness;
             let partials = [standing.logit, second, zero - edge.sharpness];
             for i in 0..3 {
-                slope[i] = push.mul_add(partials[i], slope[i]);
+                sum[i] = push.mul_add(partials[i], sum[i]);
                 for j in i..3 {
                     curvature[i][j] = (weight * partials[i]).mul_add(partials[j], curvature[i][j]);
                 }
@@ -122,7 +134,7 @@ pub fn quadratics<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Vec<Vec<Qua
             for (found, sums) in found.iter_mut().zip(&mut sums) {
                 let quadratic = &mut found[block.sample];
                 for i in 0..3 {
-                    quadratic.slope[i] = sums.0[i].reduce_sum();
+                    quadratic.gradient[i] = sums.0[i].reduce_sum();
                     for j in i..3 {
                         let value = sums.1[i][j].reduce_sum();
                         (quadratic.curvature[i][j], quadratic.curvature[j][i]) = (value, value);
@@ -137,16 +149,20 @@ pub fn quadratics<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Vec<Vec<Qua
 
 /// Per side and marker, the score test (chi-squared, one degree) for tilting towards that marker.
 #[simd]
-pub fn tilt_scores<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Vec<Vec<f32>> {
-    let (zero, mut verdict) = (f32x16::splat(simd, 0.0), Verdict::new(simd));
+pub fn slope_scores<S: Simd>(
+    simd: S,
+    candidate: &Candidate,
+    pool: &TrainingEvents,
+) -> Vec<Vec<f32>> {
+    let (zero, mut evaluation) = (f32x16::splat(simd, 0.0), Evaluation::new(simd));
     // Sums of push x, push² x and push² x², for each marker and then for x = 1.
-    let mut sums = vec![vec![[zero; 3]; pool.markers + 1]; sketch.sides.len()];
+    let mut sums = vec![vec![[zero; 3]; pool.markers + 1]; candidate.sides.len()];
     let ones = Lanes([1.0; _]);
     for block in pool.blocks() {
-        sketch.judge(&block, &mut verdict);
-        let pull = block.pull(verdict.inside).0;
+        candidate.evaluate(&block, &mut evaluation);
+        let gradient = block.gradient(evaluation.inside).0;
         for (index, sums) in sums.iter_mut().enumerate() {
-            let push = pull * verdict.leverage(index);
+            let push = gradient * evaluation.leverage(index);
             let push = push.abs().simd_gt(1e-9).select(push, zero);
             for (values, sums) in block.values.iter().chain([&ones]).zip(sums) {
                 let term = push * values.load(simd);
@@ -166,23 +182,23 @@ pub fn tilt_scores<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Vec<Vec<f3
     sums.iter().map(score).collect()
 }
 
-/// Per sample, its loss with the cut of side `index` moved by each of `moves`.
+/// Per sample, its loss with the threshold of side `index` moved by each of `moves`.
 #[simd]
-pub fn losses_by_cut<S: Simd>(
+pub fn losses_by_threshold<S: Simd>(
     simd: S,
-    sketch: &Sketch,
-    pool: &Pool,
+    candidate: &Candidate,
+    pool: &TrainingEvents,
     index: usize,
     moves: &[f32],
 ) -> Vec<Vec<f32>> {
-    let (side, mut verdict) = (&sketch.sides[index], Verdict::new(simd));
-    let mut losses = vec![vec![0.0; moves.len()]; side.cuts.len()];
+    let (side, mut evaluation) = (&candidate.sides[index], Evaluation::new(simd));
+    let mut losses = vec![vec![0.0; moves.len()]; side.thresholds.len()];
     for block in pool.blocks() {
-        sketch.judge(&block, &mut verdict);
-        let (others, partner) = (verdict.others(index), verdict.edges[index].partner);
+        candidate.evaluate(&block, &mut evaluation);
+        let (others, partner) = (evaluation.others(index), evaluation.edges[index].partner);
         let position = side.edge.along_lanes(simd, block.values);
         for (loss, step) in losses[block.sample].iter_mut().zip(moves) {
-            let odds = side.edge.odds(position, side.cuts[block.sample] + step).0;
+            let odds = side.edge.odds(position, side.thresholds[block.sample] + step).0;
             *loss += block.loss(others * chance(odds + partner)).reduce_sum();
         }
     }

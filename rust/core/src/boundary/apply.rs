@@ -1,4 +1,4 @@
-//! Lays an outline over one sample's events.
+//! Lays a boundary over one sample's events.
 
 use fearless_simd::{dispatch, i32x16, prelude::*};
 use fearless_simd_macros::simd;
@@ -9,7 +9,7 @@ use crate::error::{Result, require};
 use crate::matrix::Matrix;
 use crate::simd::{LANES, Lanes};
 
-use super::edge::{Edge, Verdict, require_sound};
+use super::edge::{Edge, Evaluation, require_valid};
 
 /// Few enough that a chunk stays in the second-level cache from clause to clause.
 const CHUNK_VALUES: usize = 1 << 15;
@@ -22,18 +22,23 @@ pub fn scores(
     context: &Context,
     events: Matrix,
     edges: &[Edge],
-    cuts: &[f32],
+    thresholds: &[f32],
     reaches: &[f32],
 ) -> Result<(Vec<i64>, Vec<f32>)> {
-    require_sound(edges, cuts, events.columns())?;
+    require_valid(edges, thresholds, events.columns())?;
     require(reaches.len() == edges.len(), "each edge needs a reach")?;
-    let widened = edges.iter().zip(cuts).zip(reaches).map(|((&e, cut), reach)| (e, cut - reach));
+    let widened = edges
+        .iter()
+        .zip(thresholds)
+        .zip(reaches)
+        .map(|((&e, threshold), reach)| (e, threshold - reach));
     let widened: Vec<(Edge, f32)> = widened.collect();
     let size = CHUNK_VALUES.div_ceil(events.columns());
     let score = |(number, chunk): (usize, Matrix)| {
         context.check()?;
         let near = prefilter(chunk, &widened);
-        let chances = dispatch!(context.level, simd => chances(simd, chunk, &near, edges, cuts));
+        let chances =
+            dispatch!(context.level, simd => chances(simd, chunk, &near, edges, thresholds));
         Ok((near.iter().map(|&i| (number * size + i) as i64).collect(), chances))
     };
     let (rows, chances): (Vec<Vec<i64>>, Vec<Vec<f32>>) =
@@ -80,7 +85,9 @@ fn passing<'a>(
     };
     match *clause {
         [] => events.fold(0, |kept, (i, _)| keep(kept, i, true)),
-        [(a, cut)] => events.fold(0, |kept, (i, row)| keep(kept, i, a.along(row) > cut)),
+        [(a, threshold)] => {
+            events.fold(0, |kept, (i, row)| keep(kept, i, a.along(row) > threshold))
+        }
         [(a, first), (b, second), ..] => events.fold(0, |kept, (i, row)| {
             keep(kept, i, (a.along(row) > first) | (b.along(row) > second))
         }),
@@ -93,13 +100,16 @@ fn chances<S: Simd>(
     events: Matrix,
     rows: &[usize],
     edges: &[Edge],
-    cuts: &[f32],
+    thresholds: &[f32],
 ) -> Vec<f32> {
-    let (mut verdict, mut block) = (Verdict::new(simd), Gathered::new(events, edges));
+    let (mut evaluation, mut block) = (Evaluation::new(simd), Gathered::new(events, edges));
     let mut chances = Vec::with_capacity(rows.len() + LANES);
     for some in rows.chunks(LANES) {
-        verdict.judge(edges.iter().zip(cuts.iter().copied()), block.load(some.iter().copied()));
-        chances.extend(verdict.inside.to_array());
+        evaluation.evaluate(
+            edges.iter().zip(thresholds.iter().copied()),
+            block.load(some.iter().copied()),
+        );
+        chances.extend(evaluation.inside.to_array());
     }
     chances.truncate(rows.len());
     chances
@@ -138,14 +148,14 @@ pub fn profiles(
     events: Matrix,
     weights: &[f32],
     edges: &[Edge],
-    cuts: &[f32],
+    thresholds: &[f32],
     middles: &[f32],
 ) -> Result<Vec<f32>> {
-    require_sound(edges, cuts, events.columns())?;
+    require_valid(edges, thresholds, events.columns())?;
     require(middles.len() == edges.len(), "each edge needs a middle")?;
     require(weights.len() == events.len(), "each event needs a weight")?;
     let chunks = events.par_chunks(PROFILE_CHUNK).zip(weights.par_chunks(PROFILE_CHUNK));
-    let count = |(events, weights): (Matrix, &[f32])| dispatch!(context.level, simd => histograms(simd, events, weights, edges, cuts, middles));
+    let count = |(events, weights): (Matrix, &[f32])| dispatch!(context.level, simd => histograms(simd, events, weights, edges, thresholds, middles));
     let mut totals = vec![0.0; edges.len() * PROFILE_BINS];
     for counts in chunks.map(count).collect::<Vec<_>>() {
         totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
@@ -159,20 +169,20 @@ fn histograms<S: Simd>(
     events: Matrix,
     weights: &[f32],
     edges: &[Edge],
-    cuts: &[f32],
+    thresholds: &[f32],
     middles: &[f32],
 ) -> Vec<f32> {
     // The bin at each end collects what is out of range.
     let mut counts = vec![[0.0; PROFILE_BINS + 2]; edges.len()];
-    let (mut verdict, mut gathered) = (Verdict::new(simd), Gathered::new(events, edges));
+    let (mut evaluation, mut gathered) = (Evaluation::new(simd), Gathered::new(events, edges));
     for (start, weights) in (0..).step_by(LANES).zip(weights.chunks(LANES)) {
         let block = gathered.load(start..start + weights.len());
-        verdict.judge(edges.iter().zip(cuts.iter().copied()), block);
+        evaluation.evaluate(edges.iter().zip(thresholds.iter().copied()), block);
         for (index, (edge, counts)) in edges.iter().zip(&mut counts).enumerate() {
             let offset = (edge.along_lanes(simd, block) - middles[index]) * PROFILE_STEP.recip();
             let place = offset + (PROFILE_BINS / 2 + 1) as f32;
             let places: i32x16<S> = place.max(0.0).min((PROFILE_BINS + 1) as f32).to_int();
-            let masses = verdict.others(index).to_array().into_iter().zip(weights);
+            let masses = evaluation.others(index).to_array().into_iter().zip(weights);
             for (&place, (chance, weight)) in places.as_array().iter().zip(masses) {
                 counts[(place as usize).min(PROFILE_BINS + 1)] += chance * weight;
             }

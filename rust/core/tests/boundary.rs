@@ -1,9 +1,11 @@
 //! The default gating method's kernels give the planted answer at every vector width.
 
+use cytosift_core::boundary::{
+    Edge, Labelled, PROFILE_BINS, PROFILE_STEP, learn, profiles, scores,
+};
 use cytosift_core::context::Context;
 use cytosift_core::matrix::Matrix;
 use cytosift_core::mixture::Mixture;
-use cytosift_core::outline::{Edge, Labelled, PROFILE_BINS, PROFILE_STEP, learn, profiles, scores};
 use cytosift_core::{landmarks, laplacian};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -16,7 +18,7 @@ fn uniform(events: usize, seed: u64) -> Vec<f32> {
 }
 
 #[test]
-fn a_box_is_recovered_with_each_samples_own_cut() {
+fn a_box_is_recovered_with_each_samples_own_threshold() {
     let (values, size, planted) = (uniform(6_000, 0), 3_000, [-0.6, -0.3]);
     let events = Matrix::new(&values, MARKERS).unwrap();
     let gated = |(i, row): (usize, &[f32])| row[0] > planted[i / size] && row[2] < 0.5;
@@ -37,8 +39,8 @@ fn a_box_is_recovered_with_each_samples_own_cut() {
         for (measured, planted) in learned[0].measured.iter().zip(planted) {
             assert!((measured - planted).abs() < 0.02, "{measured} for {planted}");
         }
-        let cuts: Vec<f32> = learned.iter().map(|side| side.cuts[0]).collect();
-        let (rows, chances) = scores(&context, events, &edges, &cuts, &[0.0; 2]).unwrap();
+        let thresholds: Vec<f32> = learned.iter().map(|side| side.thresholds[0]).collect();
+        let (rows, chances) = scores(&context, events, &edges, &thresholds, &[0.0; 2]).unwrap();
         let calls = rows.iter().zip(chances).filter(|(row, p)| **row < size as i64 && *p > 0.5);
         let hits = calls.filter(|(row, _)| members[**row as usize]).count();
         assert!(hits + 10 > members[..size].iter().filter(|&&member| member).count());

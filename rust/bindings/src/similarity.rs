@@ -6,7 +6,7 @@ use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use crate::arrays::{Rows, Table, Vector, matrix, table};
-use crate::doorway::Job;
+use crate::job::Job;
 
 /// Means, variances and shares.
 type PlainMixture<'py> = (Table<'py>, Table<'py>, PyReadonlyArray1<'py, f32>);

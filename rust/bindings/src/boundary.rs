@@ -1,15 +1,15 @@
-//! Learning a gate's outline, and laying it over new events.
+//! Learning a gate's boundary, and laying it over new events.
 
-use cytosift_core::outline::{self, Edge, Labelled};
+use cytosift_core::boundary::{self, Edge, Labelled};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use crate::arrays::{Rows, Table, Vector, matrix, table};
-use crate::doorway::Job;
+use crate::job::Job;
 
 /// The fields of `Edge`, in order.
 type PlainEdge = ([usize; 2], [f32; 2], f32, bool);
-/// An edge, with its cuts, their measurements and the precisions of those.
+/// An edge, with its thresholds, their measurements and the precisions of those.
 type PlainLearned = (PlainEdge, Vec<f32>, Vec<f32>, Vec<f32>);
 
 fn edges(plain: Vec<PlainEdge>) -> Vec<Edge> {
@@ -23,7 +23,7 @@ fn edges(plain: Vec<PlainEdge>) -> Vec<Edge> {
 }
 
 #[pyfunction]
-fn learn_outline(
+fn learn_boundary(
     job: &Job,
     events: Table<'_>,
     members: PyReadonlyArray1<'_, bool>,
@@ -39,49 +39,55 @@ fn learn_outline(
         sizes: &sizes,
         shifts: matrix(&shifts)?,
     };
-    let learned = job.run(events.py(), |context| outline::learn(context, data, seed))?;
-    let plain = |side: outline::Learned| {
+    let learned = job.run(events.py(), |context| boundary::learn(context, data, seed))?;
+    let plain = |side: boundary::Learned| {
         let Edge { markers, weights, sharpness, or_previous } = side.edge;
-        ((markers, weights, sharpness, or_previous), side.cuts, side.measured, side.precisions)
+        (
+            (markers, weights, sharpness, or_previous),
+            side.thresholds,
+            side.measured,
+            side.precisions,
+        )
     };
     Ok(learned.into_iter().map(plain).collect())
 }
 
 #[pyfunction]
-fn outline_scores<'py>(
+fn boundary_scores<'py>(
     py: Python<'py>,
     job: &Job,
     events: Table<'_>,
-    outline: Vec<PlainEdge>,
-    cuts: Vec<f32>,
+    boundary: Vec<PlainEdge>,
+    thresholds: Vec<f32>,
     reaches: Vec<f32>,
 ) -> PyResult<(Vector<'py, i64>, Vector<'py>)> {
-    let (events, edges) = (matrix(&events)?, edges(outline));
+    let (events, edges) = (matrix(&events)?, edges(boundary));
     let (rows, chances) =
-        job.run(py, |context| outline::scores(context, events, &edges, &cuts, &reaches))?;
+        job.run(py, |context| boundary::scores(context, events, &edges, &thresholds, &reaches))?;
     Ok((rows.into_pyarray(py), chances.into_pyarray(py)))
 }
 
 #[pyfunction]
-fn outline_profiles<'py>(
+fn boundary_profiles<'py>(
     py: Python<'py>,
     job: &Job,
     events: Table<'_>,
     weights: PyReadonlyArray1<'_, f32>,
-    outline: Vec<PlainEdge>,
-    cuts: Vec<f32>,
+    boundary: Vec<PlainEdge>,
+    thresholds: Vec<f32>,
     middles: Vec<f32>,
 ) -> PyResult<Rows<'py>> {
-    let (events, weights, edges) = (matrix(&events)?, weights.as_slice()?, edges(outline));
-    let counts = job
-        .run(py, |context| outline::profiles(context, events, weights, &edges, &cuts, &middles))?;
-    table(py, counts, outline::PROFILE_BINS)
+    let (events, weights, edges) = (matrix(&events)?, weights.as_slice()?, edges(boundary));
+    let counts = job.run(py, |context| {
+        boundary::profiles(context, events, weights, &edges, &thresholds, &middles)
+    })?;
+    table(py, counts, boundary::PROFILE_BINS)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("PROFILE_BINS", outline::PROFILE_BINS)?;
-    module.add("PROFILE_STEP", outline::PROFILE_STEP)?;
-    module.add_function(wrap_pyfunction!(learn_outline, module)?)?;
-    module.add_function(wrap_pyfunction!(outline_scores, module)?)?;
-    module.add_function(wrap_pyfunction!(outline_profiles, module)?)
+    module.add("PROFILE_BINS", boundary::PROFILE_BINS)?;
+    module.add("PROFILE_STEP", boundary::PROFILE_STEP)?;
+    module.add_function(wrap_pyfunction!(learn_boundary, module)?)?;
+    module.add_function(wrap_pyfunction!(boundary_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(boundary_profiles, module)?)
 }

@@ -8,9 +8,9 @@ use crate::error::{Result, require};
 use crate::matrix::Matrix;
 use crate::simd::{LANES, Lanes, ln};
 
-/// The chance that an event far outside the outline is in the gate all the same.
+/// The chance that an event far outside the boundary is in the gate all the same.
 const STRAY: f32 = 2e-4;
-/// The chance that an event well within the outline is in the gate.
+/// The chance that an event well within the boundary is in the gate.
 const KEPT: f32 = 0.997;
 
 /// Training events, sample after sample, centred on the population and of a few units.
@@ -26,7 +26,7 @@ pub struct Labelled<'a> {
     pub shifts: Matrix<'a>,
 }
 
-pub struct Pool {
+pub struct TrainingEvents {
     /// Per block: the markers, then membership, weight and a uniform draw.
     lanes: Vec<Lanes>,
     owners: Vec<usize>,
@@ -42,7 +42,7 @@ pub struct Block<'a> {
     pub draws: &'a Lanes,
 }
 
-impl Pool {
+impl TrainingEvents {
     pub fn new(data: Labelled, seed: u64) -> Result<Self> {
         let count = data.events.len();
         let lengths = [data.members.len(), data.weights.len(), data.sizes.iter().sum()];
@@ -120,7 +120,7 @@ impl Block<'_> {
         self.members.load(member.simd).simd_gt(0.0).select(member, other)
     }
 
-    /// The chance of each event's label, given its chance of being `inside` the outline.
+    /// The chance of each event's label, given its chance of being `inside` the boundary.
     #[inline(always)]
     fn likelihood<S: Simd>(&self, inside: f32x16<S>) -> f32x16<S> {
         self.by_label(inside.mul_add(KEPT, STRAY), inside.mul_add(-KEPT, 1.0))
@@ -135,7 +135,7 @@ impl Block<'_> {
     /// The log-likelihood's slope against ln `inside`, and its curvature: the mean of the observed
     /// and the expected, which is steadier than either.
     #[inline(always)]
-    pub fn pull<S: Simd>(&self, inside: f32x16<S>) -> (f32x16<S>, f32x16<S>) {
+    pub fn gradient<S: Simd>(&self, inside: f32x16<S>) -> (f32x16<S>, f32x16<S>) {
         let (kept, weights) = (inside * KEPT, self.weights.load(inside.simd));
         let ratio = kept / self.likelihood(inside);
         let expected = kept * kept / (-kept + 1.0);

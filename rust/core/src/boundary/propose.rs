@@ -1,4 +1,4 @@
-//! Scans the markers, and pairs of them, for the edge that a sketch most lacks.
+//! Scans the markers, and pairs of them, for the edge that a candidate most lacks.
 
 use fearless_simd::{Level, dispatch, f32x16, i32x16, prelude::*};
 use fearless_simd_macros::simd;
@@ -6,9 +6,9 @@ use fearless_simd_macros::simd;
 use crate::matrix::Matrix;
 use crate::simd::Lanes;
 
-use super::edge::{Edge, Verdict};
-use super::pool::Pool;
-use super::sketch::{Side, Sketch};
+use super::candidate::{Candidate, Side};
+use super::edge::{Edge, Evaluation};
+use super::events::TrainingEvents;
 
 const BINS: usize = 256;
 /// The most that cutting off one member costs; polishing will win some of them back.
@@ -20,9 +20,9 @@ const ALTERNATIVE_PRICE: f32 = 8.0;
 
 pub struct Proposal {
     pub side: Side,
-    /// The place in the sketch at which it goes.
+    /// The place in the candidate at which it goes.
     pub index: usize,
-    /// The sketch still holds mostly other cells, and this edge removes many: it needs no test.
+    /// The candidate still holds mostly other cells, and this edge removes many: it needs no test.
     pub obvious: bool,
     gain: f32,
 }
@@ -46,22 +46,27 @@ struct Gains {
 
 impl Proposer<'_> {
     /// The best new clause or alternative on one marker, or the best `diagonal` clause.
-    pub fn propose(&self, sketch: &Sketch, pool: &Pool, diagonal: bool) -> Option<Proposal> {
-        let gains = dispatch!(self.level, simd => gains(simd, sketch, pool));
-        let end = sketch.sides.len();
+    pub fn propose(
+        &self,
+        candidate: &Candidate,
+        pool: &TrainingEvents,
+        diagonal: bool,
+    ) -> Option<Proposal> {
+        let gains = dispatch!(self.level, simd => gains(simd, candidate, pool));
+        let end = candidate.sides.len();
         let mut best: Option<Proposal> = None;
         let consider = |best: &mut Option<Proposal>, line: Edge, follows: f32, index: usize| {
-            let (values, price) = match (line.or_previous, line.is_tilted()) {
+            let (values, price) = match (line.or_previous, line.is_sloped()) {
                 (true, _) => (&gains.if_admitted[index - 1], ALTERNATIVE_PRICE),
                 (_, true) => (&gains.if_excluded, DIAGONAL_PRICE),
                 // Even a weak first edge beats calling every event.
-                _ => (&gains.if_excluded, if end == 0 { 0.0 } else { sketch.edge_price }),
+                _ => (&gains.if_excluded, if end == 0 { 0.0 } else { candidate.edge_price }),
             };
-            for (edge, cut, gain) in self.best_cuts(line, follows, pool, values) {
+            for (edge, threshold, gain) in self.best_thresholds(line, follows, pool, values) {
                 let leads = gain - price > best.as_ref().map_or(0.0, |best| best.gain);
-                if leads && self.is_new(&edge, sketch) {
-                    let side = Side::new(edge, cut, follows, self.shifts);
-                    let obvious = gain > 0.15 * gains.loss && sketch.purity < 0.5;
+                if leads && self.is_new(&edge, candidate) {
+                    let side = Side::new(edge, threshold, follows, self.shifts);
+                    let obvious = gain > 0.15 * gains.loss && candidate.purity < 0.5;
                     *best = Some(Proposal { side, index, obvious, gain: gain - price });
                 }
             }
@@ -69,7 +74,7 @@ impl Proposer<'_> {
         for j in (0..pool.markers).filter(|_| !diagonal) {
             consider(&mut best, line([j, j], 0.0, false), 0.0, end);
             consider(&mut best, line([j, j], 0.0, false), 1.0, end);
-            for (index, side) in sketch.sides.iter().enumerate() {
+            for (index, side) in candidate.sides.iter().enumerate() {
                 if !gains.if_admitted[index].is_empty() && side.edge.markers[0] != j {
                     consider(&mut best, line([j, j], 0.0, true), 0.0, index + 1);
                 }
@@ -86,21 +91,21 @@ impl Proposer<'_> {
         best
     }
 
-    /// A second edge nearly parallel to a clause would only patch that clause's cuts.
-    fn is_new(&self, edge: &Edge, sketch: &Sketch) -> bool {
+    /// A second edge nearly parallel to a clause would only patch that clause's thresholds.
+    fn is_new(&self, edge: &Edge, candidate: &Candidate) -> bool {
         let repeats = |(index, side): (usize, &Side)| {
-            sketch.stands_alone(index) && cosine(edge, &side.edge) > 0.9
+            candidate.stands_alone(index) && cosine(edge, &side.edge) > 0.9
         };
         !self.failed.contains(edge)
-            && (edge.or_previous || !sketch.sides.iter().enumerate().any(repeats))
+            && (edge.or_previous || !candidate.sides.iter().enumerate().any(repeats))
     }
 
-    /// The best cut across `line` facing each way, and what it gains.
-    fn best_cuts(
+    /// The best threshold across `line` facing each way, and what it gains.
+    fn best_thresholds(
         &self,
         line: Edge,
         follows: f32,
-        pool: &Pool,
+        pool: &TrainingEvents,
         gains: &[Lanes],
     ) -> [(Edge, f32, f32); 2] {
         let reach = |i: usize| line.weights[i].abs() * (3.0 * self.spread[line.markers[i]] + 2.0);
@@ -112,7 +117,7 @@ impl Proposer<'_> {
         let (low, below) = best_prefix(bins.iter());
         let (high, above) = best_prefix(bins.iter().rev());
         let opposite = Edge { weights: line.weights.map(|weight| 0.0 - weight), ..line };
-        // A new clause cuts events off; an alternative lets them in.
+        // A new clause thresholds events off; an alternative lets them in.
         if line.or_previous {
             [(opposite, half - low * width, below), (line, half - high * width, above)]
         } else {
@@ -150,7 +155,7 @@ fn best_prefix<'a>(bins: impl Iterator<Item = &'a f32>) -> (f32, f32) {
 fn histogram<S: Simd>(
     simd: S,
     line: &Edge,
-    pool: &Pool,
+    pool: &TrainingEvents,
     gains: &[Lanes],
     starts: &[f32],
     width: f32,
@@ -167,19 +172,19 @@ fn histogram<S: Simd>(
 }
 
 #[simd]
-fn gains<S: Simd>(simd: S, sketch: &Sketch, pool: &Pool) -> Gains {
-    let (zero, mut verdict) = (f32x16::splat(simd, 0.0), Verdict::new(simd));
-    let sides = sketch.sides.len();
+fn gains<S: Simd>(simd: S, candidate: &Candidate, pool: &TrainingEvents) -> Gains {
+    let (zero, mut evaluation) = (f32x16::splat(simd, 0.0), Evaluation::new(simd));
+    let sides = candidate.sides.len();
     let (mut if_excluded, mut if_admitted) = (Vec::new(), vec![Vec::new(); sides]);
     let (mut loss, mut at_stake) = (zero, vec![zero; sides]);
     for block in pool.blocks() {
-        sketch.judge(&block, &mut verdict);
-        let now = block.loss(verdict.inside);
+        candidate.evaluate(&block, &mut evaluation);
+        let now = block.loss(evaluation.inside);
         loss += now;
         let gain = (now - block.loss(zero)).max(block.weights.load(simd) * -MEMBER_COST);
         if_excluded.push(Lanes(gain.to_array()));
-        for index in (0..sides).filter(|&index| sketch.stands_alone(index)) {
-            let gain = now - block.loss(verdict.others(index));
+        for index in (0..sides).filter(|&index| candidate.stands_alone(index)) {
+            let gain = now - block.loss(evaluation.others(index));
             at_stake[index] += gain.max(0.0);
             if_admitted[index].push(Lanes(gain.to_array()));
         }
