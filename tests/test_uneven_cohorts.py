@@ -7,6 +7,7 @@ import pytest
 import cytosift as cs
 from blobs import blob_sample
 from cytosift.errors import CytosiftWarning, DataError, GateError, MarkerError
+from cytosift.gates import Gate, GateTree, Membership
 
 both_methods = pytest.mark.parametrize("method", ["default", "paper"])
 
@@ -59,11 +60,15 @@ def test_a_parent_must_hold_its_child(method):
         cs.GateEnsemble(["rare"], parent="rest", method=method).fit([gated])
 
 
+def listed(gated, *path):
+    return Gate(path[-1], path, (), Membership.of(gated.gate(path[-1])))
+
+
 def test_a_gate_at_the_top_of_some_samples_has_no_parent():
     nested, top = sample(0, extra=["CD19"]), sample(1)
     nested.gates["non-B"] = nested.events[:, 0] > 2
-    nested.parents = {"rare": "non-B"}
-    nested.gate_markers, top.gate_markers = {"rare": ("m2",), "non-B": ("CD19",)}, {"rare": ("m2",)}
+    nested.gate_tree = GateTree([listed(nested, "non-B"), listed(nested, "non-B", "rare")])
+    top.gate_tree = GateTree([listed(top, "rare")])
     with pytest.warns(CytosiftWarning, match="left out"):
         model = cs.GateEnsemble(["rare"]).fit([nested, top])
     assert model.parents_ == {}

@@ -1,3 +1,4 @@
+from . import gates as gates
 from . import plot as plot
 from ._core import __version__ as __version__
 from .clustering.floptics import Floptics as Floptics
@@ -7,6 +8,10 @@ from .data.sample import Sample as Sample
 from .errors import CytosiftError as CytosiftError
 from .errors import CytosiftWarning as CytosiftWarning
 from .evaluation.cross_validation import cross_validate as cross_validate
+from .gates.gate import Dimension as Dimension
+from .gates.gate import Gate as Gate
+from .gates.transforms import Transform as Transform
+from .gates.tree import GateTree as GateTree
 from .gating.ensemble import GateEnsemble as GateEnsemble
 from .gating.result import GatingResult as GatingResult
 from .io.anndata import to_obs as to_obs

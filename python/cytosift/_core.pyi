@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytosift._util.arrays import Doubles, Floats, Indices, Labels, Mask
+from cytosift.gates.kernel import BoundGate, Parameter
 from cytosift.gating.qiu2015.method import Member
 from cytosift.similarity.paper_divergence import Density, Summary
 
@@ -28,6 +29,20 @@ def prepare_events(
     curved: Sequence[bool],
     out: Floats,
 ) -> bool: ...
+
+@final
+class Curve:
+    def __new__(cls, kind: str, parameters: Sequence[float]) -> Curve: ...
+    def forward(self, values: Doubles) -> Doubles: ...
+    def inverse(self, positions: Doubles) -> Doubles: ...
+
+def apply_gates(
+    job: Job,
+    events: Floats,
+    parameters: Sequence[Parameter],
+    gates: Sequence[BoundGate],
+    masks: NDArray[np.uint64],
+) -> tuple[list[int], bool]: ...
 def all_measurable(job: Job, events: Floats) -> bool: ...
 def distinct_rows(
     job: Job, text: bytes, separator: int, skip: int, width: int

@@ -23,6 +23,12 @@ class GateError(CytosiftError, ValueError):
     """Gates do not fit their sample, or cannot be learned."""
 
 
+class UnknownGateError(GateError, KeyError):
+    """A sample or a tree has no gate of that name."""
+
+    __str__ = Exception.__str__
+
+
 class SettingError(CytosiftError, ValueError):
     """An option has a value that it does not accept."""
 

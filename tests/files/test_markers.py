@@ -6,16 +6,22 @@ import pytest
 import cytosift as cs
 from cytosift.data.header import Header
 from cytosift.errors import MarkerError
+from cytosift.gates import Dimension, Gate, GateTree, Rectangle
 from cytosift.prepare.markers import required_markers, shared_markers
 from cytosift.prepare.preparation import Preparation
 
 pytestmark = pytest.mark.filterwarnings("ignore::cytosift.CytosiftWarning")
 
 
+def drawn_on(markers):
+    dimensions = tuple(Dimension(marker, marker) for marker in markers)
+    return Gate("P", ("P",), dimensions, Rectangle(((0, 1),) * len(markers)))
+
+
 def panel(text, drawn=None):
     """From "detector=marker,detector"; `drawn` are the markers of its gate "P"."""
     pairs = [item.partition("=") for item in text.split(",")]
-    gates = {"populations": ("P",), "gate_markers": {"P": drawn}} if drawn else {}
+    gates = {"populations": ("P",), "gate_tree": GateTree([drawn_on(drawn)])} if drawn else {}
     return Header("a", tuple(p[0] for p in pairs), tuple(p[2] or p[0] for p in pairs), 1, **gates)
 
 

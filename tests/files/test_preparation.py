@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cytosift as cs
 from cytosift._parallel.resources import using
-from cytosift.data.header import Spillover
+from cytosift.data.spillover import Spillover
 from cytosift.errors import DataError, FileError, MarkerError, SettingError
 from cytosift.io.tables.spillover import as_spillover
 from cytosift.persistence.container import read_record, write_record

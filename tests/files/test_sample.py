@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 
 import cytosift as cs
 from cytosift.data.conversion import as_sample
-from cytosift.data.sample import Spillover
+from cytosift.data.spillover import Spillover
 from cytosift.errors import DataError, GateError, MarkerError
 from fcs_files import spill
 

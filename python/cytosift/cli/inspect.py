@@ -70,8 +70,13 @@ def _channels(header: "Header") -> list[str]:
 def _gates(found: "Contents") -> list[str]:
     parents, stored = found.header.parents, found.flowjo_counts
     rows = [
-        (name, found.counts.get(name, "-"), stored.get(name, ""), parents.get(name, ""))
+        (
+            name,
+            found.counts.get(name, "-"),
+            "" if stored.get(name) is None else stored[name],
+            parents.get(name, ""),
+        )
         for name in {**stored, **found.counts}
     ]
-    heading = ["population", "events", "FlowJo" if stored else "", "parent" if parents else ""]
+    heading = ["population", "events", found.program if stored else "", "parent" if parents else ""]
     return table(heading, rows) if rows else []

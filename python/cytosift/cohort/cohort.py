@@ -12,15 +12,17 @@ from typing import Any, overload
 from cytosift._parallel.mapping import map_samples
 from cytosift._util.files import as_path
 from cytosift._util.names import Metadata, listing, name_key
+from cytosift.cohort.drawn_gates import GateDocumentFile
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.cohort.folder import read_file, read_folder
+from cytosift.cohort.recorded import recorded_entries
 from cytosift.cohort.sheet import is_sheet, read_sheet
-from cytosift.cohort.workspace import workspace_entries
 from cytosift.data.conversion import as_sample
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import CytosiftError, DataError, FileError, SettingError, note
-from cytosift.io.formats import FCS
+from cytosift.io.formats import BINARY, FCS, TEXT
+from cytosift.io.gate_files import is_gate_document, read_gate_document
 from cytosift.io.tables.spillover import as_spillover
 
 PathLike = str | os.PathLike[str]
@@ -41,7 +43,8 @@ def read(
     Parameters
     ----------
     gates
-        A CLR, label or Gating-ML file; or, by population name, FCS files of their events.
+        A CLR or label file; a FlowJo, FACSDiva or Gating-ML file; or, by population name, FCS
+        files of their events.
     dataset, compensation, rename
         As for `Cohort.open`.
     """
@@ -76,7 +79,9 @@ class Cohort:
         rename: Mapping[str, str] | None = None,
         group: str | None = None,
     ) -> "Cohort":
-        """Find the samples of a sheet, folder, FlowJo workspace or file, or of a list of those.
+        """Find the samples of a sheet, folder, workspace or file, or of a list of those.
+
+        A template or a Gating-ML file in the list gives its gates to the samples that have none.
 
         No events are read, so a bad file fails only when its turn comes.
 
@@ -92,10 +97,30 @@ class Cohort:
         group
             Take only this group of a workspace.
         """
-        sources = list(_items(source))
-        if group is not None and not any(str(item).lower().endswith(".wsp") for item in sources):
+        entries, templates, has_groups = [], [], False
+        for position, item in enumerate(_items(source)):
+            if not isinstance(item, str | os.PathLike) or not _is_document(_absolute(item)):
+                entries += _entries(item, position)
+            elif (document := read_gate_document(_absolute(item))).samples and (
+                document.program != "Gating-ML"
+            ):
+                entries += recorded_entries(document, group, dataset)
+                has_groups = True
+            else:
+                templates.append(GateDocumentFile(_absolute(item)))
+        if templates and (len(templates) > 1 or all(entry.gates for entry in entries)):
+            raise FileError(
+                f"{templates[0].path} holds gates but no samples. Give it alone with the files "
+                "that it is for, or name it in the `gates` column of their sheet."
+            )
+        entries = [_with_template(entry, templates, group) for entry in entries]
+        sources = (source for entry in entries for source in entry.gates)
+        if (
+            group is not None
+            and not has_groups
+            and not any(isinstance(s, GateDocumentFile) for s in sources)
+        ):
             raise SettingError(f"group is {group!r}, but only a FlowJo workspace has groups.")
-        entries = [entry for i, item in enumerate(sources) for entry in _entries(item, i, group)]
         return cls(_with_options(entries, dataset, compensation, rename))
 
     @classmethod
@@ -185,7 +210,7 @@ def _items(x: Any) -> Iterable[Any]:
     return [x] if single or 0 < len(getattr(x, "shape", ())) < 3 else x
 
 
-def _entries(item: Any, position: int, group: str | None = None) -> list[Entry]:
+def _entries(item: Any, position: int) -> list[Entry]:
     if isinstance(item, Entry):
         return [item]
     if isinstance(item, Cohort):
@@ -196,9 +221,21 @@ def _entries(item: Any, position: int, group: str | None = None) -> list[Entry]:
     path = _absolute(item)
     if os.path.isdir(path):  # noqa: PTH112
         return read_folder(path)
-    if path.suffix.lower() == ".wsp":
-        return workspace_entries(path, group)
+    if is_gate_document(path):
+        return Cohort.open(path).entries
     return read_sheet(path) if is_sheet(path) else [read_file(path)]
+
+
+def _is_document(path: Path) -> bool:
+    return is_gate_document(path) and not os.path.isdir(path)  # noqa: PTH112
+
+
+def _with_template(entry: Entry, templates: Sequence[GateDocumentFile], group: str | None) -> Entry:
+    sources = [
+        replace(source, group=group) if isinstance(source, GateDocumentFile) else source
+        for source in entry.gates or templates
+    ]
+    return replace(entry, gates=tuple(sources)) if sources else entry
 
 
 def _with_options(
@@ -210,6 +247,8 @@ def _with_options(
     )
     if rename is not None and not texts:
         raise SettingError(f"rename is {rename!r:.60}; give {{old name or detector: new name}}.")
+    if dataset is not None:
+        _check_dataset(entries, dataset)
     from_file = matrix and matrix.channels and isinstance(compensation, str | os.PathLike)
     settings = (_absolute(compensation),) if from_file else ()
     return [
@@ -222,6 +261,18 @@ def _with_options(
         )
         for entry in entries
     ]
+
+
+def _check_dataset(entries: Sequence[Entry], dataset: int) -> None:
+    if own := [entry.name for entry in entries if entry.dataset not in (None, dataset)]:
+        note(f"The dataset option is not used for {listing(own, 5)}: a sheet gives another.")
+    tables = [
+        e.name for e in entries if e.path and e.path.suffix.lower() in set(BINARY + TEXT) - set(FCS)
+    ]
+    if tables and dataset:
+        note(
+            f"The dataset option is not used for {listing(tables, 5)}: only FCS files have several."
+        )
 
 
 def _distinctly_named(entries: list[Entry]) -> list[Entry]:

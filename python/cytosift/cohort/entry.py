@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from cytosift._util.arrays import Mask
+from cytosift._util.files import on_disk
 from cytosift._util.names import Metadata
 from cytosift.cohort.cache import cached
-from cytosift.data.header import Header, Spillover
+from cytosift.cohort.drawn_gates import GateDocumentFile
+from cytosift.data.header import Header
 from cytosift.data.sample import Sample
-from cytosift.errors import FileError, SettingError
+from cytosift.data.spillover import Spillover
+from cytosift.errors import FileError
 from cytosift.io.clr import read_gates
 from cytosift.io.exported import ExportedPopulation, population_name
 from cytosift.io.formats import FCS, HEADED, kind_of, read_header, read_sample
-from cytosift.io.gating_ml import GatingML
+from cytosift.io.gate_files import is_gate_document
 from cytosift.prepare.panel import renamed
 
 
@@ -53,11 +56,7 @@ def gate_source(path: Path, sample: Path, population: str | None = None) -> Gate
     """The gates that the file at `path` gives `sample`, by its suffix."""
     if population or path.suffix.lower() in FCS:
         return ExportedPopulation(path, population or population_name(path, sample))
-    if path.suffix.lower() == ".wsp":
-        raise SettingError(
-            f"{path} is a workspace, which is a cohort itself: give it as the input."
-        )
-    return GatingML(path) if path.suffix.lower() == ".xml" else GateFile(path)
+    return GateDocumentFile(path) if is_gate_document(path) else GateFile(path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +89,12 @@ class Entry:
     def files(self) -> tuple[Path, ...]:
         """Every file that its results depend on."""
         paths = [self.path, *(source.path for source in self.gates), *self.settings]
-        return tuple(dict.fromkeys(filter(None, paths)))
+        return tuple(dict.fromkeys(map(on_disk, filter(None, paths))))
 
     def header(self, gates: bool = True) -> Header:
         """Everything but the events and masks. Without `gates`, gate files are not opened."""
         if self.sample is None and kind_of(self._file()) in HEADED:
-            header = read_header(self._file(), self.dataset, gates)
+            header = read_header(self._file(), self._dataset(), gates)
         else:
             header = self._as_stored(gates).header
         header = renamed(header, self.labels)
@@ -115,7 +114,7 @@ class Entry:
     def _as_stored(self, gates: bool) -> Sample:
         if self.sample is not None:
             return self.sample
-        read = partial(read_sample, self._file(), self.dataset, gates)
+        read = partial(read_sample, self._file(), self._dataset(), gates)
         if kind_of(self._file()) in FCS:
             return read()
         return cached((self.path, gates), read, lambda s: [s.events, *s.gates.values()])
@@ -124,6 +123,14 @@ class Entry:
         for source in self.gates:
             source.attach(sample)
         return sample.header, sample.gates
+
+    def _dataset(self) -> int | None:
+        """The one that was asked for, or else the one that its gates are drawn on."""
+        if self.dataset is None and kind_of(self._file()) in FCS:
+            for source in self.gates:
+                if isinstance(source, GateDocumentFile):
+                    return source.dataset_of(self._file())
+        return self.dataset
 
     def _file(self) -> Path:
         if self.problem or self.path is None:

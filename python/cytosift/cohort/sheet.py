@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
+from cytosift._util.files import on_disk
 from cytosift._util.names import Metadata, listing, plain
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.data.columns import gate_name, repeated
@@ -145,7 +146,7 @@ class _Finder:
         if written.drive:
             parts = written.parts[1:][-_DEEPEST:]
             options += [self.folder.joinpath(*parts[i:]) for i in range(len(parts))]
-        found = next(filter(os.path.isfile, options), None)
+        found = next((path for path in options if os.path.isfile(on_disk(path))), None)  # noqa: PTH113
         found = found or next(filter(None, map(self._in_any_case, options[1:])), typed)
         return Path(os.path.normpath(found))
 

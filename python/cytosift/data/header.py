@@ -1,17 +1,16 @@
 """What is known of a sample without its events."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from cytosift._util.arrays import Doubles
-from cytosift._util.names import name_key, source_name, spelled
+from cytosift._util.names import source_name, spelled
+from cytosift.data.spillover import Spillover
 from cytosift.errors import FileError
+
+if TYPE_CHECKING:
+    from cytosift.gates.tree import GateTree
 
 MAX_EVENTS = 100_000_000
 MAX_CHANNELS = 1_000
@@ -28,35 +27,6 @@ def check_limits(source: object, events: int, channels: int) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Spillover:
-    """The share of each row's signal that each column's detector sees.
-
-    Two are equal if they hold the same numbers for the same channels, in whatever order.
-    """
-
-    channels: tuple[str, ...]
-    matrix: Doubles
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A digest of the matrix to five decimals; empty if it changes nothing."""
-        steps = np.rint(np.clip(self.matrix, -1e9, 1e9) * 1e5).astype("<i8")
-        mixed = steps != np.eye(len(steps)) * 1e5
-        keys = [name_key(channel) for channel in self.channels]
-        order = sorted(np.flatnonzero(mixed.any(0) | mixed.any(1)), key=keys.__getitem__)
-        if not order:
-            return ""
-        content = repr([keys[j] for j in order]).encode() + steps[np.ix_(order, order)].tobytes()
-        return hashlib.sha256(content).hexdigest()[:32]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Spillover) and self.fingerprint == other.fingerprint
-
-    def __hash__(self) -> int:
-        return hash(self.fingerprint)
-
-
-@dataclass(frozen=True, eq=False)
 class Header:
     """All that is known of a sample without reading its events.
 
@@ -70,8 +40,8 @@ class Header:
         Those that were gated in this sample, empty ones too.
     labelled
         The gates came from one column of labels, so any other population was gated and is empty.
-    parents, gate_markers
-        Per population, where known: its parent, and the markers that its own gate is drawn on.
+    gate_tree
+        The gates that have shapes; None if there are only labels.
     """
 
     name: str
@@ -86,8 +56,17 @@ class Header:
     compensation: Spillover | None = None
     populations: tuple[str, ...] = ()
     labelled: bool = False
-    parents: Mapping[str, str] = field(default_factory=dict)
-    gate_markers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    gate_tree: "GateTree | None" = None
+
+    @property
+    def parents(self) -> Mapping[str, str]:
+        """The parent of each population that was drawn within another."""
+        return self.gate_tree.parents if self.gate_tree else {}
+
+    @property
+    def gate_markers(self) -> Mapping[str, tuple[str, ...]]:
+        """The markers that each drawn population's own gate is on."""
+        return self.gate_tree.markers if self.gate_tree else {}
 
     @property
     def source(self) -> str:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cytosift.data.header import MAX_CHANNELS, Spillover
+from cytosift._util.names import name_key
+from cytosift.data.header import MAX_CHANNELS
+from cytosift.data.spillover import Spillover
 from cytosift.errors import note
 
 SPILLOVER_KEYWORDS = ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER")
@@ -38,6 +40,11 @@ def channel_names(keywords: Mapping[str, str], count: int) -> tuple[list[str], l
     """$PnN, and $PnS with $PnN where it is blank."""
     channels = [keywords.get(f"$P{j + 1}N") or f"P{j + 1}" for j in range(count)]
     return channels, [keywords.get(f"$P{j + 1}S") or channels[j] for j in range(count)]
+
+
+def channels_among(keywords: Mapping[str, str], detectors: set[str]) -> int:
+    """How many of these detectors, given by their keys, a data set holds."""
+    return len(detectors & {*map(name_key, channel_names(keywords, channel_count(keywords))[0])})
 
 
 def channel_numbers(keywords: Mapping[str, str], channels: Sequence[str]) -> list[int | None]:

@@ -1,15 +1,15 @@
 """One tube's events, with what is known about them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cytosift._util.arrays import Floats, Mask
-from cytosift._util.names import Metadata, as_names, listing, source_name, spelled, unnamed
+from cytosift._util.names import Metadata, as_names, listing, spelled, unnamed
 from cytosift.data import keywords as fcs
 from cytosift.data.columns import (
     by_name,
@@ -18,8 +18,27 @@ from cytosift.data.columns import (
     holds_gates,
     in_row_order,
 )
-from cytosift.data.header import Header, Spillover
-from cytosift.errors import DataError, GateError, MarkerError, note
+from cytosift.data.header import Header
+from cytosift.data.spillover import Spillover
+from cytosift.errors import DataError, GateError, MarkerError, UnknownGateError, note
+
+if TYPE_CHECKING:
+    from cytosift.gates.tree import GateTree
+
+T = TypeVar("T")
+
+
+class _InHeader(Generic[T]):
+    """An attribute of a sample that its header holds."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, sample: "Sample | None", owner: type) -> T:
+        return cast(T, self if sample is None else getattr(sample._header, self.name))
+
+    def __set__(self, sample: "Sample", value: Any) -> None:
+        sample._header = replace(sample._header, **{self.name: value})
 
 
 class Sample:
@@ -43,8 +62,25 @@ class Sample:
     channels, markers
         Of an FCS file, $PnN, and $PnS with $PnN where it is blank.
     keywords
-        The FCS keywords, in upper case. The other attributes are described in `Header`.
+        The FCS keywords, in upper case.
+    gate_tree
+        The gates with their shapes, from a workspace, FACSDiva or Gating-ML; None for labels.
+    header
+        Everything but the events and the masks. It describes the other attributes.
     """
+
+    name = _InHeader[str]()
+    path = _InHeader[Path | None]()
+    source = _InHeader[str]()
+    metadata = _InHeader[Mapping[str, Any]]()
+    keywords = _InHeader[Mapping[str, str]]()
+    raw = _InHeader[bool]()
+    spillover = _InHeader[Spillover | None]()
+    compensation = _InHeader[Spillover | None]()
+    labelled = _InHeader[bool]()
+    gate_tree: "_InHeader[GateTree | None]" = _InHeader()
+    parents = _InHeader[Mapping[str, str]]()
+    gate_markers = _InHeader[Mapping[str, tuple[str, ...]]]()
 
     def __init__(
         self,
@@ -54,8 +90,10 @@ class Sample:
         name: str = "sample",
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        self.name = str(name)
-        self.path: Path | None = None
+        if not isinstance(metadata, Mapping | None) and not hasattr(metadata, "keys"):
+            raise DataError(f"Sample {name!r}: give metadata as {{column: value}}.")
+        given = Metadata({} if metadata is None else metadata)
+        self._header = Header(str(name), (), (), 0, metadata=given)
         markers = None if markers is None else as_names(markers)
         self.events = _as_events(by_name(events, markers), self.source)
         width = self.events.shape[1]
@@ -70,26 +108,15 @@ class Sample:
             )
         self.channels = list(self.markers)
         self.gates = self.checked({} if gates is None else in_row_order(gates, events))
-        if not isinstance(metadata, Mapping | None) and not hasattr(metadata, "keys"):
-            raise DataError(f"{self.source}: give metadata as {{column: value}}.")
-        self.metadata: Mapping[str, Any] = Metadata({} if metadata is None else metadata)
-        self.keywords: Mapping[str, str] = {}
-        self.raw = False
-        self.spillover: Spillover | None = None
-        self.compensation: Spillover | None = None
-        self.labelled = False
-        self.parents: Mapping[str, str] = {}
-        self.gate_markers: Mapping[str, tuple[str, ...]] = {}
 
     @classmethod
     def from_header(
         cls, header: Header, events: ArrayLike, gates: Mapping[str, ArrayLike] | None = None
     ) -> "Sample":
         """The sample that `header` describes."""
-        sample = cls(events, header.markers, gates, header.name, header.metadata)
+        sample = cls(events, header.markers, gates, header.name)
         sample.channels = list(header.channels)
-        for name in _CARRIED:
-            setattr(sample, name, getattr(header, name))
+        sample._header = replace(header, metadata=Metadata(header.metadata))
         return sample
 
     @classmethod
@@ -126,31 +153,40 @@ class Sample:
 
     @property
     def header(self) -> Header:
-        """Everything but the events and the masks."""
-        return Header(
-            self.name,
-            tuple(self.channels),
-            tuple(self.markers),
-            len(self.events),
-            metadata=self.metadata,
-            populations=tuple(self.gates),
-            **{name: getattr(self, name) for name in _CARRIED},
-        )
-
-    @property
-    def source(self) -> str:
-        """How a message names this sample."""
-        return source_name(self.name, self.path)
+        # The events, their names and the masks can be changed in place.
+        header, populations = self._header, tuple(self.gates)
+        names, size = (tuple(self.channels), tuple(self.markers)), len(self.events)
+        if (header.channels, header.markers, header.n_events, header.populations) != (
+            *names,
+            size,
+            populations,
+        ):
+            self._header = replace(
+                header, channels=names[0], markers=names[1], n_events=size, populations=populations
+            )
+        return self._header
 
     def gated(self, population: str) -> bool:
         """Whether this sample can teach `population`, if only that it has none."""
         return self.header.gated(population)
 
     def gate(self, population: str) -> Mask:
-        """The events of a population that was gated here; none if the labels do not name it."""
-        if (name := spelled(population, self.gates)) is None:
+        """The mask of a population that was gated here.
+
+        One column of labels gates every population, so one that it does not name is empty.
+
+        Raises
+        ------
+        UnknownGateError
+            This sample has no such gate.
+        """
+        if (name := spelled(population, self.gates)) is not None:
+            return self._as_mask(name, self.gates[name])
+        if self.labelled:
             return np.zeros(len(self.events), bool)
-        return self._as_mask(name, self.gates[name])
+        raise UnknownGateError(
+            f"{self.source} has no gate {population!r}. It has {listing(self.gates) or 'none'}."
+        )
 
     def checked(self, masks: Mapping[str, ArrayLike]) -> dict[str, Mask]:
         """`masks` as boolean arrays, if each has an entry per event of this sample."""
@@ -177,13 +213,6 @@ class Sample:
                 "Give a mask, such as `labels == name`."
             )
         return np.ascontiguousarray(mask, bool)
-
-
-_CARRIED = [
-    field.name
-    for field in fields(Header)
-    if field.name not in {"name", "channels", "markers", "n_events", "metadata", "populations"}
-]
 
 
 def _zeros_and_ones(values: Any) -> bool:

@@ -154,7 +154,7 @@ def _folds(
 
 def _present(populations: Sequence[str], entry: Entry) -> set[str]:
     sample = entry.load()
-    return {name for name in populations if sample.gate(name).any()}
+    return {name for name in populations if sample.gated(name) and sample.gate(name).any()}
 
 
 class _Outcome(NamedTuple):

@@ -81,7 +81,8 @@ def _summarize(
     sample = entry.load()
     header = sample.header
     sampled = subsample_rows(header.n_events, seed, subsample_size)
-    gates = [sample.gate(name) for name in populations]
+    none = np.zeros(header.n_events, bool)
+    gates = [sample.gate(name) if header.gated(name) else none for name in populations]
     inside = [np.flatnonzero(gate) for gate in gates]
     chosen = [sampled, *(rows[subsample_rows(len(rows), seed, most_members)] for rows in inside)]
     events = preparation.apply(sample, np.concatenate(chosen))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cytosift._util.files import reading
+from cytosift._util.files import open_binary, reading
 from cytosift._util.names import listing
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
@@ -23,7 +23,7 @@ def kind_of(path: Path) -> str:
     """The suffix that says how to read a file. Older instruments number their FCS files instead."""
     if (suffix := path.suffix.lower()) in BINARY + TEXT:
         return suffix
-    with reading(path, "a file of events"), path.open("rb") as file:
+    with reading(path, "a file of events"), open_binary(path) as file:
         if file.read(3) == b"FCS":
             return ".fcs"
     raise FileError(f"{path} is not a file of events. These are read: {listing(BINARY + TEXT)}.")

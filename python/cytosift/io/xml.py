@@ -1,49 +1,79 @@
-"""XML from other programs, parsed without expanding entities."""
+"""XML from other programs, parsed without entities or the network, and read by local names."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
-from xml.etree import ElementTree
-from xml.parsers import expat
 
-from cytosift._util.files import reading
+from lxml import etree
+
+from cytosift._util.files import open_binary, reading, size_of
 from cytosift.errors import FileError
 
 MAX_BYTES = 2 << 30
+# How plots and tables look takes up most of a workspace, and says nothing of its gates.
+_LOOKS = ("Graph", "LayoutEditor", "TableEditor", "worksheet_element")
+
+Element = etree._Element
 
 
-def parse_xml(path: Path, kind: str, ignored: frozenset[str] = frozenset()) -> ElementTree.Element:
-    """The root element, with namespace prefixes dropped and `ignored` elements left out.
+def parse_xml(path: Path, kind: str) -> Element:
+    """The root element.
 
     A file that declares a document type is refused: that is where entities are defined, and no
     cytometry program writes one.
     """
-    builder = ElementTree.TreeBuilder()
-    skipping = 0
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal skipping
-        if skipping or tag in ignored:
-            skipping += 1
-        else:
-            plain = {key.rpartition(":")[2]: value for key, value in attributes.items()}
-            builder.start(tag.rpartition(":")[2], plain)
-
-    def end(tag: str) -> None:
-        nonlocal skipping
-        if skipping:
-            skipping -= 1
-        else:
-            builder.end(tag.rpartition(":")[2])
-
-    def refuse(*_: object) -> None:
-        raise FileError(f"{path} declares XML entities, which are never expanded. Export it again.")
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.StartDoctypeDeclHandler = refuse
-    with reading(path, kind, expat.ExpatError, LookupError, ValueError), path.open("rb") as file:
-        if path.stat().st_size > MAX_BYTES:
+    with reading(path, kind, etree.LxmlError, LookupError, ValueError), open_binary(path) as file:
+        if size_of(path) > MAX_BYTES:
             raise FileError(f"{path} is past the limit of {MAX_BYTES:,} bytes. Export one group.")
-        while chunk := file.read(1 << 22):
-            parser.Parse(chunk)
-        parser.Parse(b"", True)
-    return builder.close()
+        parser = etree.iterparse(
+            file,
+            tag=_LOOKS,
+            resolve_entities=False,
+            no_network=True,
+            huge_tree=True,
+            remove_comments=True,
+            remove_pis=True,
+            remove_blank_text=True,
+        )
+        for _, element in parser:
+            element.clear()
+    root: Element = parser.root
+    if root.getroottree().docinfo.doctype:  # type: ignore[attr-defined]
+        raise FileError(f"{path} declares XML entities, which are never expanded. Export it again.")
+    return root
+
+
+def tag(element: Element) -> str:
+    return str(element.tag).rpartition("}")[2]
+
+
+def attributes(element: Element | None) -> dict[str, str]:
+    """By their names without a namespace, since programs differ in which they give one."""
+    pairs = () if element is None else element.items()
+    return {str(key).rpartition("}")[2]: str(value) for key, value in pairs}
+
+
+def children(element: Element, path: str) -> Iterator[Element]:
+    """The elements at a path such as "edge/vertex", in whatever namespace."""
+    return element.iterfind("/".join(f"{{*}}{step}" for step in path.split("/")))
+
+
+def child(element: Element, path: str) -> Element | None:
+    return next(children(element, path), None)
+
+
+def text(element: Element, path: str) -> str:
+    found = child(element, path)
+    return "" if found is None else (found.text or "").strip()
+
+
+def finite(value: str) -> float:
+    """Raises ValueError, as `float` does, for NaN and infinity too."""
+    if not math.isfinite(number := float(value)):
+        raise ValueError(f"{value!r} is no finite number")
+    return number
+
+
+def values(element: Element) -> tuple[float, ...]:
+    """The `value` of each child: the coordinates of a vertex, or a row of a matrix."""
+    return tuple(finite(attributes(entry)["value"]) for entry in element)

@@ -7,12 +7,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from cytosift import _core
-from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.names import is_compensated, listing, name_key
-from cytosift.data.header import Header, Spillover
-from cytosift.data.sample import Sample
+from cytosift.data.header import Header
+from cytosift.data.spillover import Spillover
 from cytosift.errors import DataError, MarkerError
 
 
@@ -132,11 +130,3 @@ def _inverse(values: bytes, size: int) -> Doubles | None:
         if not np.linalg.cond(matrix, 1) < 1e8 or np.abs(matrix).max() < 1e-9:
             return None
     return np.linalg.inv(matrix).astype(np.float64)
-
-
-def compensated_column(sample: Sample, matrix: Spillover | None, column: int) -> Floats:
-    """One channel's compensated values, whether or not they are finite."""
-    sources, weights = unmixing(sample.header, matrix, [column])
-    out = np.empty((len(sample.events), 1), np.float32)
-    _core.prepare_events(job(), sample.events, sources, weights, [1.0], [False], out)
-    return out[:, 0]

@@ -40,20 +40,20 @@ Panel = tuple[Channel, ...]
 
 
 def panel_of(header: Header) -> Panel:
-    return _panel(header.channels, header.markers)
+    return panel(header.channels, header.markers)
 
 
 @lru_cache(256)
-def _panel(channels: tuple[str, ...], markers: tuple[str, ...]) -> Panel:
+def panel(channels: tuple[str, ...], markers: tuple[str, ...]) -> Panel:
     # An export may hold a detector both raw and compensated; only the second counts.
     done = {name_key(channel) for channel in channels if is_compensated(channel)}
-    panel = []
+    found = []
     for column, (channel, marker) in enumerate(zip(channels, markers, strict=True)):
         detector, label = name_key(channel), name_key(marker)
         if is_compensated(channel) or detector not in done:
             label = "" if label == detector else label
-            panel.append(Channel(column, channel, without_prefix(marker), detector, label))
-    return tuple(panel)
+            found.append(Channel(column, channel, without_prefix(marker), detector, label))
+    return tuple(found)
 
 
 def extends(first: str, second: str) -> bool:
@@ -105,8 +105,8 @@ def locate(markers: Sequence[Marker], header: Header) -> tuple[Channel, ...]:
 def _locate(
     markers: tuple[Marker, ...], channels: tuple[str, ...], names: tuple[str, ...]
 ) -> tuple[Channel, ...] | str:
-    panel = _panel(channels, names)
-    options = [candidates(marker, panel) for marker in markers]
+    own = panel(channels, names)
+    options = [candidates(marker, own) for marker in markers]
     if missing := [m.name for m, found in zip(markers, options, strict=True) if not found]:
         if names == unnamed(len(names)):
             return (
@@ -114,7 +114,7 @@ def _locate(
                 "Name them: cytosift.Sample(X, markers=[...])."
             )
         return (
-            f"has no marker {listing(missing)}. It has {listing(panel, 100)}. "
+            f"has no marker {listing(missing)}. It has {listing(own, 100)}. "
             "Rename a channel that is the same marker, or choose other markers."
         )
     taken: dict[Channel, Marker] = {}
@@ -160,6 +160,8 @@ def renamed(header: Header, rename: Mapping[str, str]) -> Header:
         old if name == old.replace("/", "_") else name
         for old, name in zip(header.markers, given, strict=True)
     )
+    if markers == header.markers:
+        return header
     names = dict(zip(header.markers, markers, strict=True))
-    drawn = {p: tuple(names.get(m, m) for m in on) for p, on in header.gate_markers.items()}
-    return replace(header, markers=markers, gate_markers=drawn)
+    tree = header.gate_tree and header.gate_tree.with_markers(names)
+    return replace(header, markers=markers, gate_tree=tree)

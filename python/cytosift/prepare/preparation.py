@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats, Indices
-from cytosift.data.header import Header, Spillover
+from cytosift.data.header import Header
 from cytosift.data.sample import Sample
+from cytosift.data.spillover import Spillover
 from cytosift.errors import DataError, SettingError, note
 from cytosift.prepare.channels import instrument_cofactor, is_bookkeeping, is_scatter, scatter_top
 from cytosift.prepare.compensation import CompensationOverride, matrix_for, overrides, unmixing

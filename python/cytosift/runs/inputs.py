@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
 
+from cytosift._util.files import on_disk
 from cytosift.cohort.cohort import Cohort, PathLike
 from cytosift.cohort.entry import Entry
 from cytosift.errors import SettingError
@@ -51,7 +52,7 @@ def origin(entry: Entry) -> str:
     """
     if entry.path is None:
         return f"sample {entry.name}"
-    if not os.path.exists(entry.path):  # noqa: PTH110 (a refusal to look counts as gone)
+    if not os.path.exists(on_disk(entry.path)):  # noqa: PTH110 (a refusal to look counts as gone)
         return ""
     options = {
         "data set": entry.dataset,

@@ -4,8 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Unpack
 
+import numpy as np
+
 from cytosift._parallel.mapping import Failure, map_samples
 from cytosift.cohort.cache import caching
+from cytosift.cohort.drawn_gates import DrawnGates, GateDocumentFile
 from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
 from cytosift.io.fcs.reader import count_datasets
@@ -22,13 +25,14 @@ class Contents:
     datasets
         How many data sets its file has.
     counts, flowjo_counts
-        The events in each population: as gated here, and as a workspace has it stored.
+        The events in each population: as gated here, and as `program` has it stored.
     """
 
     header: Header
     datasets: int
     counts: Mapping[str, int]
     flowjo_counts: Mapping[str, int | None]
+    program: str
 
 
 def run_inspect(inputs: Sources, **reading: Unpack[Reading]) -> Iterator[Contents | Failure]:
@@ -43,12 +47,17 @@ def run_inspect(inputs: Sources, **reading: Unpack[Reading]) -> Iterator[Content
 @caching()
 def _contents(entry: Entry) -> Contents:
     header = None if entry.gates else entry.header()
-    gates = {}
+    counts = {}
     if header is None or header.populations:
         sample = entry.load()
-        header, gates = sample.header, sample.gates
-    stored: dict[str, int | None] = {}
+        header, counts = (
+            sample.header,
+            {name: int(np.count_nonzero(mask)) for name, mask in sample.gates.items()},
+        )
+    stored, program = {}, ""
     for source in entry.gates:
-        stored |= getattr(source, "stored_counts", dict)()
+        drawn = source.gates_of(header) if isinstance(source, GateDocumentFile) else source
+        if isinstance(drawn, DrawnGates) and drawn.program != "Gating-ML":
+            stored, program = drawn.stored_counts, drawn.program
     datasets = count_datasets(entry.path) if entry.path and kind_of(entry.path) in FCS else 1
-    return Contents(header, datasets, {name: int(m.sum()) for name, m in gates.items()}, stored)
+    return Contents(header, datasets, counts, stored, program)

@@ -4,6 +4,7 @@ mod arrays;
 mod boundary;
 mod clustering;
 mod distinct;
+mod gates;
 mod job;
 mod paper;
 mod prepare;
@@ -17,6 +18,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<job::Job>()?;
     paper::register(module)?;
     distinct::register(module)?;
+    gates::register(module)?;
     boundary::register(module)?;
     prepare::register(module)?;
     clustering::register(module)?;

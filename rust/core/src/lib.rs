@@ -9,6 +9,7 @@ pub mod context;
 pub mod distinct;
 pub mod downsample;
 pub mod error;
+pub mod gates;
 pub mod landmarks;
 pub mod laplacian;
 pub mod matrix;

@@ -55,6 +55,11 @@ impl<'a> Matrix<'a> {
     }
 
     /// Consecutive pieces of `rows` rows; the last may be shorter.
+    pub fn chunks(self, rows: usize) -> impl Iterator<Item = Matrix<'a>> {
+        self.values.chunks(rows * self.columns).map(move |values| Self { values, ..self })
+    }
+
+    /// As [`Self::chunks`], in parallel.
     pub fn par_chunks(self, rows: usize) -> impl IndexedParallelIterator<Item = Matrix<'a>> {
         self.values.par_chunks(rows * self.columns).map(move |values| Self { values, ..self })
     }

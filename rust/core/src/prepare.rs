@@ -88,7 +88,7 @@ pub fn all_measurable(context: &Context, values: &[f32]) -> Result<bool> {
 }
 
 #[simd]
-fn measurable<S: Simd>(_: S, values: &[f32]) -> bool {
+pub(crate) fn measurable<S: Simd>(_: S, values: &[f32]) -> bool {
     // Without their sign, floats order as their bits do, and NaN comes after infinity.
     let largest = values.iter().fold(0, |most, value| most.max(value.abs().to_bits()));
     largest < LARGEST.to_bits()

@@ -5,21 +5,22 @@ from dataclasses import dataclass
 from itertools import groupby
 from numbers import Integral
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
 from cytosift._util.arrays import Floats
-from cytosift._util.files import reading
+from cytosift._util.files import open_binary, reading, size_of
 from cytosift._util.names import listing
 from cytosift.data import keywords as fcs
 from cytosift.data.header import Header, check_limits
 from cytosift.data.sample import Sample
 from cytosift.errors import FileError, SettingError, note
-from cytosift.io.fcs.text import Dataset, file_size, integer, read_datasets
+from cytosift.io.fcs.text import Dataset, integer, read_datasets
 
 # A block of this size is converted while it is still in the cache.
 _BLOCK_BYTES = 1 << 18
+_PIECE_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class _Layout:
 
 def dataset_keywords(path: Path) -> list[dict[str, str]]:
     """The keywords of each of a file's data sets."""
-    with reading(path, "an FCS file"), path.open("rb") as file:
+    with reading(path, "an FCS file"), open_binary(path) as file:
         return [dataset.keywords for dataset in read_datasets(file, path)]
 
 
@@ -44,17 +45,17 @@ def count_datasets(path: Path) -> int:
 
 def read_fcs_header(path: Path, dataset: int | None = None) -> Header:
     """Reads the keywords, and checks that the file holds the events that they promise."""
-    with reading(path, "an FCS file"), path.open("rb") as file:
+    with reading(path, "an FCS file"), open_binary(path) as file:
         return _describe(file, path, dataset)[0]
 
 
 def read_fcs(path: Path, dataset: int | None = None) -> Sample:
-    with reading(path, "an FCS file"), path.open("rb") as file:
+    with reading(path, "an FCS file"), open_binary(path) as file:
         header, layout = _describe(file, path, dataset)
         return Sample.from_header(header, _events(file, path, layout, dict(header.keywords)))
 
 
-def _describe(file: BinaryIO, path: Path, index: int | None) -> tuple[Header, _Layout]:
+def _describe(file: IO[bytes], path: Path, index: int | None) -> tuple[Header, _Layout]:
     datasets = read_datasets(file, path)
     if index is None and len(datasets) > 1:
         note(
@@ -67,7 +68,7 @@ def _describe(file: BinaryIO, path: Path, index: int | None) -> tuple[Header, _L
         )
     dataset = datasets[index or 0]
     keywords = dataset.keywords
-    layout = _layout(dataset, path, file_size(file))
+    layout = _layout(dataset, path, size_of(path))
     channels, markers = fcs.channel_names(keywords, len(layout.columns))
     floats = [j for j, (kind, _) in enumerate(layout.columns) if kind == "f"]
     if logs := [channels[j] for j in floats if fcs.decades(keywords, j)]:
@@ -146,7 +147,7 @@ def _column(keywords: dict[str, str], j: int, path: Path) -> tuple[str, int]:
     raise _unreadable(path, f"channel {j + 1} has data type {kind!r:.20} with {bits} bits")
 
 
-def _events(file: BinaryIO, path: Path, layout: _Layout, keywords: dict[str, str]) -> Floats:
+def _events(file: IO[bytes], path: Path, layout: _Layout, keywords: dict[str, str]) -> Floats:
     count = len(layout.columns)
     events = np.empty((layout.events, count), np.float32)
     record = sum(width for _, width in layout.columns)
@@ -163,7 +164,7 @@ def _events(file: BinaryIO, path: Path, layout: _Layout, keywords: dict[str, str
     for start in range(0, layout.events, rows):
         out = events[start : start + rows]
         raw = block[: len(out)]
-        if file.readinto(raw) != raw.size:  # type: ignore[attr-defined]
+        if _read_into(file, raw) != raw.size:
             raise FileError(f"{path} was cut short while it was read. Copy it again.")
         at = 0
         for run in () if native else runs:
@@ -194,3 +195,10 @@ def _words(raw: Any, order: str, kind: str, width: int) -> Any:
         padded[:, :, place] = raw.reshape(len(raw), -1, width)
         raw = padded.reshape(len(raw), -1)
     return raw.view(f"{order}{kind}{size}")
+
+
+def _read_into(file: IO[bytes], raw: Any) -> int:
+    """In pieces, since a member of an archive is first read whole into memory of its own."""
+    flat = raw.reshape(-1)
+    pieces = (flat[start : start + _PIECE_BYTES] for start in range(0, len(flat), _PIECE_BYTES))
+    return sum(file.readinto(piece) for piece in pieces)  # type: ignore[attr-defined]

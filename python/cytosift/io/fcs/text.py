@@ -1,11 +1,11 @@
 """The HEADER and TEXT segments of an FCS file: its data sets and their keywords."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
+from cytosift._util.files import size_of
 from cytosift.data.keywords import number
 from cytosift.errors import FileError
 
@@ -22,10 +22,6 @@ class Dataset:
     text_span: tuple[int, int]
     data_spans: tuple[tuple[int, int], ...]
     keywords: dict[str, str]
-
-
-def file_size(file: BinaryIO) -> int:
-    return os.fstat(file.fileno()).st_size
 
 
 def integer(text: str) -> int:
@@ -49,7 +45,7 @@ def parse_keywords(text: str) -> dict[str, str]:
     }
 
 
-def read_datasets(file: BinaryIO, path: Path) -> list[Dataset]:
+def read_datasets(file: IO[bytes], path: Path) -> list[Dataset]:
     """Every data set that can be reached. A broken link to a later one spoils no earlier one."""
     datasets = [_dataset(file, path, 0, MAX_TEXT_BYTES)]
     budget = MAX_TEXT_BYTES
@@ -59,13 +55,13 @@ def read_datasets(file: BinaryIO, path: Path) -> list[Dataset]:
         if not (step := integer(last.keywords.get("$NEXTDATA", ""))):
             break
         try:
-            datasets.append(_dataset(file, path, min(last.start + step, file_size(file)), budget))
+            datasets.append(_dataset(file, path, min(last.start + step, size_of(path)), budget))
         except FileError:
             break
     return datasets
 
 
-def _dataset(file: BinaryIO, path: Path, start: int, budget: int) -> Dataset:
+def _dataset(file: IO[bytes], path: Path, start: int, budget: int) -> Dataset:
     file.seek(start)
     header = file.read(HEADER_BYTES).decode("ascii", "replace")
     if not header.startswith("FCS"):
@@ -73,14 +69,14 @@ def _dataset(file: BinaryIO, path: Path, start: int, budget: int) -> Dataset:
             f"{path} is not an FCS file: it does not begin with 'FCS'. Export it again."
         )
     first, last, *data = (integer(header[at : at + 8]) for at in (10, 18, 26, 34))
-    if len(header) < HEADER_BYTES or start + last > file_size(file):
+    if len(header) < HEADER_BYTES or start + last > size_of(path):
         raise FileError(f"{path} is cut short: it ends inside its keywords. Copy it again.")
     if not 0 < first < last <= first + budget:
         raise FileError(f"{path} is damaged: its header does not locate keywords. Export it again.")
     keywords = _segment(file, start + first, start + last)
 
     extra, extra_end = (integer(keywords.get(key, "")) for key in ("$BEGINSTEXT", "$ENDSTEXT"))
-    if first != extra > 0 and extra < extra_end < min(file_size(file) - start, extra + (1 << 20)):
+    if first != extra > 0 and extra < extra_end < min(size_of(path) - start, extra + (1 << 20)):
         file.seek(start + first)
         delimiter = file.read(1)
         file.seek(start + extra)
@@ -96,6 +92,6 @@ def _dataset(file: BinaryIO, path: Path, start: int, budget: int) -> Dataset:
     return Dataset(start, (start + first, start + last), absolute, keywords)
 
 
-def _segment(file: BinaryIO, first: int, last: int) -> dict[str, str]:
+def _segment(file: IO[bytes], first: int, last: int) -> dict[str, str]:
     file.seek(first)
     return parse_keywords(file.read(last - first + 1).decode("utf-8", "replace"))

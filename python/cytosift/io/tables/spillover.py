@@ -10,8 +10,9 @@ import numpy as np
 
 from cytosift._util.names import listing, name_key
 from cytosift.data.columns import channel_and_marker, repeated
-from cytosift.data.header import Spillover, check_limits
+from cytosift.data.header import check_limits
 from cytosift.data.keywords import number
+from cytosift.data.spillover import Spillover
 from cytosift.errors import FileError, SettingError
 from cytosift.io.tables.delimited import Row, heading_row, is_number
 from cytosift.io.tables.sheets import readings

@@ -1,22 +1,21 @@
-"""A FlowJo workspace as a cohort: finding its files, naming its populations, and its metadata."""
+"""A workspace or a Diva experiment as a cohort: finding its files, and its metadata."""
 
 import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import Path, PureWindowsPath
-from urllib.parse import unquote
+from pathlib import Path
 
-from cytosift._util.names import Metadata, listing, name_key
+from cytosift._util.files import ARCHIVE, archive_members, on_disk
+from cytosift._util.names import Metadata, listing
+from cytosift.cohort.drawn_gates import DrawnGates, file_name, written_path
 from cytosift.cohort.entry import Entry
 from cytosift.data import keywords as fcs
-from cytosift.data.columns import repeated
 from cytosift.errors import FileError, SettingError, note
 from cytosift.io.fcs.reader import dataset_keywords
 from cytosift.io.fcs.text import integer
-from cytosift.io.flowjo.gates import FlowJoGates
-from cytosift.io.flowjo.workspace import Tube, read_workspace
+from cytosift.io.recorded import GateDocument, RecordedSample
 
 _EVERYTHING, _CONTROLS = "All Samples", "Compensation"
 _TECHNICAL = re.compile(
@@ -36,26 +35,27 @@ class _Place:
     path: Path
     dataset: int | None
     events: int | None
-    fit: tuple[bool, int, int]
+    fit: tuple[bool, int, int, int]
 
 
-def workspace_entries(path: Path, group: str | None = None) -> list[Entry]:
+def recorded_entries(document: GateDocument, group: str | None, dataset: int | None) -> list[Entry]:
     """An entry for each sample whose file is found; a warning lists the others."""
-    everything = read_workspace(path)
+    path, everything = document.path, document.samples
     tubes = _members(everything, group, path)
-    places = _find_files(tubes, path.parent)
-    missing = [_file_name(tube) for i, tube in enumerate(tubes) if i not in places]
+    places = _find_files(tubes, path.parent, dataset)
+    missing = [file_name(tube) for i, tube in enumerate(tubes) if i not in places]
     where = f"are neither where it says nor in or below {path.parent}: {listing(missing)}"
     if not places:
-        raise FileError(f"{path}: its FCS files {where}. Put them beside the workspace.")
+        raise FileError(f"{path}: its FCS files {where}. Put them beside it.")
     if missing:
         note(f"{path}: {len(missing)} of its {len(tubes)} FCS files are left out, as they {where}.")
-    ambiguous = {name for t in tubes for name in repeated(node.path[-1] for node in t.nodes)}
     columns = _group_columns(everything)
-    return [_entry(path, tubes[i], places[i], ambiguous, columns) for i in sorted(places)]
+    return [_entry(document, tubes[i], places[i], columns) for i in sorted(places)]
 
 
-def _members(tubes: list[Tube], group: str | None, path: Path) -> list[Tube]:
+def _members(
+    tubes: Sequence[RecordedSample], group: str | None, path: Path
+) -> Sequence[RecordedSample]:
     if group is not None:
         chosen = [t for t in tubes if group.strip().casefold() in map(str.casefold, t.groups)]
         if not chosen:
@@ -70,26 +70,19 @@ def _members(tubes: list[Tube], group: str | None, path: Path) -> list[Tube]:
     return [tube for tube, control in zip(tubes, controls, strict=True) if not control]
 
 
-def _written(tube: Tube) -> PureWindowsPath:
-    """The path that the workspace gives, which may be any system's."""
-    return PureWindowsPath(unquote(re.sub(r"^file:(/*(?=[A-Za-z]:)|//(?=/))?", "", tube.uri)))
-
-
-def _file_name(tube: Tube) -> str:
-    return _written(tube).name or tube.name
-
-
-def _find_files(tubes: Sequence[Tube], folder: Path) -> dict[int, _Place]:
+def _find_files(
+    tubes: Sequence[RecordedSample], folder: Path, dataset: int | None
+) -> dict[int, _Place]:
     """Each data set goes to the tube that it fits best: plates reuse their file names."""
     below: dict[str, list[Path]] | None = None
     options: list[tuple[int, _Place]] = []
     for i, tube in enumerate(tubes):
-        paths = [Path(os.path.normpath(folder / _written(tube).as_posix()))]
+        paths = [Path(os.path.normpath(folder / written_path(tube).as_posix()))]
         if not os.path.isfile(paths[0]):  # noqa: PTH113
             below = _files_by_name(folder) if below is None else below
-            names = dict.fromkeys([_file_name(tube), tube.name, tube.keywords.get("$FIL", "")])
+            names = dict.fromkeys([file_name(tube), tube.name, tube.keywords.get("$FIL", "")])
             paths = [path for name in names for path in below.get(name.casefold(), ())]
-        options += [(i, place) for path in paths for place in _places(tube, path)]
+        options += [(i, place) for path in paths for place in _places(tube, path, dataset)]
     found: dict[int, _Place] = {}
     taken = set()
     for i, place in sorted(options, key=lambda option: option[1].fit, reverse=True):
@@ -101,6 +94,10 @@ def _find_files(tubes: Sequence[Tube], folder: Path) -> dict[int, _Place]:
 
 def _files_by_name(folder: Path) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
+    if (archive := on_disk(folder)).suffix.lower() == ARCHIVE and archive.is_file():
+        for member in archive_members(archive):
+            found.setdefault(member.name.casefold(), []).append(member)
+        return found
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(files):
@@ -108,23 +105,28 @@ def _files_by_name(folder: Path) -> dict[str, list[Path]]:
     return found
 
 
-def _places(tube: Tube, path: Path) -> list[_Place]:
-    pairs = zip(reversed(path.parts), reversed(_written(tube).parts), strict=False)
+def _places(tube: RecordedSample, path: Path, dataset: int | None) -> list[_Place]:
+    pairs = zip(reversed(path.parts), reversed(written_path(tube).parts), strict=False)
     ending = len(list(takewhile(lambda pair: pair[0].casefold() == pair[1].casefold(), pairs)))
     try:
         datasets = dataset_keywords(path)
     except FileError:
-        return [_Place(path, None, None, (False, 0, ending))]
+        return [_Place(path, None, None, (False, 0, 0, ending))]
     recorded, places = fcs.tidy(tube.keywords), []
+    gated = tube.gates.detectors
     for index, keywords in enumerate(datasets):
+        if len(datasets) > 1 and dataset in range(len(datasets)) and index != dataset:
+            continue
         events = integer(keywords["$TOT"]) if "$TOT" in keywords else None
         agreed = sum(key in keywords and keywords[key] == recorded.get(key) for key in _IDENTITY)
-        fit = (events == tube.events, agreed, ending)
-        places.append(_Place(path, index if len(datasets) > 1 else None, events, fit))
+        fit = (events == tube.events, fcs.channels_among(keywords, gated), agreed, ending)
+        places.append(
+            _Place(path, index if len(datasets) > 1 and dataset is None else None, events, fit)
+        )
     return places
 
 
-def _group_columns(tubes: Iterable[Tube]) -> dict[str, str]:
+def _group_columns(tubes: Iterable[RecordedSample]) -> dict[str, str]:
     """A column for each group. Those that share no sample, such as donors, share a column."""
     members: dict[str, set[int]] = {}
     for i, tube in enumerate(tubes):
@@ -141,29 +143,27 @@ def _group_columns(tubes: Iterable[Tube]) -> dict[str, str]:
 
 
 def _entry(
-    workspace: Path, tube: Tube, place: _Place, ambiguous: set[str], columns: dict[str, str]
+    document: GateDocument, tube: RecordedSample, place: _Place, columns: dict[str, str]
 ) -> Entry:
-    names = {n.key: n.key if n.path[-1] in ambiguous else n.path[-1] for n in tube.nodes}
     metadata = Metadata(dict.fromkeys(columns.values(), ""))
     metadata.update({columns[group]: group for group in tube.groups if group in columns})
     for key, value in tube.keywords.items():
         if value and key not in metadata and not _TECHNICAL.fullmatch(key):
             metadata[key] = value
-    keywords = fcs.tidy(tube.keywords)
-    pairs = zip(*fcs.channel_names(keywords, fcs.channel_count(keywords)), strict=True)
     problem = ""
     if None not in (tube.events, place.events) and tube.events != place.events:
         problem = (
-            f"{workspace} gated {tube.events:,} events of {_file_name(tube)}, but {place.path} "
+            f"{document.path} gated {tube.events:,} events of {file_name(tube)}, but {place.path} "
             f"holds {place.events:,}. Put the file that was gated in its place."
         )
+    gates = DrawnGates.of(document, tube)
     return Entry(
         place.path.stem,
         place.path,
         metadata,
-        (FlowJoGates(workspace, tube.nodes, names, tube.matrix),),
+        (gates,),
         place.dataset,
-        tube.matrix,
-        labels={c: m for c, m in pairs if name_key(c) != name_key(m)},
+        tube.gates.matrix,
+        gates.labels,
         problem=problem,
     )

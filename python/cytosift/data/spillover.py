@@ -1,0 +1,63 @@
+"""A spillover matrix, of a conventional or a spectral instrument."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cytosift._util.arrays import Doubles
+from cytosift._util.names import name_key
+
+
+@dataclass(frozen=True, eq=False)
+class Spillover:
+    """The share of each row's signal that each column's detector sees.
+
+    Two are equal if they hold the same numbers for the same channels, in whatever order.
+    """
+
+    channels: tuple[str, ...]
+    matrix: Doubles
+
+    @classmethod
+    def of_spectra(
+        cls,
+        detectors: Sequence[str],
+        columns: Sequence[int],
+        spectra: Doubles,
+        weights: Doubles | None = None,
+    ) -> "Spillover":
+        """From a row of `spectra` per dye. Each dye takes the place of the detector in `columns`.
+
+        With fewer dyes than detectors, further rows make the matrix square. Its inverse then
+        unmixes the dyes by least squares, in which each detector counts by its `weights`.
+        """
+        matrix = np.eye(len(detectors))
+        if len(spectra) < len(detectors):
+            roots = np.ones(len(detectors)) if weights is None else np.sqrt(weights)
+            matrix -= (roots[:, None] * np.linalg.pinv(spectra * roots)) @ spectra
+        matrix[list(columns)] = spectra
+        return cls(tuple(detectors), matrix)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the matrix to five decimals; empty if it changes nothing."""
+        steps = np.rint(np.clip(self.matrix, -1e9, 1e9) * 1e5).astype("<i8")
+        mixed = steps != np.eye(len(steps)) * 1e5
+        keys = [name_key(channel) for channel in self.channels]
+        order = sorted(np.flatnonzero(mixed.any(0) | mixed.any(1)), key=keys.__getitem__)
+        if not order:
+            return ""
+        content = repr([keys[j] for j in order]).encode() + steps[np.ix_(order, order)].tobytes()
+        return hashlib.sha256(content).hexdigest()[:32]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spillover) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"Spillover({len(self.channels)} channels)"

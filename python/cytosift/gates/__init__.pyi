@@ -1,0 +1,17 @@
+from .gate import Dimension as Dimension
+from .gate import Gate as Gate
+from .gate import Ratio as Ratio
+from .shapes import Boolean as Boolean
+from .shapes import Ellipse as Ellipse
+from .shapes import Membership as Membership
+from .shapes import Polygon as Polygon
+from .shapes import Quadrant as Quadrant
+from .shapes import Rectangle as Rectangle
+from .transforms import Arcsinh as Arcsinh
+from .transforms import Biex as Biex
+from .transforms import Hyperlog as Hyperlog
+from .transforms import Linear as Linear
+from .transforms import Log as Log
+from .transforms import Logicle as Logicle
+from .transforms import Transform as Transform
+from .tree import GateTree as GateTree

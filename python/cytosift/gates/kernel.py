@@ -1,0 +1,170 @@
+"""Gates bound to one sample's channels, in the form that the core takes."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from cytosift import _core
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Floats
+from cytosift._util.names import is_compensated, listing, name_key
+from cytosift.data.header import Header
+from cytosift.data.spillover import Spillover
+from cytosift.errors import GateError, MarkerError
+from cytosift.gates.gate import Dimension, Gate
+from cytosift.gates.masks import WORD, PackedMasks
+from cytosift.gates.shapes import Boolean, GatePath, Membership, Shape
+from cytosift.prepare.compensation import unmixing
+from cytosift.prepare.panel import Marker, candidates, panel, panel_of
+
+
+class Parameter(NamedTuple):
+    """A weighted sum of channels; or two earlier parameters and the a, b and c of their ratio."""
+
+    terms: tuple[tuple[int, float], ...]
+    ratio: tuple[tuple[int, int], tuple[float, float, float]] | None = None
+
+
+class Axis(msgspec.Struct):
+    parameter: int
+    curve: _core.Curve
+    limits: tuple[float, float]
+
+
+class BoundGate(msgspec.Struct):
+    """Other gates go by their place in the list; an operand is paired with its being inverted."""
+
+    parent: int | None
+    axes: list[Axis]
+    shape: Shape
+    operands: list[tuple[int, bool]]
+    inside: bool
+
+
+def column_of(dimension: Dimension, header: Header) -> int | None:
+    """The column of a sample that a dimension stands for, if there is exactly one."""
+    compensated = dimension.compensation is not None
+    names = dimension.marker, dimension.detector
+    return _column(*names, compensated, header.channels, header.markers)
+
+
+@lru_cache(4096)
+def _column(
+    marker: str,
+    detector: str,
+    compensated: bool,
+    channels: tuple[str, ...],
+    markers: tuple[str, ...],
+) -> int | None:
+    label, key = name_key(marker), name_key(detector)
+    named = label not in ("", key)
+    # An export may hold a detector both raw and compensated.
+    twins = {
+        is_compensated(channel): j
+        for j, channel in enumerate(channels)
+        if name_key(channel) == key and (not named or name_key(markers[j]) == label)
+    }
+    if twins:
+        return twins.get(compensated, twins.get(False))
+    found = candidates(Marker(marker, (label,) if named else (), (key,)), panel(channels, markers))
+    return found[0].column if len(found) == 1 else None
+
+
+class Binding:
+    """Collects the parameters that some dimensions need of one sample."""
+
+    def __init__(self, header: Header, dimensions: Iterable[Dimension]) -> None:
+        self._header = header
+        self._numbers: dict[Parameter, int] = {}
+        self._terms: dict[tuple[Spillover | None, int], tuple[tuple[int, float], ...]] = {}
+        wanted: dict[Spillover | None, set[int]] = {}
+        distinct = dict.fromkeys(dimensions)
+        for dimension in distinct:
+            wanted.setdefault(self._matrix(dimension), set()).update(self._columns(dimension))
+        for matrix, columns in wanted.items():
+            self._unmix(matrix, sorted(columns))
+        self.axes = {dimension: self._axis(dimension) for dimension in distinct}
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return list(self._numbers)
+
+    def gates(self, gates: Sequence[Gate]) -> list[BoundGate]:
+        """`gates` must each come after those that they need."""
+        places: dict[GatePath, int] = {gate.path: i for i, gate in enumerate(gates)}
+        bound = []
+        for gate in gates:
+            shape, operands = gate.shape, []
+            if isinstance(shape, Boolean):
+                operands += [(places[path], False) for path in shape.operands]
+                operands += [(places[path], True) for path in shape.complements]
+            elif isinstance(shape, Membership) and shape.events != self._header.n_events:
+                raise GateError(
+                    f"{self._header.source}: gate {gate.name!r} has no shape, and lists the events "
+                    "of another sample. Predict this sample to get its own."
+                )
+            axes = [self.axes[dimension] for dimension in gate.dimensions]
+            bound.append(BoundGate(places.get(gate.parent), axes, shape, operands, gate.inside))
+        return bound
+
+    def _matrix(self, dimension: Dimension) -> Spillover | None:
+        if isinstance(dimension.compensation, str):
+            return self._header.compensation or self._header.spillover
+        return dimension.compensation
+
+    def _columns(self, dimension: Dimension) -> list[int]:
+        columns = []
+        for part in parts_of(dimension):
+            if (column := column_of(part, self._header)) is None:
+                raise MarkerError(
+                    f"{self._header.source} has no one channel for {part.marker or part.detector}, "
+                    f"on which a gate is drawn. It has {listing(panel_of(self._header), 100)}. "
+                    "Rename the channel that is that marker."
+                )
+            columns.append(column)
+        return columns
+
+    def _unmix(self, matrix: Spillover | None, columns: list[int]) -> None:
+        sources, weights = unmixing(self._header, matrix, columns)
+        rows = np.eye(len(columns)) if weights is None else weights.T
+        for column, row in zip(columns, rows.tolist(), strict=True):
+            terms = zip(sources, row, strict=True)
+            self._terms[matrix, column] = tuple(term for term in terms if term[1])
+
+    def _axis(self, dimension: Dimension) -> Axis:
+        matrix, numbers = self._matrix(dimension), []
+        for column in self._columns(dimension):
+            terms = self._terms[matrix, column]
+            if dimension.factor != 1:
+                terms = tuple((source, weight * dimension.factor) for source, weight in terms)
+            numbers.append(self._number(Parameter(terms)))
+        if ratio := dimension.ratio:
+            divided = Parameter((), ((numbers[0], numbers[1]), (ratio.a, ratio.b, ratio.c)))
+            numbers = [self._number(divided)]
+        return Axis(numbers[0], dimension.transform.curve, dimension.limits)
+
+    def _number(self, parameter: Parameter) -> int:
+        return self._numbers.setdefault(parameter, len(self._numbers))
+
+
+def parts_of(dimension: Dimension) -> list[Dimension]:
+    """The dimension, and for a ratio its denominator too."""
+    if dimension.ratio is None:
+        return [dimension]
+    return [dimension, Dimension("", dimension.ratio.denominator, dimension.compensation)]
+
+
+def evaluate(gates: Sequence[Gate], header: Header, events: Floats) -> tuple[PackedMasks, bool]:
+    """The populations' masks, and whether every value that they rest on was a finite number."""
+    binding = Binding(header, (dimension for gate in gates for dimension in gate.dimensions))
+    words = np.empty((len(gates), -(-len(events) // WORD)), np.uint64)
+    values = np.require(events, np.float32, ["C", "A"])
+    counts, finite = _core.apply_gates(
+        job(), values, binding.parameters, binding.gates(gates), words
+    )
+    shown = {gate.name: i for i, gate in enumerate(gates) if not gate.helper}
+    rows = {name: words[i] for name, i in shown.items()}
+    return PackedMasks(rows, {name: counts[i] for name, i in shown.items()}, len(events)), finite

@@ -1,0 +1,96 @@
+"""Axes: between the instrument's values and their positions, which run from 0 to 1 on a plot."""
+
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytosift import _core
+from cytosift._util.arrays import Doubles
+
+
+class Transform(msgspec.Struct, frozen=True, tag=str.lower, tag_field="kind"):
+    """The scale of an axis: `Linear`, `Log`, `Arcsinh`, `Logicle`, `Hyperlog` or `Biex`.
+
+    Examples
+    --------
+    >>> Log(offset=1, decades=4).forward([10, 1000])
+    array([0.25, 0.75])
+    """
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
+    def curve(self) -> _core.Curve:
+        """What the kernels use. Raises `DataError` if the parameters make no rising curve."""
+        return _curve(self)
+
+    def forward(self, values: ArrayLike) -> Doubles:
+        """The positions of `values`, which are in the instrument's units."""
+        given = np.asarray(values, np.float64)
+        return self.curve.forward(given.ravel()).reshape(given.shape)
+
+    def inverse(self, positions: ArrayLike) -> Doubles:
+        """The values, in the instrument's units, at `positions`."""
+        given = np.asarray(positions, np.float64)
+        return self.curve.inverse(given.ravel()).reshape(given.shape)
+
+
+class Linear(Transform, frozen=True):
+    """From the value `low` to the value `high`."""
+
+    low: float = 0.0
+    high: float = 262_144.0
+
+
+class Log(Transform, frozen=True):
+    """So many `decades` from the value `offset` up. Zero and less lie at minus infinity."""
+
+    offset: float = 1.0
+    decades: float = 5.0
+
+
+class Arcsinh(Transform, frozen=True):
+    """Gating-ML's fasinh: T is `top`, M is `decades`, and A is `negative_decades`."""
+
+    top: float = 262_144.0
+    decades: float = 4.5
+    negative_decades: float = 0.0
+
+
+class Logicle(Transform, frozen=True):
+    """Parks and Moore's scale: T is `top`, W `width`, M `decades`, and A `negative_decades`."""
+
+    top: float = 262_144.0
+    width: float = 0.5
+    decades: float = 4.5
+    negative_decades: float = 0.0
+
+
+class Hyperlog(Transform, frozen=True):
+    """Bagwell's scale, with the parameters of `Logicle`."""
+
+    top: float = 262_144.0
+    width: float = 0.5
+    decades: float = 4.5
+    negative_decades: float = 0.0
+
+
+class Biex(Transform, frozen=True):
+    """FlowJo's biexponential scale, with the settings that FlowJo shows for it."""
+
+    top: float = 262_144.0
+    positive_decades: float = 4.418539922
+    negative_decades: float = 0.0
+    width_basis: float = -100.0
+
+
+AnyTransform = Linear | Log | Arcsinh | Logicle | Hyperlog | Biex
+
+
+@lru_cache(512)
+def _curve(transform: Transform) -> _core.Curve:
+    return _core.Curve(transform.kind, msgspec.structs.astuple(transform))

@@ -1,0 +1,106 @@
+"""A FlowJo sample's axes and its compensation matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytosift._util.arrays import Doubles
+from cytosift._util.names import is_compensated, name_key, without_prefix
+from cytosift.data.header import MAX_CHANNELS
+from cytosift.data.keywords import number
+from cytosift.data.spillover import Spillover
+from cytosift.errors import note
+from cytosift.gates.gate import ON_AXIS, Compensation, Dimension
+from cytosift.gates.transforms import AnyTransform, Arcsinh, Biex, Hyperlog, Linear, Log, Logicle
+from cytosift.io import xml
+from cytosift.io.xml import Element
+
+# By FlowJo's name: the transform, and the attributes that hold its parameters.
+SCALES: dict[str, tuple[type[AnyTransform], tuple[str, ...]]] = {
+    "linear": (Linear, ("minRange", "maxRange")),
+    "log": (Log, ("offset", "decades")),
+    "biex": (Biex, ("maxRange", "pos", "neg", "width")),
+    "logicle": (Logicle, ("T", "W", "M", "A")),
+    "hyperlog": (Hyperlog, ("T", "W", "M", "A")),
+    "fasinh": (Arcsinh, ("T", "M", "A")),
+}
+
+
+@dataclass(frozen=True)
+class Axes:
+    """`scales` has each parameter's axis, and `compensated` the detector of each such name."""
+
+    scales: dict[str, Element]
+    matrix: Spillover | None
+    compensated: dict[str, str]
+
+    @classmethod
+    def of(cls, scales: list[Element], matrix: Element | None, source: object) -> "Axes":
+        by_name = {xml.attributes(p).get("name", ""): scale for scale in scales for p in scale}
+        if matrix is None:
+            return cls(by_name, None, {})
+        affixes = xml.attributes(matrix)
+        names = (
+            xml.attributes(p).get("name") for p in xml.children(matrix, "parameters/parameter")
+        )
+        prefix, suffix = affixes.get("prefix", ""), affixes.get("suffix", "")
+        compensated = {f"{prefix}{name}{suffix}": name for name in names if name}
+        return cls(by_name, read_matrix(matrix, source), compensated)
+
+    def dimension(self, name: str, needs_scale: bool) -> Dimension:
+        """Only a rectangle can do without the scale that it was drawn on."""
+        detector = self.compensated.get(name) or without_prefix(name)
+        is_mixed = name in self.compensated or is_compensated(name)
+        compensation: Compensation = (self.matrix or "file") if is_mixed else None
+        scale = self.scales.get(name, self.scales.get(detector))
+        if scale is None or (xml.tag(scale) not in SCALES and not needs_scale):
+            return Dimension("", detector, compensation)
+        if xml.tag(scale) not in SCALES:
+            raise ValueError(f"it is drawn on a {xml.tag(scale)} axis, which cannot be read")
+        kind, keys = SCALES[xml.tag(scale)]
+        given = {"minRange": "0", "maxRange": "262144"} | xml.attributes(scale)
+        transform = kind(*(xml.finite(given[key]) for key in keys))
+        # FlowJo draws time in seconds, and stores the step that it used as the axis's gain.
+        factor = number(given.get("gain", "")) if name_key(name) == "time" else 1.0
+        return Dimension("", detector, compensation, transform, ON_AXIS, factor or 1.0)
+
+
+def read_matrix(element: Element, source: object) -> Spillover | None:
+    rows = {
+        xml.attributes(row)["parameter"]: {
+            entry["parameter"]: xml.finite(entry["value"]) for entry in map(xml.attributes, row)
+        }
+        for row in xml.children(element, "spillover")
+    }
+    if not rows:
+        return None
+    detectors = list(next(iter(rows.values())))
+    if len(detectors) > MAX_CHANNELS or any(row.keys() != {*detectors} for row in rows.values()):
+        raise ValueError("a compensation matrix has rows of different lengths")
+    spectra = np.array([[row[detector] for detector in detectors] for row in rows.values()])
+    weights = _weights(element, detectors, source) if len(rows) < len(detectors) else None
+    return Spillover.of_spectra(detectors, [*map(detectors.index, rows)], spectra, weights)
+
+
+def _weights(matrix: Element, detectors: list[str], source: object) -> Doubles | None:
+    """Each detector's, where a spectral matrix asks for weighted least squares."""
+    method = xml.attributes(matrix).get("weightOptAlgorithmType", "")
+    if method.upper() in ("", "OLS"):
+        return None
+    lists = [
+        *matrix.iterfind(".//{*}weights"),
+        *xml.children(matrix.getroottree().getroot(), "weights"),
+    ]
+    found = {}
+    for element in (*matrix.iter(), *(entry for held in lists[:1] for entry in held.iter())):
+        given = xml.attributes(element)
+        in_list = "weight" in xml.tag(element) or xml.tag(element.getparent()) == "weights"  # type: ignore[arg-type]
+        if weight := number(given.get("weight", given.get("value", "") if in_list else "")):
+            found[given.get("parameter", given.get("name"))] = weight
+    if all(found.get(detector, 0) > 0 for detector in detectors):
+        return np.array([found[detector] for detector in detectors])
+    note(
+        f"{source}: a matrix asks for weighted unmixing ({method}) but gives no weight for each "
+        "detector, so ordinary least squares are used. Compare the counts with `cytosift inspect`."
+    )
+    return None

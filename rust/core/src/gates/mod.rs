@@ -1,0 +1,6 @@
+//! Gates as people draw them: axes, shapes, and a tree of them applied to events.
+
+pub mod columns;
+pub mod shape;
+pub mod transform;
+pub mod tree;

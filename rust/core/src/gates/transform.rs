@@ -1,0 +1,265 @@
+//! Axes: between the instrument's values and their positions, which run from 0 to 1 on a plot.
+
+use std::f64::consts::LN_10;
+use std::sync::OnceLock;
+
+use crate::error::{Result, require};
+
+/// The steps of FlowJo's table for a biex axis.
+const BIEX_STEPS: usize = 4096;
+
+/// Events are placed by a cubic in each sixteenth of these octaves, to within 1e-8 of the axis.
+const FIRST_OCTAVE: i64 = -16;
+const OCTAVES: usize = 48;
+const PIECE_BITS: u32 = 4;
+const PIECES: usize = OCTAVES << PIECE_BITS;
+const FRACTION_BITS: u32 = 52 - PIECE_BITS;
+
+/// A rising function from values to positions.
+#[derive(Debug)]
+pub struct Transform {
+    curve: Curve,
+    cubics: OnceLock<Cubics>,
+}
+
+#[derive(Debug)]
+enum Curve {
+    Linear {
+        low: f64,
+        span: f64,
+    },
+    Log {
+        offset: f64,
+        decades: f64,
+    },
+    Arcsinh {
+        cofactor: f64,
+        shift: f64,
+        span: f64,
+    },
+    Biexponential(Biexponential),
+    /// The value at each step of the axis.
+    Table(Vec<f64>),
+}
+
+/// Logicle and hyperlog: value = a e^(by) - c e^(-dy) + ly + f from position `zero` up, and its
+/// mirror image below.
+#[derive(Debug)]
+struct Biexponential {
+    a: f64,
+    b: f64,
+    c: f64,
+    d: f64,
+    l: f64,
+    f: f64,
+    zero: f64,
+}
+
+#[derive(Debug)]
+struct Cubics {
+    /// Those of positive values, then those of negative ones.
+    coefficients: Vec<[f64; 4]>,
+    at_zero: f64,
+}
+
+impl Transform {
+    /// The parameters of logicle, hyperlog and arcsinh are Gating-ML's, and those of biex FlowJo's.
+    pub fn new(kind: &str, parameters: &[f64]) -> Result<Self> {
+        let curve = match (kind, parameters) {
+            ("linear", &[low, high]) => Some(Curve::Linear { low, span: high - low }),
+            ("log", &[offset, decades]) => Some(Curve::Log { offset, decades }),
+            ("arcsinh", &[top, decades, extra]) => Some(Curve::Arcsinh {
+                cofactor: top / (decades * LN_10).sinh(),
+                shift: extra * LN_10,
+                span: (decades + extra) * LN_10,
+            }),
+            ("logicle" | "hyperlog", &[top, width, decades, extra]) => {
+                Biexponential::new(kind == "logicle", top, width, decades, extra)
+                    .map(Curve::Biexponential)
+            }
+            ("biex", &[top, positive, negative, basis]) => {
+                biex_table(top, positive, negative, basis).map(Curve::Table)
+            }
+            _ => None,
+        };
+        let transform = curve.map(|curve| Self { curve, cubics: OnceLock::new() });
+        let rises = transform.as_ref().is_some_and(|transform| {
+            let values = [0.0, 0.25, 0.5, 0.75, 1.0].map(|position| transform.inverse(position));
+            values.iter().all(|value| value.abs() < 1e30) && values.is_sorted_by(|a, b| a < b)
+        });
+        require(rises, &format!("a {kind} axis cannot have the parameters {parameters:?}"))?;
+        Ok(transform.expect("it rises"))
+    }
+
+    /// On a log axis, zero and negative values are at minus infinity.
+    pub fn forward(&self, value: f64) -> f64 {
+        if !value.is_finite() {
+            return value;
+        }
+        match &self.curve {
+            Curve::Linear { low, span } => (value - low) / span,
+            Curve::Log { offset, decades } => (value.max(0.0) / offset).log10() / decades,
+            Curve::Arcsinh { cofactor, shift, span } => ((value / cofactor).asinh() + shift) / span,
+            Curve::Biexponential(curve) => curve.zero + curve.solve(value.abs()).copysign(value),
+            Curve::Table(table) => {
+                let step = table.partition_point(|&v| v <= value).clamp(1, BIEX_STEPS) - 1;
+                let within = (value - table[step]) / (table[step + 1] - table[step]);
+                (step as f64 + within) / BIEX_STEPS as f64
+            }
+        }
+    }
+
+    pub fn inverse(&self, position: f64) -> f64 {
+        if !position.is_finite() {
+            return position;
+        }
+        match &self.curve {
+            Curve::Linear { low, span } => low + position * span,
+            Curve::Log { offset, decades } => offset * 10f64.powf(position * decades),
+            Curve::Arcsinh { cofactor, shift, span } => cofactor * (position * span - shift).sinh(),
+            Curve::Biexponential(curve) => {
+                let beyond = position - curve.zero;
+                curve.value_and_slope(beyond.abs()).0.copysign(beyond)
+            }
+            Curve::Table(table) => {
+                let steps = position * BIEX_STEPS as f64;
+                let step = (steps as usize).min(BIEX_STEPS - 1);
+                table[step] + (steps - step as f64) * (table[step + 1] - table[step])
+            }
+        }
+    }
+
+    /// [`Self::forward`] of many values, in place and several times as fast.
+    #[inline(always)]
+    pub fn forward_all(&self, values: &mut [f64]) {
+        if let Curve::Linear { low, span } = self.curve {
+            return values.iter_mut().for_each(|value| *value = (*value - low) / span);
+        }
+        let cubics = self.cubics.get_or_init(|| Cubics::of(self));
+        for value in values {
+            let bits = value.abs().to_bits();
+            let piece = (bits >> FRACTION_BITS).wrapping_sub(FIRST_PIECE) as usize;
+            *value = if piece < PIECES {
+                let t = (bits & ((1 << FRACTION_BITS) - 1)) as i64 as f64;
+                let t = t * ((1u64 << FRACTION_BITS) as f64).recip();
+                let [a, b, c, d] = cubics.coefficients[piece + PIECES * usize::from(*value < 0.0)];
+                a + t * (b + t * (c + t * d))
+            } else if *value == 0.0 {
+                cubics.at_zero
+            } else {
+                self.forward(*value)
+            };
+        }
+    }
+
+    /// Where channel 0 of FlowJo's grid begins, in channels: it rounds, but down on a biex axis.
+    pub fn channel_start(&self) -> f64 {
+        if matches!(self.curve, Curve::Table(_)) { 0.0 } else { -0.5 }
+    }
+}
+
+const FIRST_PIECE: u64 = ((1023 + FIRST_OCTAVE) as u64) << PIECE_BITS;
+
+impl Cubics {
+    #[cold]
+    fn of(transform: &Transform) -> Self {
+        let piece = |sign: f64, index: usize| {
+            let [start, end] =
+                [0, 1].map(|k| f64::from_bits((FIRST_PIECE + index as u64 + k) << FRACTION_BITS));
+            let [p, q, r, s] = [0.0, 1.0, 2.0, 3.0]
+                .map(|k| transform.forward(sign * (start + (end - start) * k / 3.0)));
+            if p == s {
+                return [p, 0.0, 0.0, 0.0];
+            }
+            // The cubic through four evenly spaced points, from their forward differences.
+            let (first, second, third) = (q - p, r - 2.0 * q + p, s - 3.0 * (r - q) - p);
+            [p, 3.0 * first - 1.5 * second + third, 4.5 * (second - third), 4.5 * third]
+        };
+        let pieces = [1.0, -1.0].into_iter().flat_map(|sign| (0..PIECES).map(move |i| (sign, i)));
+        Self {
+            coefficients: pieces.map(|(sign, index)| piece(sign, index)).collect(),
+            at_zero: transform.forward(0.0),
+        }
+    }
+}
+
+impl Biexponential {
+    /// As in Gating-ML 2.0, sections 6.5 and 6.6.
+    fn new(logicle: bool, top: f64, width: f64, decades: f64, extra: f64) -> Option<Self> {
+        let (w, b) = (width / (decades + extra), (decades + extra) * LN_10);
+        let zero = w + extra / (decades + extra);
+        let (c, d, l) = if logicle {
+            let d = negative_rate(b, w);
+            (((zero + w) * (b + d)).exp(), d, 0.0)
+        } else {
+            (0.0, 0.0, (b * (zero + w)).exp() / w)
+        };
+        let unit = Self { a: 1.0, b, c, d, l, f: 0.0, zero };
+        let f = -unit.value_and_slope(0.0).0;
+        let a = top / (unit.value_and_slope(1.0 - zero).0 + f);
+        (width >= 0.0 && b > 0.0 && a > 0.0).then_some(Self {
+            a,
+            c: c * a,
+            l: l * a,
+            f: f * a,
+            ..unit
+        })
+    }
+
+    /// At this distance above the position of zero.
+    fn value_and_slope(&self, beyond: f64) -> (f64, f64) {
+        let y = self.zero + beyond;
+        let (rising, falling) = (self.a * (self.b * y).exp(), self.c * (-self.d * y).exp());
+        (rising - falling + self.l * y + self.f, self.b * rising + self.d * falling + self.l)
+    }
+
+    /// How far above zero a positive value lies, by Newton's method within a bracket.
+    fn solve(&self, value: f64) -> f64 {
+        let rising_at_zero = self.a * (self.b * self.zero).exp();
+        let (mut low, mut high) = (0.0, (value / rising_at_zero).ln_1p() / self.b);
+        let mut beyond = high;
+        for _ in 0..100 {
+            let (found, slope) = self.value_and_slope(beyond);
+            let step = (found - value) / slope;
+            if step.abs() < 1e-13 {
+                return beyond - step;
+            }
+            *(if found > value { &mut high } else { &mut low }) = beyond;
+            let next = beyond - step;
+            beyond = if low < next && next < high { next } else { (low + high) / 2.0 };
+        }
+        beyond
+    }
+}
+
+/// The d that solves 2 ln(d / b) + w (b + d) = 0, which makes a logicle straight at zero.
+fn negative_rate(b: f64, w: f64) -> f64 {
+    let (mut low, mut high) = (0.0, b);
+    for _ in 0..80 {
+        let d = (low + high) / 2.0;
+        *(if 2.0 * (d / b).ln() + w * (b + d) < 0.0 { &mut low } else { &mut high }) = d;
+    }
+    high
+}
+
+/// FlowJo's biex is a logicle that is tabulated, with zero on a whole step.
+fn biex_table(top: f64, positive: f64, negative: f64, basis: f64) -> Option<Vec<f64>> {
+    let steps = BIEX_STEPS as f64;
+    let width = (-basis).log10();
+    let (mut decades, extra) = (positive - width / 2.0, negative.max(0.0) + width / 2.0);
+    let zero = ((extra * steps / (extra + decades)) as usize).min(BIEX_STEPS / 2);
+    if zero > 0 {
+        decades = extra * steps / zero as f64;
+    }
+    let (w, b) = (width / (2.0 * decades), decades * LN_10);
+    let d = negative_rate(b, w);
+    let c = ((b + d) * (w + extra / decades)).exp();
+    let curve = |step: usize| {
+        let y = step as f64 / (steps + 1.0);
+        (b * y).exp() - c * (-d * y).exp()
+    };
+    let above = |step: usize| top * (-b).exp() * (curve(step) - curve(zero));
+    let value = |step: usize| if step < zero { -above(2 * zero - step) } else { above(step) };
+    let table: Vec<f64> = (0..=BIEX_STEPS).map(value).collect();
+    table.is_sorted_by(|a, b| a < b).then_some(table)
+}
