@@ -1,11 +1,9 @@
 """The estimator that learns gates from some samples and finds those cells in others."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
-
-import numpy as np
 
 from cytosift._parallel.resources import using
 from cytosift._util.names import as_names, listing
@@ -13,20 +11,15 @@ from cytosift._util.sampling import checked_seed
 from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort
 from cytosift.data.conversion import as_sample
-from cytosift.data.header import Header
-from cytosift.errors import GateError, ModelError, SettingError, note
+from cytosift.errors import ModelError, SettingError
+from cytosift.gates.gate import Gate
+from cytosift.gates.tree import GateTree
 from cytosift.gating import populations as choice
-from cytosift.gating.boundaries.method import BoundaryMethod
-from cytosift.gating.method import Calls, Memo, TrainingSet
-from cytosift.gating.panel_model import METHODS, PanelModel, matched_value
+from cytosift.gating.labelled import LabelledModel, Settings
+from cytosift.gating.method import Memo
+from cytosift.gating.panel_model import METHODS, PanelModel
 from cytosift.gating.result import GatingResult
-from cytosift.gating.review import Review
-from cytosift.gating.training_set import first_pass
 from cytosift.persistence.models import write_model
-from cytosift.prepare.panel import check_widths, lacking
-from cytosift.prepare.preparation import Preparation
-from cytosift.qc.flags import Flag
-from cytosift.qc.value_range import ValueRange
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,24 +85,22 @@ class GateEnsemble:
         cohort = Cohort.of(cohort)
         with using(self.n_jobs, client), caching():
             headers = cohort.headers()
-            wanted, parents = self._choose(headers)
-            learned = list(dict.fromkeys([*wanted, *parents.values()]))
-            trainings = [
-                self._survey(cohort, headers, names, parents, memo)
-                for names in choice.by_markers(learned, headers, self.markers)
-            ]
-            held = self._held(trainings)
-            by_name = {header.name: header for header in headers}
-            groups = [
-                self._learn(t.only(held), by_name) for t in trainings if held & {*t.populations}
-            ]
-        self.populations_ = [name for name in wanted if name in held]
-        self.parents_ = {name: parent for name, parent in parents.items() if {name, parent} <= held}
-        self.groups_ = groups
+            wanted = choice.chosen(self.populations, choice.known_populations(headers))
+            named = self.populations is not None
+            labelled = LabelledModel.fit(cohort, headers, wanted, self._settings(), memo, (), named)
+        self.populations_, self.parents_ = labelled.populations, labelled.parents
+        self.labelled_ = labelled
         self._digest: str | None = None
         return self
 
-    def predict(self, sample: Any, populations: Sequence[str] | None = None) -> GatingResult:
+    def predict(
+        self,
+        sample: Any,
+        populations: Sequence[str] | None = None,
+        *,
+        corrections: Iterable[Gate] = (),
+        shared: GateTree | None = None,
+    ) -> GatingResult:
         """Find the populations in one Sample, array, DataFrame or AnnData.
 
         Parameters
@@ -117,45 +108,35 @@ class GateEnsemble:
         populations
             Find only these. By default all; but where none were named for training, those that
             need a marker that this sample's panel lacks are left out, with a note.
+        corrections
+            Gates that replace those at their paths. The gates below them are placed afresh.
+        shared
+            Gates to use in place of this sample's own. Corrections outrank them.
         """
-        self._fitted()
-        sample = as_sample(sample)
-        if self.markers is None:
-            check_widths([sample.markers, *(group.preparation.markers for group in self.groups_)])
-        if populations is None:
-            wanted = self._countable(sample.header)
-        else:
+        labelled = self._fitted()
+        sample, corrections = as_sample(sample), list(corrections)
+        if populations is not None:
             wanted = [choice.resolve(name, self.populations_) for name in as_names(populations)]
-        needed = [*wanted, *(old for name in wanted for old in choice.lineage(name, self.parents_))]
-        groups = [group for group in self.groups_ if {*group.populations} & {*needed}]
-        calls: dict[str, Calls] = {}
-        flags: dict[str, list[Flag]] = {}
-        nearest: dict[str, float] = {}
+        elif self.populations is None:
+            wanted = labelled.countable(sample.header)
+        else:
+            wanted = self.populations_
         with using(self.n_jobs):
-            for group in groups:
-                prediction, raised = group.predict(sample, self.match, self.seed_)
-                calls.update(zip(group.populations, prediction.calls, strict=True))
-                flags.update(zip(group.populations, raised, strict=True))
-                names = (group.samples[i] for i in prediction.neighbors)
-                nearest = nearest or dict(zip(names, prediction.divergences.tolist(), strict=True))
-        children = self.parents_.keys() & needed
-        for name in sorted(children, key=lambda n: len(choice.lineage(n, self.parents_))):
-            calls[name] = calls[name].within(calls[self.parents_[name]])
-        ordered = {name: calls[name] for name in needed}
+            tree, masks, estimates, nearest = labelled.place(
+                sample, wanted, (), corrections, shared
+            )
+        corrected = frozenset(gate.path for gate in corrections)
         return GatingResult(
-            sample.name,
-            len(sample.events),
-            sample.metadata,
-            wanted,
-            self.parents_,
-            ordered,
-            flags,
-            nearest,
+            sample.name, sample.metadata, wanted, tree, masks, estimates, nearest, corrected
         )
 
     @property
     def markers_(self) -> dict[str, tuple[str, ...]]:
-        return {name: g.preparation.markers for g in self._fitted() for name in g.populations}
+        return self._fitted().markers
+
+    @property
+    def groups_(self) -> list[PanelModel]:
+        return self.labelled_.groups
 
     def describe(self) -> "pd.DataFrame":
         """The `rule` that was recovered for each `population`, to check against the real gates.
@@ -164,13 +145,7 @@ class GateEnsemble:
         """
         import pandas as pd
 
-        rows = [
-            row
-            for group in self._fitted()
-            if isinstance(group.method, BoundaryMethod)
-            for row in zip(group.populations, group.method.rules(group.preparation), strict=True)
-        ]
-        return pd.DataFrame(rows, columns=["population", "rule"])
+        return pd.DataFrame(self._fitted().rules(), columns=["population", "rule"])
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the fitted model for `cytosift.load`. Only `overwrite` replaces another model."""
@@ -185,20 +160,19 @@ class GateEnsemble:
         if unknown := settings.keys() - self.get_params():
             raise SettingError(f"There is no setting {listing(unknown)}; see get_params().")
         if settings.keys() - {"n_jobs"}:
-            vars(self).pop("groups_", None)
+            vars(self).pop("labelled_", None)
         vars(self).update(settings)
         return self
 
     def state(self) -> dict[str, Any]:
         """What a model file holds."""
-        groups = [group.state() for group in self._fitted()]
+        learned = self._fitted().state()
         settings = self.get_params() | {
             "populations": None if self.populations is None else self.populations_,
             "markers": self.markers if self.markers is None else as_names(self.markers),
             "n_jobs": None,
             "random_state": self.seed_,
         }
-        learned = {"populations": self.populations_, "parents": self.parents_, "groups": groups}
         return {"settings": settings, **learned, "digest": self._digest}
 
     @classmethod
@@ -206,85 +180,20 @@ class GateEnsemble:
         model = cls(**state["settings"])
         model.seed_, model._digest = model.random_state, state["digest"]
         model.populations_, model.parents_ = list(state["populations"]), dict(state["parents"])
-        model.groups_ = [PanelModel.from_state(group, model.method) for group in state["groups"]]
+        model.labelled_ = LabelledModel.from_state(state, model._settings())
         return model
 
-    def _fitted(self) -> list[PanelModel]:
-        if not hasattr(self, "groups_"):
+    def _fitted(self) -> LabelledModel:
+        if not hasattr(self, "labelled_"):
             raise ModelError("This GateEnsemble has learned nothing yet. Call fit first.")
-        return self.groups_
-
-    def _countable(self, header: Header) -> list[str]:
-        """Where training's panels differed, no one panel need serve every population."""
-        if self.populations is not None or len(self.groups_) == 1:
-            return self.populations_
-        lacks = {
-            p: lacking(g.preparation.features, header) for g in self.groups_ for p in g.populations
-        }
-        return choice.countable(self.populations_, self.parents_, lacks)
+        return self.labelled_
 
     def _check_settings(self) -> None:
         if self.method not in METHODS:
             raise SettingError(f"method is {self.method!r}; choose among {listing(METHODS)}.")
         self.seed_ = checked_seed(self.random_state)
 
-    def _choose(self, headers: Sequence[Header]) -> tuple[list[str], dict[str, str]]:
-        """The populations to count, and their parents."""
-        known = choice.known_populations(headers)
-        wanted = choice.chosen(self.populations, known)
-        if self.parent is not None:
-            parent = choice.resolve(self.parent, known)
-            return wanted, {name: parent for name in wanted if name != parent}
-        # The published method finds at most 20,000 events a member, too few for most parents.
-        return wanted, {} if self.method == "paper" else choice.common_parents(wanted, headers)
-
-    def _survey(
-        self,
-        cohort: Cohort,
-        headers: Sequence[Header],
-        names: tuple[str, ...],
-        parents: Mapping[str, str],
-        memo: Memo | None,
-    ) -> TrainingSet:
-        rows = [i for i, header in enumerate(headers) if any(map(header.gated, names))]
-        gated = [headers[i] for i in rows]
-        required = choice.drawn_on(names, gated)
-        paper = self.method == "paper"
-        preparation = Preparation.plan(gated, self.markers, self.transform, required, paper)
-        groups = None
-        if self.match is not None:
-            values = [matched_value(header, self.match) for header in gated]
-            groups = np.unique(values, return_inverse=True)[1]
-        entries = [cohort.entries[i] for i in rows]
-        return first_pass(entries, preparation, names, parents, groups, self.seed_, memo)
-
-    def _held(self, trainings: Sequence[TrainingSet]) -> set[str]:
-        """The populations that have events to learn from."""
-        totals = {
-            name: counts.max()
-            for training in trainings
-            for name, counts in zip(training.populations, training.counts.T, strict=True)
-        }
-        empty = [name for name, most in totals.items() if most == 0]
-        if empty:
-            cause = f"No training sample has an event in {listing(map(repr, empty))}."
-            if self.populations is not None or len(empty) == len(totals):
-                raise GateError(f"{cause} Add a sample that has, or choose other populations.")
-            note(f"{cause} It is left out.")
-        return set(totals) - set(empty)
-
-    def _learn(self, training: TrainingSet, headers: Mapping[str, Header]) -> PanelModel:
-        samples = tuple(entry.name for entry in training.entries)
-        # One sample on another scale would spoil what all the others teach. A dim one is allowed.
-        scale = ValueRange.of(training.subsamples)
-        for name, subsample in zip(samples, training.subsamples, strict=True):
-            scale.check(headers[name], training.preparation, subsample, may_be_dim=True)
-        return PanelModel(
-            training.populations,
-            samples,
-            tuple(matched_value(headers[name], self.match) for name in samples if self.match),
-            training.preparation,
-            scale,
-            Review.of(training),
-            METHODS[self.method].fit(training),
+    def _settings(self) -> Settings:
+        return Settings(
+            self.method, self.markers, self.transform, self.match, self.parent, self.seed_
         )

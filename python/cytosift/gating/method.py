@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import nan
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from cytosift.cohort.entry import Entry
 from cytosift.data.sample import Sample
 from cytosift.gating.intervals import Calibration
 from cytosift.prepare.preparation import Preparation, row_blocks
+from cytosift.qc.flags import Flag
 
 T = TypeVar("T")
 Memo = dict[Hashable, Any]
@@ -119,6 +121,28 @@ class Calls:
         ceiling = np.zeros(max(rows.max(initial=0) for rows in (self.rows, parent.rows)) + 1, "f")
         ceiling[parent.rows] = parent.scores
         return replace(self, scores=np.minimum(self.scores, ceiling[self.rows]))
+
+
+@dataclass(frozen=True)
+class ScoredEstimate:
+    """The `Estimate` of a population whose events have scores."""
+
+    calls: Calls
+    events: int
+    flags: Sequence[Flag]
+
+    def scores(self) -> Floats:
+        scores = np.zeros(self.events, np.float32)
+        scores[self.calls.rows] = self.calls.scores
+        return scores
+
+    def interval(self) -> tuple[float, float]:
+        calibration = self.calls.calibration
+        return calibration.interval(self.calls.scores, self.events) if calibration else (nan, nan)
+
+    def detection_limit(self) -> float:
+        calibration = self.calls.calibration
+        return calibration.detection_limit(self.events) if calibration else nan
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,9 @@ def countable(
     populations: list[str], parents: Mapping[str, str], lacks: Mapping[str, Sequence[str]]
 ) -> list[str]:
     """Those of whose markers a sample `lacks` none; failing any, all, for the error to list."""
-    unmet = {n: [m for older in lineage(n, parents) for m in lacks[older]] for n in populations}
+    unmet = {
+        n: [m for older in lineage(n, parents) for m in lacks.get(older, ())] for n in populations
+    }
     kept = [name for name in populations if not unmet[name]]
     if kept and (left := [name for name in populations if unmet[name]]):
         markers = listing(dict.fromkeys(marker for name in left for marker in unmet[name]))

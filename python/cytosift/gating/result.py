@@ -1,19 +1,44 @@
 """The populations found in one sample."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from cytosift._util.arrays import Floats, Mask
 from cytosift.data.counts import count_row, with_metadata
+from cytosift.data.sample import Sample
+from cytosift.gates.gate import Gate
+from cytosift.gates.kernel import evaluate
+from cytosift.gates.masks import PackedMasks
+from cytosift.gates.shapes import GatePath
+from cytosift.gates.tree import GateTree
 from cytosift.gating.method import Calls
 from cytosift.qc.flags import Flag, review_text
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_ABOVE_HALF = np.nextafter(np.float32(0.5), np.float32(1))
+
+
+class Estimate(Protocol):
+    """How sure a model is of one population in one sample. Each part may be computed on demand."""
+
+    @property
+    def flags(self) -> Sequence[Flag]:
+        """The reasons why a person should look."""
+
+    def scores(self) -> Floats:
+        """Per event, its chance of being in a person's gate."""
+
+    def interval(self) -> tuple[float, float]:
+        """A 90% interval for the count of a person's gate; NaN where there is none."""
+
+    def detection_limit(self) -> float:
+        """The count that background alone may reach; NaN where it is not known."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +47,8 @@ class GatingResult:
 
     Attributes
     ----------
+    gate_tree
+        This sample's gates. Applied to the sample, they give `masks`.
     masks, scores
         Per population and parent, an entry per event in file order: whether it is called, and
         its chance of being in a person's gate. Called events are those that score above 0.5.
@@ -29,32 +56,69 @@ class GatingResult:
         A row per population.
     flags
         Per population, the reasons why a person should look.
+    sources
+        Per population, whether its gate was "predicted" or "corrected".
     neighbors
         The training samples that are most like this one, nearest first.
     """
 
     sample: str
-    events: int
     metadata: Mapping[str, Any]
     populations: Sequence[str]
-    parents: Mapping[str, str]
-    calls: Mapping[str, Calls]
-    flags: Mapping[str, Sequence[Flag]]
+    gate_tree: GateTree
+    packed: PackedMasks
+    estimates: Mapping[str, Estimate]
     nearest: Mapping[str, float]
+    corrected: frozenset[GatePath] = frozenset()
+
+    @property
+    def events(self) -> int:
+        return self.packed.events
+
+    @property
+    def parents(self) -> Mapping[str, str]:
+        return self.gate_tree.parents
 
     @cached_property
     def masks(self) -> dict[str, Mask]:
-        masks = {name: np.zeros(self.events, bool) for name in self.calls}
-        for name, calls in self.calls.items():
-            masks[name][calls.rows] = calls.scores > 0.5
-        return masks
+        return {name: self.packed[name] for name in self._names}
 
     @cached_property
     def scores(self) -> dict[str, Floats]:
-        scores = {name: np.zeros(self.events, np.float32) for name in self.calls}
-        for name, calls in self.calls.items():
-            scores[name][calls.rows] = calls.scores
-        return scores
+        return {name: self.scores_of(name) for name in self._names}
+
+    def scores_of(self, name: str) -> Floats:
+        """One population's `scores`, without computing the others'."""
+        mask = self.packed[name]
+        if name not in self.estimates or self.sources[name] == "corrected":
+            return mask.astype(np.float32)
+        scores = self.estimates[name].scores()
+        return np.where(mask, np.maximum(scores, _ABOVE_HALF), np.minimum(scores, np.float32(0.5)))
+
+    @cached_property
+    def calls(self) -> dict[str, Calls]:
+        rows = {name: np.flatnonzero(scores) for name, scores in self.scores.items()}
+        return {name: Calls(some, self.scores[name][some]) for name, some in rows.items()}
+
+    @cached_property
+    def flags(self) -> dict[str, list[Flag]]:
+        known = self.estimates
+        return {name: list(known[name].flags) if name in known else [] for name in self._names}
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        return {
+            name: "corrected" if self._is_corrected(gate) else "predicted"
+            for name, gate in self.gate_tree.items()
+        }
+
+    def with_gates(self, gates: Iterable[Gate], sample: Sample) -> "GatingResult":
+        """The same, with more gates, such as Boolean ones, applied to the same `sample`."""
+        added = list(gates)
+        tree = GateTree([*self.gate_tree.gates, *added])
+        packed = evaluate(tree.gates, sample.header, sample.events)[0]
+        populations = [*self.populations, *(gate.name for gate in added if not gate.helper)]
+        return replace(self, populations=populations, gate_tree=tree, packed=packed)
 
     @cached_property
     def counts(self) -> "pd.DataFrame":
@@ -77,11 +141,21 @@ class GatingResult:
         found = ", ".join(f"{name}: {self._count(name):,}" for name in self.populations)
         return f"GatingResult({self.sample!r}, {self.events:,} events; {found})"
 
+    @property
+    def _names(self) -> list[str]:
+        """The populations that were asked for, then their ancestors."""
+        return list(dict.fromkeys([*self.populations, *self.gate_tree]))
+
+    def _is_corrected(self, gate: Gate) -> bool:
+        """Whether it was, or one of the helper gates that it is made of."""
+        helpers = (self.gate_tree[path] for path in gate.needs if self.gate_tree[path].helper)
+        return gate.path in self.corrected or any(map(self._is_corrected, helpers))
+
     def _count(self, name: str) -> int:
-        return int(np.count_nonzero(self.calls[name].scores > 0.5))
+        return self.packed.counts[name]
 
     def _row(self, name: str) -> dict[str, Any]:
-        count, calls = self._count(name), self.calls[name]
+        count = self._count(name)
         row = count_row(self.sample, name, count, self.events)
         if any(name in self.parents for name in self.populations):
             # A population at the top of a hierarchy lies within all events.
@@ -89,8 +163,9 @@ class GatingResult:
             row["parent"], row["parent_count"] = self.parents.get(name, ""), whole
             row["percent_of_parent"] = 100 * count / whole if whole else np.nan
         row["low"] = row["high"] = row["detection_limit"] = np.nan
-        if calls.calibration:
-            row["low"], row["high"] = calls.calibration.interval(calls.scores, self.events)
-            row["detection_limit"] = calls.calibration.detection_limit(self.events)
+        if estimate := self.estimates.get(name):
+            exact = self.sources[name] == "corrected"
+            row["low"], row["high"] = (count, count) if exact else estimate.interval()
+            row["detection_limit"] = estimate.detection_limit()
         row["review"] = review_text(self.flags[name])
         return with_metadata(row, self.metadata)
