@@ -2,10 +2,10 @@
 
 use cytosift_core::clustering::grid::{Grid, Node};
 use cytosift_core::clustering::optics::Ordering;
-use cytosift_core::clustering::sampling::Events;
 use cytosift_core::clustering::scale::Scale;
+use cytosift_core::clustering::subsample::Events;
 use cytosift_core::clustering::tree::Tree;
-use cytosift_core::clustering::{adaptive, equal_width, optics, sampling};
+use cytosift_core::clustering::{adaptive, equal_width, importance, optics};
 use cytosift_core::error::require;
 use cytosift_core::simd::LANES;
 use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn};
@@ -70,7 +70,7 @@ fn adaptive_fit<'py>(
     let (py, events) = (events.py(), matrix(&events)?);
     let weights = weights.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
     let fit = job.run(py, |context| {
-        adaptive::fit(Events::new(events, weights)?, n_clusters, seed, context)
+        adaptive::fit(context, Events::new(events, weights)?, n_clusters, seed)
     })?;
     let bins = ordering_to_dict(py, fit.ordering)?;
     bins.set_item("counts", PyArray1::from_iter(py, fit.bin_counts.into_iter().map(|n| n as i64)))?;
@@ -89,7 +89,7 @@ fn adaptive_labels<'py>(
     let (py, events, (scale, grid)) = (events.py(), matrix(&events)?, grid_from_dict(grid)?);
     let bin_labels = bin_labels.as_slice()?;
     let labels =
-        job.run(py, |context| adaptive::label(events, (&scale, &grid), bin_labels, context))?;
+        job.run(py, |context| adaptive::label(context, events, (&scale, &grid), bin_labels))?;
     Ok(labels.into_pyarray(py))
 }
 
@@ -104,7 +104,7 @@ fn equal_width_bins<'py>(
 ) -> PyResult<(Rows<'py, u16>, Vector<'py, i32>)> {
     let (py, events) = (events.py(), matrix(&events)?);
     let found =
-        job.run(py, |context| equal_width::occupied(events, (&low, &high), steps, context))?;
+        job.run(py, |context| equal_width::occupied(context, events, (&low, &high), steps))?;
     Ok((table(py, found.cells, events.columns())?, found.bin_of_event.into_pyarray(py)))
 }
 
@@ -117,7 +117,7 @@ fn optics_ordering<'py>(
     min_pts: usize,
 ) -> PyResult<Dict<'py>> {
     let (py, points, weights) = (points.py(), matrix(&points)?, weights.as_slice()?);
-    ordering_to_dict(py, job.run(py, |context| optics::optics(points, weights, min_pts, context))?)
+    ordering_to_dict(py, job.run(py, |context| optics::optics(context, points, weights, min_pts))?)
 }
 
 /// The nearest of `points` to each query, or -1 where it is not within `radius`.
@@ -131,7 +131,7 @@ fn nearest_within<'py>(
     let (py, points, queries) = (points.py(), matrix(&points)?, matrix(&queries)?);
     let found = job.run(py, |context| {
         require(!points.is_empty() && points.columns() == queries.columns(), "no points to match")?;
-        Tree::new(points).nearest(queries, 1, context)
+        Tree::new(points).nearest(context, queries, 1)
     })?;
     let within =
         |index: usize, squared: f32| if squared.sqrt() <= radius { index as i64 } else { -1 };
@@ -148,7 +148,7 @@ fn representatives<'py>(
 ) -> PyResult<(Vector<'py, i64>, Vector<'py, f32>)> {
     let (py, events) = (events.py(), matrix(&events)?);
     let (rows, weights) = job.run(py, |context| {
-        sampling::representatives(Events::new(events, None)?, size, seed, context)
+        importance::representatives(context, Events::new(events, None)?, size, seed)
     })?;
     Ok((PyArray1::from_iter(py, rows.into_iter().map(|row| row as i64)), weights.into_pyarray(py)))
 }

@@ -2,7 +2,7 @@
 
 use cytosift_core::clustering::adaptive::fit;
 use cytosift_core::clustering::optics::optics;
-use cytosift_core::clustering::sampling::Events;
+use cytosift_core::clustering::subsample::Events;
 use cytosift_core::clustering::tree::{Neighbor, Tree};
 use cytosift_core::context::Context;
 use cytosift_core::error::Error;
@@ -72,7 +72,7 @@ proptest! {
         let count = rows.min(9);
         let expected: Vec<_> = queries.rows().flat_map(|q| by_distance(points, q).into_iter().take(count)).collect();
         for context in Context::every_level() {
-            prop_assert_eq!(&Tree::new(points).nearest(queries, count, &context)?, &expected);
+            prop_assert_eq!(&Tree::new(points).nearest(&context, queries, count)?, &expected);
         }
     }
 
@@ -86,7 +86,7 @@ proptest! {
         let weights: Vec<i64> = (0..rows as i64).map(|row| 1 + row % heaviest).collect();
         let expected = plain_optics(points, &weights, min_pts as i64);
         for context in Context::every_level() {
-            let found = optics(points, &weights, min_pts, &context)?;
+            let found = optics(&context, points, &weights, min_pts)?;
             prop_assert_eq!(&(found.order, found.reachability), &expected);
         }
     }
@@ -98,11 +98,11 @@ fn every_width_finds_three_clouds_and_places_them_again() -> Result<(), Error> {
         let values = clouds(rows, columns);
         let events = Matrix::new(&values, columns)?;
         for context in Context::every_level() {
-            let found = fit(Events::new(events, None)?, None, 0, &context)?;
+            let found = fit(&context, Events::new(events, None)?, None, 0)?;
             let first = &found.labels[..3];
             assert!(first.contains(&0) && first.contains(&1) && first.contains(&2));
             assert!(found.labels.iter().eq(first.iter().cycle().take(rows)));
-            let bins = found.grid.assign(events, &found.scale, &context)?;
+            let bins = found.grid.assign(&context, events, &found.scale)?;
             assert!(bins.iter().map(|&bin| &found.bin_labels[bin as usize]).eq(&found.labels));
         }
     }
@@ -111,10 +111,10 @@ fn every_width_finds_three_clouds_and_places_them_again() -> Result<(), Error> {
 
 #[test]
 fn cancelled_kernels_stop() -> Result<(), Error> {
-    let (values, context) = (clouds(100, 2), Context::default());
+    let (context, values) = (clouds(100, 2), Context::default());
     let events = Matrix::new(&values, 2)?;
     context.cancel();
-    assert_eq!(fit(Events::new(events, None)?, None, 0, &context).err(), Some(Error::Cancelled));
-    assert_eq!(optics(events, &[1; 100], 5, &context), Err(Error::Cancelled));
+    assert_eq!(fit(&context, Events::new(events, None)?, None, 0).err(), Some(Error::Cancelled));
+    assert_eq!(optics(&context, events, &[1; 100], 5), Err(Error::Cancelled));
     Ok(())
 }

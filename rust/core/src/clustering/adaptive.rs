@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
-use super::draw::Pick;
+use super::binning::Binning;
+use super::density::DensityGraph;
 use super::grid::Grid;
-use super::landscape::Landscape;
-use super::layout::Layout;
+use super::importance::sample;
 use super::merge::Merger;
 use super::optics::Ordering;
 use super::points::Points;
-use super::sampling::{Events, sample};
 use super::scale::Scale;
+use super::subsample::{Draw, Events};
 use super::{CHUNK, ward};
 use crate::context::Context;
 use crate::error::{Result, require};
@@ -33,53 +33,58 @@ pub struct Fit {
 }
 
 /// Clusters `events`, into `wanted` clusters if that is given and they fill as many bins.
-pub fn fit(events: Events, wanted: Option<usize>, seed: u64, context: &Context) -> Result<Fit> {
+pub fn fit(context: &Context, events: Events, wanted: Option<usize>, seed: u64) -> Result<Fit> {
     require(wanted != Some(0), "at least one cluster is needed")?;
-    let (space, picks) = sample(events, SAMPLE, seed, context)?;
-    let points = space.points(events.values, &picks, context);
-    let layout = lay_out(&points, wanted.unwrap_or(0), context)?;
-    let landscape = Landscape::of(&layout, context)?;
-    let merger =
-        Merger { points: &points, space: &space, layout: &layout, landscape: &landscape, context };
+    let (standardizer, draws) = sample(context, events, SAMPLE, seed)?;
+    let points = standardizer.points(context, events.values, &draws);
+    let binning = bin_points(context, &points, wanted.unwrap_or(0))?;
+    let graph = DensityGraph::of(context, &binning)?;
+    let merger = Merger {
+        points: &points,
+        standardizer: &standardizer,
+        binning: &binning,
+        graph: &graph,
+        context,
+    };
     let mut clusters = merger.clusters()?;
 
     // Where the points are the events themselves, each once, their bins are known already.
-    let mut drawn = vec![false; picks.len()];
+    let mut seen = vec![false; draws.len()];
     let once =
-        |pick: &Pick| drawn.get_mut(pick.row).is_some_and(|drawn| !std::mem::replace(drawn, true));
+        |drawn: &Draw| seen.get_mut(drawn.row).is_some_and(|seen| !std::mem::replace(seen, true));
     let all_placed =
-        picks.len() == events.values.len() && space.is_plain() && picks.iter().all(once);
-    let (grid, scale) = (layout.grid, space.scale);
+        draws.len() == events.values.len() && standardizer.has_no_ties() && draws.iter().all(once);
+    let (grid, scale) = (binning.grid, standardizer.scale);
     let mut labels = if all_placed {
-        let mut bins = vec![0; picks.len()];
-        picks
+        let mut bins = vec![0; draws.len()];
+        draws
             .iter()
-            .zip(layout.bin_of_point)
-            .for_each(|(pick, bin)| bins[pick.row] = bin.index() as i32);
+            .zip(binning.bin_of_point)
+            .for_each(|(drawn, bin)| bins[drawn.row] = bin.index() as i32);
         bins
     } else {
-        grid.assign(events.values, &scale, context)?
+        grid.assign(context, events.values, &scale)?
     };
     let bin_counts = count(events, &labels, grid.bins());
     let centres = Matrix::new(&grid.centres, grid.columns())?;
     ward::adopt_empty(centres, &bin_counts, &mut clusters);
     if let Some(wanted) = wanted {
-        clusters = ward::regroup(centres, &bin_counts, &clusters, wanted, context)?;
+        clusters = ward::regroup(context, centres, &bin_counts, &clusters, wanted)?;
     }
     let bin_labels = by_size(&clusters, &bin_counts);
     relabel(&mut labels, &bin_labels);
-    Ok(Fit { scale, grid, ordering: landscape.ordering, bin_counts, bin_labels, labels })
+    Ok(Fit { scale, grid, ordering: graph.ordering, bin_counts, bin_labels, labels })
 }
 
 /// The cluster of each of some new events.
 pub fn label(
+    context: &Context,
     events: Matrix,
     (scale, grid): (&Scale, &Grid),
     bin_labels: &[i32],
-    context: &Context,
 ) -> Result<Vec<i32>> {
     require(bin_labels.len() == grid.bins(), "each bin needs a cluster")?;
-    let mut labels = grid.assign(events, scale, context)?;
+    let mut labels = grid.assign(context, events, scale)?;
     relabel(&mut labels, bin_labels);
     Ok(labels)
 }
@@ -88,14 +93,14 @@ fn relabel(bins: &mut [i32], bin_labels: &[i32]) {
     bins.par_iter_mut().with_min_len(16 * CHUNK).for_each(|bin| *bin = bin_labels[*bin as usize]);
 }
 
-fn lay_out(points: &Points, wanted: usize, context: &Context) -> Result<Layout> {
+fn bin_points(context: &Context, points: &Points, wanted: usize) -> Result<Binning> {
     let size = points.weights.len();
     let boxes = ((BOXES_PER_ROOT_POINT * (size as f64).sqrt()) as usize).max(4 * wanted.min(size));
     // Many clusters from few events take bins that are too small to trust otherwise.
     let (smallest, fewest) = if size / 32 < wanted { (1, 1) } else { (8, 3) };
-    let mut layout = Layout::new(points, boxes, smallest, context)?;
-    layout.seed(points, boxes / 4, context)?;
-    layout.settle(points, fewest, context)
+    let mut binning = Binning::new(context, points, boxes, smallest)?;
+    binning.add_outlier_bins(context, points, boxes / 4)?;
+    binning.recentre(context, points, fewest)
 }
 
 /// The events in each bin.

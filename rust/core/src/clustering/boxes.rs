@@ -23,10 +23,10 @@ struct Part {
 /// marker, unless it has only `smallest` points. The root gives sparse regions, where rare
 /// populations live, more than their share of boxes.
 pub(super) fn grow(
+    context: &Context,
     points: Matrix,
     boxes: usize,
     smallest: usize,
-    context: &Context,
 ) -> (Vec<Node>, Vec<f32>) {
     let mut order: Vec<u32> = (0..points.len() as u32).collect();
     let (mut nodes, mut parts, mut queue) = (Vec::new(), Vec::new(), BinaryHeap::new());

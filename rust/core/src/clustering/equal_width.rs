@@ -16,10 +16,10 @@ pub struct Occupied {
 
 /// Bins `events` with `steps` steps from `low` to `high`; values outside go to the end steps.
 pub fn occupied(
+    context: &Context,
     events: Matrix,
     (low, high): (&[f32], &[f32]),
     steps: u16,
-    context: &Context,
 ) -> Result<Occupied> {
     let columns = events.columns();
     require(low.len() == columns && high.len() == columns, "each marker needs a range")?;

@@ -1,8 +1,8 @@
 //! The adaptive grid, and the pass that sends events to its bins.
 //!
 //! Cuts on one marker at a time lead to a box, and the event joins the nearest of the sixteen bins
-//! around that box. In many markers a box can mislead, so a few guide bins spread over the whole
-//! space may point to sixteen others. A stray, still far from its bin, joins the nearest of all.
+//! around that box. In many markers a box can mislead, so a few pivot bins spread over the whole
+//! space may point to sixteen others. An outlier, still far from its bin, joins the nearest of all.
 
 use fearless_simd::{dispatch, f32x16, prelude::*, u32x16};
 use fearless_simd_macros::simd;
@@ -27,16 +27,16 @@ pub struct Node {
 #[derive(Clone, Debug)]
 pub struct Grid {
     pub nodes: Vec<Node>,
-    /// Sixteen bins for each box, in the order of the nodes, then for each guide, which comes first.
+    /// Sixteen bins for each box, in the order of the nodes, then for each pivot, which comes first.
     pub around: Vec<u32>,
     /// Row by row, on the scale of the points.
     pub centres: Vec<f32>,
-    /// For each bin, the squared distance past which an event is a stray.
+    /// For each bin, the squared distance past which an event is an outlier.
     pub limits: Vec<f32>,
     box_of_node: Vec<u32>,
     centres_around: Blocks,
     every_centre: Blocks,
-    guides: Blocks,
+    pivots: Blocks,
 }
 
 impl Grid {
@@ -54,7 +54,7 @@ impl Grid {
             let below = node.below as usize;
             let is_box = below == index && node.cut == f32::INFINITY;
             let leads_on = index < below && below + 1 < nodes.len();
-            require((is_box || leads_on) && (node.marker as usize) < columns, "a cut is unsound")?;
+            require((is_box || leads_on) && (node.marker as usize) < columns, "a cut is invalid")?;
             box_of_node.push(boxes);
             boxes += u32::from(is_box);
         }
@@ -64,10 +64,10 @@ impl Grid {
         require(around.iter().all(|&bin| (bin as usize) < centres.len()), "a bin is missing")?;
         require(limits.len() == centres.len(), "each bin needs a limit")?;
         let rows = around.iter().map(|&bin| centres.row(bin as usize));
-        let guides = around.iter().step_by(LANES).skip(boxes as usize);
-        let guides = guides.map(|&bin| centres.row(bin as usize));
+        let pivots = around.iter().step_by(LANES).skip(boxes as usize);
+        let pivots = pivots.map(|&bin| centres.row(bin as usize));
         Ok(Self {
-            guides: Blocks::from_rows(guides, columns, Blocks::FAR),
+            pivots: Blocks::from_rows(pivots, columns, Blocks::FAR),
             centres_around: Blocks::from_rows(rows, columns, Blocks::FAR),
             every_centre: Blocks::from_rows(centres.rows(), columns, Blocks::FAR),
             centres: centres.values().to_vec(),
@@ -103,7 +103,7 @@ impl Grid {
     }
 
     /// The bin of each event.
-    pub fn assign(&self, events: Matrix, scale: &Scale, context: &Context) -> Result<Vec<i32>> {
+    pub fn assign(&self, context: &Context, events: Matrix, scale: &Scale) -> Result<Vec<i32>> {
         let sizes = [scale.origin.len(), scale.factor.len(), self.columns()];
         require(sizes == [events.columns(); 3], "the events and the grid differ in markers")?;
         let finite = scale.origin.iter().chain(&scale.factor).all(|value| value.is_finite());
@@ -111,7 +111,7 @@ impl Grid {
         let mut bins = vec![0; events.len()];
         events.par_chunks(CHUNK).zip(bins.par_chunks_mut(CHUNK)).try_for_each(
             |(events, bins)| {
-                self.each_event(events, scale, context, |i, bin| bins[i] = bin.index() as i32);
+                self.each_event(context, events, scale, |i, bin| bins[i] = bin.index() as i32);
                 context.check()
             },
         )?;
@@ -121,9 +121,9 @@ impl Grid {
     /// Calls `found` with each event's row and bin.
     pub(super) fn each_event(
         &self,
+        context: &Context,
         events: Matrix,
         scale: &Scale,
-        context: &Context,
         mut found: impl FnMut(usize, Neighbor),
     ) {
         // So few rows at a time stay in the fastest cache.
@@ -131,14 +131,14 @@ impl Grid {
         let mut points = Vec::new();
         for (piece, values) in events.values().chunks(ROWS * events.columns()).enumerate() {
             values.clone_into(&mut points);
-            scale.apply(&mut points, context);
+            scale.apply(context, &mut points);
             let found = |i, bin| found(piece * ROWS + i, bin);
             dispatch!(context.level, simd => locate(simd, self, &points, found));
         }
     }
 
     /// The bin of each point, and how far its centre is.
-    pub(super) fn locate(&self, points: Matrix, context: &Context) -> Result<Vec<Neighbor>> {
+    pub(super) fn locate(&self, context: &Context, points: Matrix) -> Result<Vec<Neighbor>> {
         const POINTS: usize = 512;
         let mut bins = vec![Neighbor::NONE; points.len()];
         points.par_chunks(POINTS).zip(bins.par_chunks_mut(POINTS)).try_for_each(|(points, bins)| {
@@ -204,7 +204,7 @@ pub(super) fn nearest_of_all<S: Simd>(simd: S, blocks: &Blocks, point: &[f32]) -
 fn locate<S: Simd>(simd: S, grid: &Grid, points: &[f32], mut found: impl FnMut(usize, Neighbor)) {
     const BATCH: usize = 4 * TOGETHER;
     let columns = grid.columns();
-    let guides = grid.guides.len().div_ceil(LANES);
+    let pivots = grid.pivots.len().div_ceil(LANES);
     for (batch, values) in points.chunks(BATCH * columns).enumerate() {
         // The last batch is filled up with its last point.
         let count = values.len() / columns;
@@ -214,15 +214,15 @@ fn locate<S: Simd>(simd: S, grid: &Grid, points: &[f32], mut found: impl FnMut(u
             let points = std::array::from_fn(|i| &values[starts[first + i]..][..columns]);
             let homes = std::array::from_fn(|i| homes[first + i]);
             let near = nearest_in(simd, &grid.centres_around, homes, points);
-            let mut guide = [Neighbor::NONE; TOGETHER];
-            for block in 0..guides {
-                let more = nearest_in(simd, &grid.guides, [block; TOGETHER], points);
-                guide = std::array::from_fn(|i| guide[i].min(more[i]));
+            let mut pivot = [Neighbor::NONE; TOGETHER];
+            for block in 0..pivots {
+                let more = nearest_in(simd, &grid.pivots, [block; TOGETHER], points);
+                pivot = std::array::from_fn(|i| pivot[i].min(more[i]));
             }
             for i in 0..TOGETHER.min(count - first) {
                 let mut near = near[i];
-                if guide[i].squared() < near.squared() {
-                    let block = grid.around.len() / LANES - grid.guides.len() + guide[i].index();
+                if pivot[i].squared() < near.squared() {
+                    let block = grid.around.len() / LANES - grid.pivots.len() + pivot[i].index();
                     let centres = grid.centres_around.block(block);
                     near = least(squared_distances(simd, centres, points[i]), block);
                 }

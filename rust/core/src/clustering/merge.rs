@@ -1,20 +1,20 @@
-//! From density peaks to clusters: join those that no valley parts, and put borders in valleys.
+//! From density peaks to clusters: join those that no valley separates, and put borders in valleys.
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::group::Group;
-use super::landscape::Landscape;
-use super::layout::Layout;
-use super::points::{Points, Space};
+use super::binning::Binning;
+use super::density::DensityGraph;
+use super::moments::ClusterPoints;
+use super::points::{Points, Standardizer};
 use super::valley::Valley;
 use crate::context::Context;
 use crate::error::Result;
 
 /// New borders change what the valley test sees, so it runs again.
 const ROUNDS: usize = 2;
-/// In a plane, falls in log density that part two clusters, or join them, whatever their shape.
+/// In a plane, falls in log density that separate two clusters, or join them, whatever their shape.
 const DEEP: f32 = 1.2;
 const FLAT: f32 = 0.5;
 /// The bins that a cluster needs for its density to be trusted.
@@ -31,17 +31,17 @@ enum Border {
 
 pub(super) struct Merger<'a> {
     pub points: &'a Points,
-    pub space: &'a Space,
-    pub layout: &'a Layout,
-    pub landscape: &'a Landscape,
+    pub standardizer: &'a Standardizer,
+    pub binning: &'a Binning,
+    pub graph: &'a DensityGraph,
     pub context: &'a Context,
 }
 
 impl Merger<'_> {
     /// The cluster of each bin.
     pub fn clusters(&self) -> Result<Vec<usize>> {
-        let mut clusters = self.landscape.peaks();
-        let links = self.landscape.links();
+        let mut clusters = self.graph.peaks();
+        let links = self.graph.links();
         for _ in 0..ROUNDS {
             let borders = self.join(&mut clusters, &links)?;
             let before = clusters.clone();
@@ -57,7 +57,7 @@ impl Merger<'_> {
         Ok(clusters)
     }
 
-    /// Joins linked clusters until a border parts each pair that is left, and returns those.
+    /// Joins linked clusters until a border separates each pair that is left, and returns those.
     fn join(&self, clusters: &mut [usize], links: &[[usize; 2]]) -> Result<BTreeMap<Pair, Border>> {
         let mut groups = self.groups(clusters)?;
         let mut borders = BTreeMap::new();
@@ -78,8 +78,8 @@ impl Merger<'_> {
                             .iter_mut()
                             .filter(|name| **name == pair[1])
                             .for_each(|name| *name = pair[0]);
-                        borders.retain(|parted: &Pair, _| {
-                            !parted.iter().any(|name| pair.contains(name))
+                        borders.retain(|separated: &Pair, _| {
+                            !separated.iter().any(|name| pair.contains(name))
                         });
                         joined = true;
                     }
@@ -90,27 +90,33 @@ impl Merger<'_> {
         Ok(borders)
     }
 
-    fn groups(&self, clusters: &[usize]) -> Result<Vec<Option<Group>>> {
+    fn groups(&self, clusters: &[usize]) -> Result<Vec<Option<ClusterPoints>>> {
         let mut members = vec![None; clusters.len()];
         clusters.iter().for_each(|&name| members[name] = Some(Vec::new()));
-        for (point, bin) in self.layout.bin_of_point.iter().enumerate() {
+        for (point, bin) in self.binning.bin_of_point.iter().enumerate() {
             members[clusters[bin.index()]].get_or_insert_default().push(point);
         }
         let (points, weights) = (self.points.all()?, &self.points.weights);
-        let group =
-            |rows: Option<Vec<usize>>| Some(Group::new(points, weights, &rows?, self.context));
+        let group = |rows: Option<Vec<usize>>| {
+            Some(ClusterPoints::new(self.context, points, weights, &rows?))
+        };
         Ok(members.into_par_iter().map(group).collect())
     }
 
-    fn border(&self, clusters: &[usize], pair: Pair, [a, b]: [&Group; 2]) -> Result<Border> {
-        let valley = || Valley::between(a, b, self.space, self.context);
-        let centres = self.layout.centres()?;
+    fn border(
+        &self,
+        clusters: &[usize],
+        pair: Pair,
+        [a, b]: [&ClusterPoints; 2],
+    ) -> Result<Border> {
+        let valley = || Valley::between(self.context, a, b, self.standardizer);
+        let centres = self.binning.centres()?;
         let size = |name: usize| clusters.iter().filter(|&&cluster| cluster == name).count();
         // Only in a plane do the bins map the density well enough to follow curved shapes.
         if centres.columns() != 2 || size(pair[0]).min(size(pair[1])) < FEWEST_BINS {
             return Ok(valley().map_or(Border::None, Border::Straight));
         }
-        let [first, second] = self.landscape.falls(clusters, pair);
+        let [first, second] = self.graph.prominences(clusters, pair);
         if (first + second) / 2.0 < FLAT {
             return Ok(Border::None);
         }
@@ -127,13 +133,13 @@ impl Merger<'_> {
 
     /// Hands over the bins that touch the other cluster and lie on its side of the valley.
     fn redraw(&self, clusters: &mut [usize], pair: Pair, valley: &Valley) -> Result<()> {
-        let centres = self.layout.centres()?;
+        let centres = self.binning.centres()?;
         let members = centres.rows().enumerate().filter(|&(bin, _)| pair.contains(&clusters[bin]));
         let mut misplaced: Vec<_> =
             members.map(|(bin, centre)| (bin, pair[valley.side(centre)])).collect();
         misplaced.retain(|&(bin, side)| clusters[bin] != side);
         while let Some(next) = misplaced.iter().position(|&(bin, side)| {
-            self.landscape.touching[bin].iter().any(|&other| clusters[other] == side)
+            self.graph.neighbors[bin].iter().any(|&other| clusters[other] == side)
         }) {
             let (bin, side) = misplaced.swap_remove(next);
             clusters[bin] = side;

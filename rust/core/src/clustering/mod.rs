@@ -3,18 +3,18 @@
 //! [`equal_width`] is the published binning and [`adaptive`] the whole default method.
 
 pub mod adaptive;
+mod binning;
 mod boxes;
-mod draw;
+mod density;
 pub mod equal_width;
 pub mod grid;
-mod group;
-mod landscape;
-mod layout;
+pub mod importance;
 mod merge;
+mod moments;
 pub mod optics;
 mod points;
-pub mod sampling;
 pub mod scale;
+pub mod subsample;
 mod ties;
 pub mod tree;
 mod valley;

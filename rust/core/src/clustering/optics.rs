@@ -27,10 +27,10 @@ pub struct Ordering {
 
 /// A point's core distance is that within which the `weights`, its own too, add up to `min_pts`.
 pub fn optics(
+    context: &Context,
     points: Matrix,
     weights: &[i64],
     min_pts: usize,
-    context: &Context,
 ) -> Result<Ordering> {
     const QUERIES: usize = 1 << 14;
     require(
@@ -42,7 +42,7 @@ pub fn optics(
     let count = min_pts.min(points.len());
     let mut cores = Vec::with_capacity(points.len());
     for queries in points.values().chunks(QUERIES * points.columns()) {
-        let found = tree.nearest(Matrix::new(queries, points.columns())?, count, context)?;
+        let found = tree.nearest(context, Matrix::new(queries, points.columns())?, count)?;
         cores.extend(found.chunks_exact(count).map(|near| {
             let mut held = 0;
             let enough = near.iter().find(|neighbor| {
@@ -52,15 +52,15 @@ pub fn optics(
             enough.unwrap_or(&Neighbor::NONE).squared()
         }));
     }
-    visit(points, &tree, &cores, context)
+    visit(context, points, &tree, &cores)
 }
 
 /// The ordering for the given squared core distances.
 pub(super) fn visit(
+    context: &Context,
     points: Matrix,
     tree: &Tree,
     cores: &[f32],
-    context: &Context,
 ) -> Result<Ordering> {
     const WIDENING: f32 = 4.0;
     let mut seeds = Seeds::new(tree);

@@ -2,30 +2,30 @@
 
 use rayon::prelude::*;
 
-use super::draw::{Pick, mix};
 use super::scale::Scale;
+use super::subsample::{Draw, mix};
 use super::ties::Ties;
 use crate::context::Context;
 use crate::error::Result;
 use crate::matrix::Matrix;
 
 /// How drawn events become points.
-pub(super) struct Space {
+pub(super) struct Standardizer {
     pub scale: Scale,
     pub ties: Vec<Ties>,
     /// Per marker, whether it could have been through arcsinh, which leaves nothing far below zero.
     pub curved: Vec<bool>,
 }
 
-impl Space {
-    /// The space that suits a uniform draw.
-    pub fn of(events: Matrix, picks: &[Pick]) -> Self {
-        let picks = &picks[..picks.len().min((picks.len() / 8).clamp(1024, 4096))];
+impl Standardizer {
+    /// The one that suits a uniform draw.
+    pub fn of(events: Matrix, draws: &[Draw]) -> Self {
+        let draws = &draws[..draws.len().min((draws.len() / 8).clamp(1024, 4096))];
         let mut sorted: Vec<Vec<f32>> = (0..events.columns())
             .into_par_iter()
             .map(|column| {
-                let bits = |pick: &Pick| in_order(events.row(pick.row)[column].to_bits() as i32);
-                let mut keys: Vec<i32> = picks.iter().map(bits).collect();
+                let bits = |drawn: &Draw| in_order(events.row(drawn.row)[column].to_bits() as i32);
+                let mut keys: Vec<i32> = draws.iter().map(bits).collect();
                 keys.sort_unstable();
                 keys.into_iter().map(|key| f32::from_bits(in_order(key) as u32)).collect()
             })
@@ -40,29 +40,29 @@ impl Space {
     }
 
     /// Whether points are just scaled events.
-    pub fn is_plain(&self) -> bool {
+    pub fn has_no_ties(&self) -> bool {
         self.ties.iter().all(Ties::is_empty)
     }
 
-    pub fn points(&self, events: Matrix, picks: &[Pick], context: &Context) -> Points {
+    pub fn points(&self, context: &Context, events: Matrix, draws: &[Draw]) -> Points {
         const POINTS: usize = 1024;
         let columns = events.columns();
         let tied: Vec<usize> = (0..columns).filter(|&j| !self.ties[j].is_empty()).collect();
-        let mut values = vec![0.0; picks.len() * columns];
-        values.par_chunks_mut(POINTS * columns).zip(picks.par_chunks(POINTS)).for_each(
-            |(out, picks)| {
-                for (out, pick) in out.chunks_exact_mut(columns).zip(picks) {
-                    out.copy_from_slice(events.row(pick.row));
+        let mut values = vec![0.0; draws.len() * columns];
+        values.par_chunks_mut(POINTS * columns).zip(draws.par_chunks(POINTS)).for_each(
+            |(out, draws)| {
+                for (out, drawn) in out.chunks_exact_mut(columns).zip(draws) {
+                    out.copy_from_slice(events.row(drawn.row));
                 }
-                self.scale.apply(out, context);
-                for (out, pick) in out.chunks_exact_mut(columns).zip(picks) {
+                self.scale.apply(context, out);
+                for (out, drawn) in out.chunks_exact_mut(columns).zip(draws) {
                     tied.iter().for_each(|&j| {
-                        out[j] = self.ties[j].spread(out[j], mix(pick.hash, j as u64))
+                        out[j] = self.ties[j].jitter(out[j], mix(drawn.hash, j as u64))
                     });
                 }
             },
         );
-        Points { values, columns, weights: picks.iter().map(|pick| pick.weight).collect() }
+        Points { values, columns, weights: draws.iter().map(|drawn| drawn.weight).collect() }
     }
 }
 

@@ -50,7 +50,7 @@ impl Scale {
     }
 
     /// Scales whole rows in place.
-    pub(super) fn apply(&self, values: &mut [f32], context: &Context) {
+    pub(super) fn apply(&self, context: &Context, values: &mut [f32]) {
         // Several rows at a time fill the vectors, however few the markers.
         let rows = 128_usize.div_ceil(self.origin.len());
         let (origins, factors) = (self.origin.repeat(rows), self.factor.repeat(rows));

@@ -2,7 +2,7 @@
 //!
 //! Ties come from low counts, from coarse digitising and from events piled at an axis's edge.
 
-use super::draw::{mix, uniform};
+use super::subsample::{mix, uniform};
 
 /// A value is a spike if this share of the events have it.
 const SPIKE: f32 = 0.005;
@@ -55,7 +55,7 @@ impl Ties {
     }
 
     /// Where `value` goes, for an event with this hash.
-    pub fn spread(&self, value: f32, hash: u64) -> f32 {
+    pub fn jitter(&self, value: f32, hash: u64) -> f32 {
         let hash = mix(hash, 0);
         let [a, b, c, d] = [0, 16, 32, 48].map(|shift| uniform(hash << shift));
         let pile = self.piles.iter().find(|&&(edge, _)| edge == value);

@@ -81,9 +81,9 @@ impl Tree {
     /// The `count` nearest points to each query, nearest first, then `NONE` if there are too few.
     pub fn nearest(
         &self,
+        context: &Context,
         queries: Matrix,
         count: usize,
-        context: &Context,
     ) -> Result<Vec<Neighbor>> {
         const QUERIES: usize = 64;
         let mut found = vec![Neighbor::NONE; queries.len() * count];

@@ -7,8 +7,8 @@
 use fearless_simd::{dispatch, f32x16, i32x16, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::group::{Group, dot};
-use super::points::Space;
+use super::moments::{ClusterPoints, dot};
+use super::points::Standardizer;
 use crate::context::Context;
 use crate::simd::LANES;
 
@@ -22,7 +22,7 @@ const SLOTS: usize = BETWEEN + 2 * BEYOND;
 const FEWEST: usize = 5;
 /// Standard deviations by which every count is moved against there being a valley.
 const NOISE: f32 = 2.0;
-/// The sag, in log counts, that parts two clusters.
+/// The sag, in log counts, that separates two clusters.
 const DEPTH: f32 = 0.25;
 /// The further sag needed beside a pile, whose shape is our own making.
 const PILE_DEPTH: f32 = 1.5;
@@ -36,8 +36,13 @@ pub(super) struct Valley {
 }
 
 impl Valley {
-    pub fn between(a: &Group, b: &Group, space: &Space, context: &Context) -> Option<Self> {
-        if a.points.min(b.points) < FEWEST + (space.ties.len() / 3).min(20) {
+    pub fn between(
+        context: &Context,
+        a: &ClusterPoints,
+        b: &ClusterPoints,
+        standardizer: &Standardizer,
+    ) -> Option<Self> {
+        if a.points.min(b.points) < FEWEST + (standardizer.ties.len() / 3).min(20) {
             return None;
         }
         let (direction, from, to) = (a.direction(b)?, a.mean(), b.mean());
@@ -52,10 +57,10 @@ impl Valley {
             let means = [from[j] as f32, to[j] as f32];
             // Noise is symmetric and signal positive, so the hump below zero is no larger.
             let (below, above) = if from[j] < to[j] { (a, b) } else { (b, a) };
-            if space.curved[j] && below.mass < 4.0 * above.mass {
-                unstretch(&mut slots, means.map(|mean| space.scale.undo(j, mean)), share);
+            if standardizer.curved[j] && below.mass < 4.0 * above.mass {
+                unstretch(&mut slots, means.map(|mean| standardizer.scale.undo(j, mean)), share);
             }
-            if means.iter().any(|&mean| space.ties[j].is_piled(mean)) {
+            if means.iter().any(|&mean| standardizer.ties[j].is_piled(mean)) {
                 needed += share * PILE_DEPTH;
             }
         }
@@ -76,7 +81,7 @@ impl Valley {
 type Slot = [f32; 2];
 
 #[simd]
-fn histogram<S: Simd>(simd: S, groups: [&Group; 2], line: &Valley) -> Vec<Slot> {
+fn histogram<S: Simd>(simd: S, groups: [&ClusterPoints; 2], line: &Valley) -> Vec<Slot> {
     // A slot more at each end takes what falls outside.
     let mut slots = [[0.0; 2]; SLOTS + 2];
     for (points, weights) in groups.iter().flat_map(|group| &group.parts) {

@@ -23,11 +23,11 @@ pub(super) fn adopt_empty(centres: Matrix, counts: &[u64], groups: &mut [usize])
 /// Joins within a cluster all come before any between clusters. So a larger number only splits
 /// clusters, and a smaller one only joins whole clusters.
 pub(super) fn regroup(
+    context: &Context,
     centres: Matrix,
     counts: &[u64],
     clusters: &[usize],
     wanted: usize,
-    context: &Context,
 ) -> Result<Vec<usize>> {
     let mut means: Vec<Vec<f32>> = centres.rows().map(<[f32]>::to_vec).collect();
     let mut masses: Vec<f32> = counts.iter().map(|&count| count as f32).collect();

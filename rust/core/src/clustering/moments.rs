@@ -8,7 +8,7 @@ use crate::matrix::Matrix;
 use crate::simd::{Blocks, Lanes};
 
 /// Weighted points, with the sums that give their mean and covariance.
-pub(super) struct Group {
+pub(super) struct ClusterPoints {
     pub parts: Vec<(Blocks, Vec<Lanes>)>,
     pub points: usize,
     pub mass: f64,
@@ -17,9 +17,9 @@ pub(super) struct Group {
     products: Vec<f64>,
 }
 
-impl Group {
+impl ClusterPoints {
     /// The given `rows` of weighted points.
-    pub fn new(points: Matrix, weights: &[f32], rows: &[usize], context: &Context) -> Self {
+    pub fn new(context: &Context, points: Matrix, weights: &[f32], rows: &[usize]) -> Self {
         let columns = points.columns();
         let points = Blocks::from_rows(rows.iter().map(|&row| points.row(row)), columns, 0.0);
         let weights = Lanes::pack(rows.iter().map(|&row| weights[row]), 0.0);
@@ -55,11 +55,11 @@ impl Group {
                 }
             }
         }
-        // Few points in many markers would give a direction that parts them by chance.
+        // Few points in many markers would give a direction that separates them by chance.
         let diagonal = || (0..columns).map(|i| row(i).end - 1);
         let variance = diagonal().map(|i| scatter[i]).sum::<f64>() / columns as f64;
-        let doubt = 0.25 + columns as f64 / self.points.min(other.points) as f64;
-        diagonal().for_each(|i| scatter[i] += variance * doubt + 1e-6);
+        let ridge = 0.25 + columns as f64 / self.points.min(other.points) as f64;
+        diagonal().for_each(|i| scatter[i] += variance * ridge + 1e-6);
 
         let gap: Vec<f64> = there.iter().zip(&here).map(|(to, from)| to - from).collect();
         let direction = solve(scatter, gap.clone());

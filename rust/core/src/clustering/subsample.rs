@@ -3,14 +3,40 @@
 use rayon::prelude::*;
 
 use super::CHUNK;
-use super::sampling::Events;
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::matrix::Matrix;
+
+/// Finite events, each standing for its weight of events if it was itself drawn from more.
+#[derive(Clone, Copy)]
+pub struct Events<'a> {
+    pub(super) values: Matrix<'a>,
+    weights: Option<&'a [f32]>,
+}
+
+impl<'a> Events<'a> {
+    pub fn new(values: Matrix<'a>, weights: Option<&'a [f32]>) -> Result<Self> {
+        require(!values.is_empty(), "there are no events")?;
+        let valid =
+            |weights: &[f32]| weights.len() == values.len() && weights.iter().all(|&w| w >= 1.0);
+        require(weights.is_none_or(valid), "each event needs a weight of one or more")?;
+        Ok(Self { values, weights })
+    }
+
+    #[inline(always)]
+    pub(super) fn weight(&self, row: usize) -> f32 {
+        self.weights.map_or(1.0, |weights| weights[row])
+    }
+
+    pub(super) fn mass(&self) -> f64 {
+        self.weights
+            .map_or(self.values.len() as f64, |all| all.iter().copied().map(f64::from).sum())
+    }
+}
 
 /// One drawn event, which stands for `weight` events.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Pick {
+pub(super) struct Draw {
     pub row: usize,
     pub hash: u64,
     pub weight: f32,
@@ -41,12 +67,12 @@ fn hash(row: &[f32], seed: u64) -> u64 {
 /// Identical events share a hash, so they are drawn all or none. Where that leaves too few
 /// distinct ones, every chance is raised and the draw repeated.
 pub(super) fn draw(
+    context: &Context,
     events: Events,
     size: usize,
     seed: u64,
-    context: &Context,
     chances: impl Fn(Matrix, &mut [f32]) + Sync,
-) -> Result<Vec<Pick>> {
+) -> Result<Vec<Draw>> {
     let seed = mix(0, seed);
     let mut boost = 1.0;
     loop {
@@ -54,7 +80,7 @@ pub(super) fn draw(
             .values
             .par_chunks(CHUNK)
             .enumerate()
-            .try_fold(Found::default, |mut found, (index, values)| {
+            .try_fold(Tally::default, |mut found, (index, values)| {
                 let mut buffer = [0.0; CHUNK];
                 chances(values, &mut buffer[..values.len()]);
                 for ((values, chance), row) in values.rows().zip(&buffer).zip(index * CHUNK..) {
@@ -64,19 +90,19 @@ pub(super) fn draw(
                     if uniform(hash) < chance {
                         // A low hash got it drawn, so a fresh one gives its place in the order.
                         let (hash, weight) = (mix(hash, 0), weight / chance.min(1.0));
-                        found.events.push((Pick { row, hash, weight }, 1));
+                        found.events.push((Draw { row, hash, weight }, 1));
                     }
                 }
-                context.check().map(|()| found.tidy(2 * size))
+                context.check().map(|()| found.deduplicate(2 * size))
             })
-            .try_reduce(Found::default, |mut found, more| {
+            .try_reduce(Tally::default, |mut found, more| {
                 found.events.extend(more.events);
-                Ok(found.tidy(2 * size))
+                Ok(found.deduplicate(2 * size))
             })?
-            .tidy(1);
+            .deduplicate(1);
         let distinct = found.events.len();
         if 2 * distinct >= size || found.copies() == events.values.len() || boost.is_infinite() {
-            return Ok(found.picks(size));
+            return Ok(found.draws(size));
         }
         boost *= size as f32 / (distinct as f32).max(0.5);
     }
@@ -84,19 +110,19 @@ pub(super) fn draw(
 
 /// Drawn events and how often each occurs. The first `sorted` are distinct, and in order of hash.
 #[derive(Default)]
-struct Found {
-    events: Vec<(Pick, usize)>,
+struct Tally {
+    events: Vec<(Draw, usize)>,
     sorted: usize,
 }
 
-impl Found {
+impl Tally {
     /// Counts repeated events as one, once `pending` or more have come since the last time.
-    fn tidy(mut self, pending: usize) -> Self {
+    fn deduplicate(mut self, pending: usize) -> Self {
         if self.events.len() >= self.sorted + pending {
             self.events = by_hash(&self.events);
-            self.events.dedup_by(|(pick, copies), (kept, total)| {
-                *total += if pick.hash == kept.hash { *copies } else { 0 };
-                pick.hash == kept.hash
+            self.events.dedup_by(|(drawn, copies), (kept, total)| {
+                *total += if drawn.hash == kept.hash { *copies } else { 0 };
+                drawn.hash == kept.hash
             });
             self.sorted = self.events.len();
         }
@@ -108,26 +134,26 @@ impl Found {
     }
 
     /// Repeated events are thinned to fit `size`, keeping their weight and at least one copy.
-    fn picks(self, size: usize) -> Vec<Pick> {
+    fn draws(self, size: usize) -> Vec<Draw> {
         let share = (size as f64 / self.copies() as f64).min(1.0);
-        let mut picks = Vec::with_capacity(self.events.len());
-        for (pick, copies) in self.events {
+        let mut draws = Vec::with_capacity(self.events.len());
+        for (drawn, copies) in self.events {
             let kept = 1 + ((copies - 1) as f64 * share) as usize;
-            let first = Pick { weight: pick.weight * copies as f32 / kept as f32, ..pick };
-            let next = |last: &Pick| Some(Pick { hash: mix(last.hash, 1), ..first });
-            picks.extend(std::iter::successors(Some(first), next).take(kept));
+            let first = Draw { weight: drawn.weight * copies as f32 / kept as f32, ..drawn };
+            let next = |last: &Draw| Some(Draw { hash: mix(last.hash, 1), ..first });
+            draws.extend(std::iter::successors(Some(first), next).take(kept));
         }
-        picks.sort_unstable_by_key(|pick| pick.hash);
-        picks
+        draws.sort_unstable_by_key(|drawn| drawn.hash);
+        draws
     }
 }
 
 /// Hashes are uniform, so their top bits all but sort them.
-fn by_hash(events: &[(Pick, usize)]) -> Vec<(Pick, usize)> {
+fn by_hash(events: &[(Draw, usize)]) -> Vec<(Draw, usize)> {
     let buckets = events.len() / 2 + 1;
-    let bucket = |pick: &Pick| (((pick.hash >> 32) * buckets as u64) >> 32) as usize;
+    let bucket = |drawn: &Draw| (((drawn.hash >> 32) * buckets as u64) >> 32) as usize;
     let mut ends = vec![0; buckets + 1];
-    events.iter().for_each(|(pick, _)| ends[bucket(pick) + 1] += 1);
+    events.iter().for_each(|(drawn, _)| ends[bucket(drawn) + 1] += 1);
     (1..buckets).for_each(|next| ends[next] += ends[next - 1]);
     let mut sorted = events.to_vec();
     for event in events {
@@ -137,7 +163,7 @@ fn by_hash(events: &[(Pick, usize)]) -> Vec<(Pick, usize)> {
     }
     let mut start = 0;
     for &end in &ends[..buckets] {
-        sorted[start..end].sort_unstable_by_key(|(pick, _)| pick.hash);
+        sorted[start..end].sort_unstable_by_key(|(drawn, _)| drawn.hash);
         start = end;
     }
     sorted
