@@ -9,6 +9,7 @@ mod job;
 mod paper;
 mod prepare;
 mod similarity;
+mod warp;
 
 use pyo3::prelude::*;
 
@@ -23,6 +24,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     prepare::register(module)?;
     clustering::register(module)?;
     similarity::register(module)?;
+    warp::register(module)?;
     // Without this, `_core.pyi` would have to list every name twice.
     module.delattr("__all__")
 }

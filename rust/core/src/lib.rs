@@ -17,3 +17,4 @@ pub mod mixture;
 pub mod paper;
 pub mod prepare;
 pub mod simd;
+pub mod warp;

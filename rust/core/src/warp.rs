@@ -1,0 +1,162 @@
+//! Lays one histogram on another with a rising, piecewise linear map: the drift between two files.
+//!
+//! With q the slope of a histogram's root density, the warp g maximises
+//! sum q_old(x) q_new(g(x)) sqrt(g'(x)) - STRETCH mean|g' - 1| - MOVE mean|g - x|,
+//! by dynamic programming. Matching slopes aligns clouds whatever share of the events they hold.
+
+use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd_macros::simd;
+
+use crate::context::Context;
+use crate::simd::LANES;
+
+/// Bins along an axis, which runs from 0 to 1.
+pub const BINS: usize = 128;
+/// Bins between two knots of a warp.
+const KNOT: usize = 4;
+pub const KNOTS: usize = BINS / KNOT + 1;
+/// The moves that a knot can make, in bins: from -REACH up to REACH - 1.
+const REACH: usize = 32;
+const MOVES: usize = 2 * REACH;
+/// How a move may change from knot to knot: slopes from a half to two. No change wins a tie.
+const CHANGES: [i32; 7] = [0, -1, 1, -2, 2, 3, 4];
+/// Room on either side of a row of moves, for the changes.
+const PAD: usize = 8;
+const PADDED: usize = MOVES + 2 * PAD;
+
+// These three were tuned on the cohorts of docs/benchmarks/gating.md.
+const STRETCH: f32 = 0.2;
+const MOVE: f32 = 0.3;
+/// A warp that adds less than this to the match shows no drift.
+const EVIDENCE: f32 = 0.02;
+
+pub type Histogram = [f32; BINS];
+
+/// The slope of a histogram's root density, at unit length; shorter where events are few.
+#[derive(Clone, Debug)]
+pub struct Slopes([f32; BINS]);
+
+impl Slopes {
+    pub fn of(counts: &Histogram) -> Self {
+        const RADIUS: usize = 20;
+        let events = counts.iter().sum::<f32>().max(1.0);
+        // Events that are piled on an end of the axis are no cloud.
+        let density: [f32; BINS + 2 * RADIUS] = std::array::from_fn(|i| {
+            counts[i.clamp(RADIUS + 1, RADIUS + BINS - 2) - RADIUS] * BINS as f32 / events
+        });
+        let width = (8.0 * events.powf(-0.2)).clamp(1.5, 5.0);
+        let radius = (4.0 * width) as usize;
+        let (mut level, mut slope) = ([0.0; BINS], [0.0; BINS]);
+        for start in RADIUS - radius..=RADIUS + radius {
+            let z = (start as f32 - RADIUS as f32) / width;
+            let weight = (-0.5 * z * z).exp() / (width * std::f32::consts::TAU.sqrt());
+            for (i, value) in density[start..][..BINS].iter().enumerate() {
+                level[i] += weight * value;
+                slope[i] += weight * z * value;
+            }
+        }
+        slope.iter_mut().zip(level).for_each(|(slope, level)| *slope /= (level + 0.05).sqrt());
+        let length = slope.iter().map(|s| s * s).sum::<f32>().sqrt() + 1e-6;
+        let scale = (events / (events + 100.0)).sqrt() / length;
+        Self(slope.map(|s| s * scale))
+    }
+}
+
+/// The same events' histograms in two files, and their share in the match.
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    pub old: &'a Slopes,
+    pub new: &'a Slopes,
+    pub weight: f32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Warp {
+    /// How far each evenly spaced knot moves, in lengths of the axis.
+    pub moves: [f32; KNOTS],
+    /// What the warp adds to the match, less its price.
+    pub evidence: f32,
+    /// The match with the warp, less its price: near 1 for histograms of one form.
+    pub fit: f32,
+}
+
+impl Warp {
+    pub const NONE: Self = Self { moves: [0.0; KNOTS], evidence: 0.0, fit: 0.0 };
+
+    pub fn between(context: &Context, pairs: &[Pair]) -> Self {
+        dispatch!(context.level, simd => best_warp(simd, pairs))
+    }
+
+    /// How far a position moves. Beyond the axis, as far as its end does.
+    pub fn shift(&self, position: f64) -> f64 {
+        let at = position.clamp(0.0, 1.0) * (KNOTS - 1) as f64;
+        let knot = (at as usize).min(KNOTS - 2);
+        let [left, right] = [knot, knot + 1].map(|k| f64::from(self.moves[k]));
+        left + (at - knot as f64) * (right - left)
+    }
+}
+
+/// How far to follow each marker's warp, from 0 to 1, by its own evidence and that of them all.
+pub fn trust(evidence: &[f32]) -> Vec<f32> {
+    let mean = evidence.iter().sum::<f32>() / evidence.len() as f32;
+    let of = |own: &f32| 1.0 - (EVIDENCE / ((own + mean) / 2.0).max(EVIDENCE)).powi(2);
+    evidence.iter().map(of).collect()
+}
+
+#[simd]
+fn best_warp<S: Simd>(simd: S, pairs: &[Pair]) -> Warp {
+    const NEVER: f32 = -1e9;
+    let load = |values: &[f32], at: usize| f32x16::from_slice(simd, &values[at..][..LANES]);
+    // matches[bin][PAD + REACH + move] is the match of an old bin with the new one `move` further.
+    let mut matches = [[0.0; PADDED]; BINS];
+    for pair in pairs {
+        let mut new = [0.0; BINS + PADDED];
+        new[PAD + REACH..][..BINS].copy_from_slice(&pair.new.0);
+        for (bin, row) in matches.iter_mut().enumerate() {
+            for at in (0..PADDED).step_by(LANES) {
+                let sum = load(&new, bin + at) * (pair.weight * pair.old.0[bin]) + load(row, at);
+                sum.store_slice(&mut row[at..][..LANES]);
+            }
+        }
+    }
+    let moves: [f32; MOVES] = std::array::from_fn(|state| state as f32 - REACH as f32);
+    let mut best = [NEVER; PADDED];
+    best[PAD..][..MOVES].fill(0.0);
+    let mut changes = [[0.0; MOVES]; KNOTS - 1];
+    for (rows, changes) in matches.chunks_exact(KNOT).zip(&mut changes) {
+        let before = best;
+        for at in (0..MOVES).step_by(LANES) {
+            let (mut top, mut chosen) = (f32x16::splat(simd, NEVER), f32x16::splat(simd, 0.0));
+            for change in CHANGES {
+                let slope = 1.0 + change as f32 / KNOT as f32;
+                let mut sum = f32x16::splat(simd, 0.0);
+                for (k, row) in rows.iter().enumerate() {
+                    let back = PAD as f32 - change as f32 * (1.0 - (k as f32 + 0.5) / KNOT as f32);
+                    let (left, part) = (at + back as usize, back.fract());
+                    sum += load(row, left) * (1.0 - part) + load(row, left + 1) * part;
+                }
+                let moved = (load(&moves, at) - change as f32 / 2.0).abs() * (MOVE / BINS as f32);
+                let price = (moved + STRETCH * (slope - 1.0).abs()) * (KNOT as f32 / BINS as f32);
+                // The root of the slope makes stretching neither win nor lose (Fisher-Rao).
+                let start = (at + PAD).wrapping_add_signed(-change as isize);
+                let total = load(&before, start) + sum * slope.sqrt() - price;
+                chosen = total.simd_gt(top).select(f32x16::splat(simd, change as f32), chosen);
+                top = top.max(total);
+            }
+            top.store_slice(&mut best[PAD + at..][..LANES]);
+            chosen.store_slice(&mut changes[at..][..LANES]);
+        }
+    }
+    let ends = &best[PAD..][..MOVES];
+    let mut state = (0..MOVES).fold(REACH, |a, b| if ends[b] > ends[a] { b } else { a });
+    let unmoved: f32 = matches.iter().map(|row| row[PAD + REACH]).sum();
+    let mut warp =
+        Warp { evidence: (ends[state] - unmoved).max(0.0), fit: ends[state], ..Warp::NONE };
+    for knot in (0..KNOTS).rev() {
+        warp.moves[knot] = moves[state] / BINS as f32;
+        if knot > 0 {
+            state = state.wrapping_add_signed(-changes[knot - 1][state] as isize);
+        }
+    }
+    warp
+}
