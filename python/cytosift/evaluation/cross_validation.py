@@ -19,13 +19,15 @@ from cytosift.data.counts import with_metadata
 from cytosift.data.header import Header
 from cytosift.errors import GateError, MarkerError, SettingError
 from cytosift.evaluation.audit import audit
+from cytosift.gates.gate import Gate
+from cytosift.gates.shapes import Membership
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.gating.method import Calls, Memo
+from cytosift.gating.method import Memo
 from cytosift.gating.panel_model import matched_value
 from cytosift.gating.populations import chosen, drawn_on, known_populations
 from cytosift.metrics import Agreement, bootstrap_interval
 from cytosift.prepare.markers import shared_markers
-from cytosift.qc.flags import Flag, FlagTable
+from cytosift.qc.flags import Flag, FlagTable, review_text
 
 _SCORES = ("precision", "recall", "f1")
 _MOST_MISTAKES = 1_000
@@ -233,22 +235,16 @@ def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Ent
     learned = {name: own for name in scored if (own := spelled(name, model.populations_))}
     result = model.predict(sample, populations=[*learned.values()])
     # What only the left-out samples hold counts as missed.
-    nothing = Calls(np.zeros(0, np.int64), np.zeros(0, np.float32))
-    result = replace(
-        result,
-        populations=scored,
-        parents={
-            name: result.parents[own] for name, own in learned.items() if own in result.parents
-        },
-        calls={
-            **result.calls,
-            **{n: result.calls[learned[n]] if n in learned else nothing for n in scored},
-        },
-        flags={n: result.flags[learned[n]] if n in learned else [_UNLEARNED] for n in scored},
-    )
+    nothing = Membership.of(np.zeros(result.events, bool))
+    if unlearned := [Gate(n, (n,), (), nothing) for n in scored if n not in learned]:
+        result = result.with_gates(unlearned, sample)
+    count_rows = dict(zip(result.populations, result.count_rows(), strict=True))
+    flags = {n: result.flags[learned[n]] if n in learned else [_UNLEARNED] for n in scored}
     rows, mistakes = [], {}
-    for name, counts in zip(scored, result.count_rows(), strict=True):
-        truth, called = sample.gate(name), result.masks[name]
+    for name in scored:
+        own = learned.get(name, name)
+        counts = count_rows[own] | {"population": name, "review": review_text(flags[name])}
+        truth, called = sample.gate(name), result.packed[own]
         agreement = Agreement.of(truth, called)
         row: dict[str, Any] = {
             "sample": counts.pop("sample"),
@@ -259,5 +255,5 @@ def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Ent
         rows.append(with_metadata(row, counts))
         wrong = np.flatnonzero(truth != called)
         wrong = wrong[:: len(wrong) // _MOST_MISTAKES + 1].copy()
-        mistakes[sample.name, name] = Mistakes(wrong, result.scores[name][wrong])
-    return _Outcome(index, rows, mistakes, result.nearest, result.flags)
+        mistakes[sample.name, name] = Mistakes(wrong, result.scores_of(own)[wrong])
+    return _Outcome(index, rows, mistakes, result.nearest, flags)
