@@ -1,6 +1,11 @@
 """The errors that a user can cause. Each message names the file, the cause and the remedy."""
 
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_heard: ContextVar[list[str] | None] = ContextVar("cytosift_notes", default=None)
 
 
 class CytosiftError(Exception):
@@ -55,4 +60,23 @@ class CytosiftWarning(UserWarning):
 
 def note(message: str) -> None:
     """Warn from this one place, so that Python shows each text once however many files it fits."""
+    if (notes := _heard.get()) is not None and message not in notes:
+        notes.append(message)
     warnings.warn(message, CytosiftWarning, stacklevel=1)
+
+
+@contextmanager
+def recording_notes() -> Iterator[list[str]]:
+    """Yield a list that gets the block's notes, except those of an inner such block."""
+    notes: list[str] = []
+    token = _heard.set(notes)
+    try:
+        yield notes
+    finally:
+        _heard.reset(token)
+
+
+def keep_notes(messages: Iterable[str]) -> None:
+    """Record notes that have been shown already, as those of a cached file have."""
+    if (notes := _heard.get()) is not None:
+        notes.extend(message for message in messages if message not in notes)

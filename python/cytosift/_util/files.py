@@ -68,6 +68,11 @@ def as_path(path: object) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def absolute(path: object) -> Path:
+    """Links stay as they are: a file is named, and finds its gates, by where the user keeps it."""
+    return Path(os.path.abspath(as_path(path)))  # noqa: PTH100
+
+
 @contextmanager
 def reading(path: Path, kind: str, *faults: type[Exception]) -> Iterator[None]:
     """Turn system errors, and the `faults` that a parser raises on bad bytes, into FileError."""
@@ -85,9 +90,10 @@ def reading(path: Path, kind: str, *faults: type[Exception]) -> Iterator[None]:
     except MemoryError:
         raise FileError(f"{path} does not fit in the free memory. Run fewer jobs.") from None
     except ImportError as error:
-        raise MissingExtraError(
-            f"{path} cannot be read here: {error}. With NumPy 1, run: pip install 'pyarrow<26'"
-        ) from None
+        remedy = "Install cytosift again."
+        if "arrow" in f"{error.name} {error}".lower():
+            remedy = "With NumPy 1, run: pip install 'pyarrow<26'"
+        raise MissingExtraError(f"{path} cannot be read here: {error}. {remedy}") from None
     except UnicodeDecodeError:
         raise FileError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except expected as error:

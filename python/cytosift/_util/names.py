@@ -25,6 +25,11 @@ def plain(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
+def text_key(text: str) -> str:
+    """Equal for two spellings of one file, sample, column or value."""
+    return plain(text).casefold()
+
+
 @lru_cache(4096)
 def name_key(name: str) -> str:
     """Equal for two spellings of one marker or detector. FlowJo writes a slash as `_`."""
@@ -83,6 +88,9 @@ class Metadata(dict[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         return super().__getitem__(self._typed(key))
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(self._typed(key), value)
 
     def __contains__(self, key: object) -> bool:
         return super().__contains__(self._typed(key))

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
+from cytosift.errors import keep_notes, recording_notes
+
 T = TypeVar("T")
 
 ROOM = 256 << 20
@@ -44,15 +46,19 @@ def cached(
     cache = _active.get()
     if cache is None:
         return read()
+    found: T
     if key in cache.kept:
-        known: T = cache.kept[key]
-        return known
-    found = read()
+        found, notes = cache.kept[key]
+        keep_notes(notes)
+        return found
+    with recording_notes() as notes:
+        found = read()
+    keep_notes(notes)
     size = sum(array.nbytes for array in arrays(found))
     with cache.lock:
         if size <= cache.room:
             for array in arrays(found):
                 array.flags.writeable = False
             cache.room -= size
-            cache.kept[key] = found
+            cache.kept[key] = found, notes
     return found

@@ -1,31 +1,36 @@
 """A study's samples, read on demand."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from numbers import Integral
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
+
+import numpy as np
 
 from cytosift._parallel.mapping import map_samples
-from cytosift._util.files import as_path
-from cytosift._util.names import Metadata, listing, name_key
-from cytosift.cohort.drawn_gates import GateDocumentFile
+from cytosift._util.files import absolute
+from cytosift._util.names import Metadata, as_names, listing, name_key, text_key
 from cytosift.cohort.entry import Entry, gate_source
-from cytosift.cohort.folder import read_file, read_folder
-from cytosift.cohort.recorded import recorded_entries
-from cytosift.cohort.sheet import is_sheet, read_sheet
-from cytosift.data.conversion import as_sample
+from cytosift.cohort.metadata import Directory, join_metadata
+from cytosift.cohort.sources import distinctly_named, find_entries, with_options
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
+from cytosift.data.spillover import Spillover
 from cytosift.errors import CytosiftError, DataError, FileError, SettingError, note
-from cytosift.io.formats import BINARY, FCS, TEXT
-from cytosift.io.gate_files import is_gate_document, read_gate_document
-from cytosift.io.tables.spillover import as_spillover
+from cytosift.io.formats import FCS
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
 
 PathLike = str | os.PathLike[str]
+Table: TypeAlias = "PathLike | pd.DataFrame"
+Source: TypeAlias = (
+    "PathLike | Sample | np.ndarray[Any, Any] | pd.DataFrame | AnnData | Cohort | Entry"
+)
+Sources: TypeAlias = "Source | Iterable[Source] | Mapping[str, Source]"
 
 
 def read(
@@ -33,99 +38,113 @@ def read(
     *,
     gates: PathLike | Mapping[str, PathLike] | None = None,
     dataset: int | None = None,
-    compensation: Any = None,
+    compensation: "Table | Spillover | None" = None,
     rename: Mapping[str, str] | None = None,
 ) -> Sample:
     """Read one sample from an FCS, LMD, CSV, TSV, Parquet or .h5ad file.
 
-    Its events are scale values, not compensated: estimators compensate them.
-
     Parameters
     ----------
+    path
+        The file.
     gates
         A CLR or label file; a FlowJo, FACSDiva or Gating-ML file; or, by population name, FCS
         files of their events.
     dataset, compensation, rename
         As for `Cohort.open`.
+
+    Returns
+    -------
+    Sample
+        Its events are scale values, not compensated: estimators compensate them.
+
+    Examples
+    --------
+    >>> sample = cytosift.read("tube.fcs", gates="study.wsp")  # doctest: +SKIP
     """
-    file = _absolute(path)
+    file = absolute(path)
     given: Mapping[Any, Any] = gates if isinstance(gates, Mapping) else {None: gates}
     pairs = () if gates is None else given.items()
-    sources = tuple(gate_source(_absolute(source), file, name) for name, source in pairs)
+    sources = tuple(gate_source(absolute(source), file, name) for name, source in pairs)
     entry = Entry(file.stem, file, gates=sources)
-    return _with_options([entry], dataset, compensation, rename)[0].load()
+    return with_options([entry], dataset, compensation, rename)[0].load()
 
 
 class Cohort:
     """Samples with distinct names. Iterating or indexing reads one at a time.
 
+    A name or a position gives a sample. A slice, a list of those, or a true or false per sample
+    gives a smaller cohort.
+
     Parameters
     ----------
     samples
-        Samples, arrays, DataFrames or paths. `Cohort.open` takes options for files.
+        Samples, arrays, DataFrames, AnnData or paths; a mapping names them. `Cohort.open` takes
+        options for files.
+
+    Examples
+    --------
+    >>> cohort = Cohort({"a": np.zeros((5, 2)), "b": np.ones((3, 2))})
+    >>> cohort["b"]
+    Sample('b', 3 events, 2 channels, gates=[])
     """
 
-    def __init__(self, samples: Iterable[Any]) -> None:
-        found = [entry for i, item in enumerate(_items(samples)) for entry in _entries(item, i)]
-        self.entries: list[Entry] = _distinctly_named(found)
+    def __init__(self, samples: Sources) -> None:
+        self.entries: list[Entry] = distinctly_named(find_entries(samples, merge=False))
 
     @classmethod
     def open(
         cls,
-        source: PathLike | Iterable[PathLike],
+        source: Sources,
         *,
         dataset: int | None = None,
-        compensation: Any = None,
+        compensation: "Table | Spillover | None" = None,
         rename: Mapping[str, str] | None = None,
         group: str | None = None,
+        metadata: "Table | None" = None,
+        samples: str | Iterable[str] | None = None,
     ) -> "Cohort":
         """Find the samples of a sheet, folder, workspace or file, or of a list of those.
-
-        A template or a Gating-ML file in the list gives its gates to the samples that have none.
 
         No events are read, so a bad file fails only when its turn comes.
 
         Parameters
         ----------
+        source
+            A file that two sources name is one sample. A template or a Gating-ML file in the list
+            gives its gates to the samples that have none.
         dataset
-            Which data set to read of an FCS file that holds several, counting from 0.
+            Which data set to read of an FCS file that holds several, counting from 0. By default
+            each well of a plate is a sample.
         compensation
-            A spillover matrix to use instead of the files' and the workspace's, as a CSV file or
-            a DataFrame; or "none", for values that are compensated already.
+            A spillover matrix to use instead of the files' and the workspace's, as a CSV or .mtx
+            file or a DataFrame; or "none", for values that are compensated already.
         rename
             New marker names, by detector or by old name.
         group
             Take only this group of a workspace.
+        metadata
+            A sheet or a DataFrame whose columns are joined to the samples, by its `file` or
+            `sample` column, or else by a DataFrame's index.
+        samples
+            Take only these, by sample name or file name.
+
+        Returns
+        -------
+        Cohort
+
+        Examples
+        --------
+        >>> cohort = Cohort.open("study.wsp", metadata="donors.xlsx")  # doctest: +SKIP
         """
-        entries, templates, has_groups = [], [], False
-        for position, item in enumerate(_items(source)):
-            if not isinstance(item, str | os.PathLike) or not _is_document(_absolute(item)):
-                entries += _entries(item, position)
-            elif (document := read_gate_document(_absolute(item))).samples and (
-                document.program != "Gating-ML"
-            ):
-                entries += recorded_entries(document, group, dataset)
-                has_groups = True
-            else:
-                templates.append(GateDocumentFile(_absolute(item)))
-        if templates and (len(templates) > 1 or all(entry.gates for entry in entries)):
-            raise FileError(
-                f"{templates[0].path} holds gates but no samples. Give it alone with the files "
-                "that it is for, or name it in the `gates` column of their sheet."
-            )
-        entries = [_with_template(entry, templates, group) for entry in entries]
-        sources = (source for entry in entries for source in entry.gates)
-        if (
-            group is not None
-            and not has_groups
-            and not any(isinstance(s, GateDocumentFile) for s in sources)
-        ):
-            raise SettingError(f"group is {group!r}, but only a FlowJo workspace has groups.")
-        return cls(_with_options(entries, dataset, compensation, rename))
+        entries = with_options(find_entries(source, dataset, group), dataset, compensation, rename)
+        entries = distinctly_named(entries)
+        cohort = cls(entries if metadata is None else join_metadata(entries, metadata))
+        return cohort if samples is None else cohort.select(samples)
 
     @classmethod
-    def of(cls, x: Any) -> "Cohort":
-        """A Cohort, path, Sample, array, DataFrame or AnnData, or a list of them, as a Cohort."""
+    def of(cls, x: Sources) -> "Cohort":
+        """`x` if it is a Cohort, or else `Cohort(x)`."""
         return x if isinstance(x, Cohort) else cls(x)
 
     def __len__(self) -> int:
@@ -135,25 +154,104 @@ class Cohort:
         return (entry.load() for entry in self.entries)
 
     @overload
-    def __getitem__(self, key: int | str) -> Sample: ...
+    def __getitem__(self, key: int | str) -> Sample: ...  # type: ignore[overload-overlap]
     @overload
-    def __getitem__(self, key: slice) -> "Cohort": ...
-    def __getitem__(self, key: int | str | slice) -> "Sample | Cohort":
+    def __getitem__(self, key: slice | Iterable[int | str | bool]) -> "Cohort": ...
+    def __getitem__(self, key: Any) -> "Sample | Cohort":
         if isinstance(key, slice):
             return Cohort(self.entries[key])
-        if isinstance(key, str) and key not in self.names:
+        if isinstance(key, str | Integral):
+            return self.entries[self._position(key)].load()
+        if hasattr(key, "iloc") and sorted(map(str, key.index)) == sorted(self.names):
+            key = key.loc[self.names] if key.dtype == bool else key
+        if np.asarray(keys := list(key)).dtype != bool:
+            return self.subset(map(self._position, keys))
+        if len(keys) != len(self):
+            raise SettingError(f"There are {len(self)} samples, and {len(keys)} true or false.")
+        return self.subset(np.flatnonzero(keys))
+
+    def _position(self, key: Any) -> int:
+        if not isinstance(key, str):
+            return int(key)
+        if key not in self.names:
             raise SettingError(f"There is no sample {key!r}. There are {listing(self.names)}.")
-        return self.entries[self.names.index(key) if isinstance(key, str) else key].load()
+        return self.names.index(key)
 
     def __repr__(self) -> str:
         return f"Cohort({len(self)} samples: {listing(self.names, 5)})"
 
     @property
     def names(self) -> list[str]:
+        """The samples' names, in order."""
         return [entry.name for entry in self.entries]
 
+    @property
+    def metadata(self) -> "pd.DataFrame":
+        """A row per sample, indexed by its name, and a column for each kind of metadata."""
+        import pandas as pd
+
+        columns = Metadata()
+        for entry in self.entries:
+            for column in entry.metadata:
+                columns[column] = None
+        cells = {c: [entry.metadata.get(c) for entry in self.entries] for c in columns}
+        return pd.DataFrame(cells, index=pd.Index(self.names, name="sample"))
+
+    def select(self, samples: str | Iterable[str] | None = None, /, **values: object) -> "Cohort":
+        """The samples with these names and these metadata, in the cohort's order.
+
+        Parameters
+        ----------
+        samples
+            Sample names or file names; by default any.
+        **values
+            For a column of metadata, the value to keep, or a list of them. Letter case makes no
+            difference.
+
+        Returns
+        -------
+        Cohort
+
+        Raises
+        ------
+        SettingError
+            A name, a column or a value fits no sample.
+
+        Examples
+        --------
+        >>> tubes = [Sample([[1]], name=n, metadata={"dose": d}) for n, d in [("a", 0), ("b", 5)]]
+        >>> Cohort(tubes).select(dose=5).names
+        ['b']
+        """
+        kept = set(range(len(self))) if samples is None else self._named(as_names(samples))
+        for column, wanted in values.items():
+            if not any(column in entry.metadata for entry in self.entries):
+                known = listing(self.metadata.columns) or "none"
+                raise SettingError(f"There is no column {column!r}. There are: {known}.")
+            own = [str(entry.metadata.get(column, "")) for entry in self.entries]
+            if absent := [value for value in as_names(wanted) if not _is_among(value, own)]:
+                raise SettingError(
+                    f"No sample has {column} {listing(absent)}. "
+                    f"There are: {listing(dict.fromkeys(filter(None, own)))}."
+                )
+            kept &= {i for i, value in enumerate(own) if _is_among(value, wanted)}
+        return self.subset(sorted(kept))
+
+    def _named(self, names: Sequence[str]) -> set[int]:
+        directory = Directory(self.entries)
+        found = {name: directory.named(name, Path.cwd())[1] for name in names}
+        if absent := [name for name, own in found.items() if not own]:
+            raise SettingError(
+                f"There is no sample {listing(map(repr, absent))}. There are {listing(self.names)}."
+            )
+        for name, own in found.items():
+            if len({self.entries[i].path for i in own}) > 1:
+                several = listing(self.entries[i].name for i in own)
+                raise SettingError(f"{name!r} could be any of {several}. Give one of those names.")
+        return {i for own in found.values() for i in own}
+
     def subset(self, indices: Iterable[int]) -> "Cohort":
-        """Some of the samples, sharing their entries."""
+        """The samples at these positions, as a Cohort. Nothing is read or copied."""
         return Cohort(self.entries[i] for i in indices)
 
     def headers(self, gates: bool = True) -> list[Header]:
@@ -197,104 +295,5 @@ def _checked_header(entry: Entry, gates: bool) -> Header | CytosiftError:
     return header if header.n_events else DataError(f"{header.source} holds no events. Omit it.")
 
 
-def _absolute(path: Any) -> Path:
-    # Links stay as they are: a file is named, and finds its gates, by where the user keeps it.
-    return Path(os.path.abspath(as_path(path)))  # noqa: PTH100
-
-
-def _items(x: Any) -> Iterable[Any]:
-    """One sample or source becomes a list of it; the keys of a mapping name its samples."""
-    if isinstance(x, Mapping):
-        return (replace(e, name=str(name)) for name, item in x.items() for e in _entries(item, 0))
-    single = isinstance(x, str | os.PathLike | Cohort) or not isinstance(x, Iterable)
-    return [x] if single or 0 < len(getattr(x, "shape", ())) < 3 else x
-
-
-def _entries(item: Any, position: int) -> list[Entry]:
-    if isinstance(item, Entry):
-        return [item]
-    if isinstance(item, Cohort):
-        return item.entries
-    if not isinstance(item, str | os.PathLike):
-        sample = as_sample(item, f"sample_{position + 1}")
-        return [Entry(sample.name, metadata=Metadata(sample.metadata), sample=sample)]
-    path = _absolute(item)
-    if os.path.isdir(path):  # noqa: PTH112
-        return read_folder(path)
-    if is_gate_document(path):
-        return Cohort.open(path).entries
-    return read_sheet(path) if is_sheet(path) else [read_file(path)]
-
-
-def _is_document(path: Path) -> bool:
-    return is_gate_document(path) and not os.path.isdir(path)  # noqa: PTH112
-
-
-def _with_template(entry: Entry, templates: Sequence[GateDocumentFile], group: str | None) -> Entry:
-    sources = [
-        replace(source, group=group) if isinstance(source, GateDocumentFile) else source
-        for source in entry.gates or templates
-    ]
-    return replace(entry, gates=tuple(sources)) if sources else entry
-
-
-def _with_options(
-    entries: Sequence[Entry], dataset: int | None, compensation: Any, rename: Any
-) -> list[Entry]:
-    matrix = as_spillover(compensation)
-    texts = isinstance(rename, Mapping) and all(
-        isinstance(s, str) for p in rename.items() for s in p
-    )
-    if rename is not None and not texts:
-        raise SettingError(f"rename is {rename!r:.60}; give {{old name or detector: new name}}.")
-    if dataset is not None:
-        _check_dataset(entries, dataset)
-    from_file = matrix and matrix.channels and isinstance(compensation, str | os.PathLike)
-    settings = (_absolute(compensation),) if from_file else ()
-    return [
-        replace(
-            entry,
-            dataset=dataset if entry.dataset is None else entry.dataset,
-            compensation=matrix or entry.compensation,
-            rename={**entry.rename, **(rename or {})},
-            settings=entry.settings + settings,
-        )
-        for entry in entries
-    ]
-
-
-def _check_dataset(entries: Sequence[Entry], dataset: int) -> None:
-    if own := [entry.name for entry in entries if entry.dataset not in (None, dataset)]:
-        note(f"The dataset option is not used for {listing(own, 5)}: a sheet gives another.")
-    tables = [
-        e.name for e in entries if e.path and e.path.suffix.lower() in set(BINARY + TEXT) - set(FCS)
-    ]
-    if tables and dataset:
-        note(
-            f"The dataset option is not used for {listing(tables, 5)}: only FCS files have several."
-        )
-
-
-def _distinctly_named(entries: list[Entry]) -> list[Entry]:
-    """Samples of one name are told apart by their folders, or else by a number."""
-    names = [entry.name for entry in entries]
-    groups: dict[str, list[int]] = {}
-    for i, name in enumerate(names):
-        groups.setdefault(name.casefold(), []).append(i)
-    for group in (group for group in groups.values() if len(group) > 1):
-        folders = [path.parent.parts if (path := entries[i].path) else () for i in group]
-        common = len([*takewhile(lambda level: len({*level}) == 1, zip(*folders, strict=False))])
-        for i, parts in zip(group, folders, strict=True):
-            names[i] = "_".join(
-                [*filter(None, (p.strip("/\\:") for p in parts[common:])), names[i]]
-            )
-    taken, uses = {name.casefold() for name in names}, Counter[str]()
-    for i, name in enumerate(names):
-        key = name.casefold()
-        uses[key] += 1
-        if uses[key] > 1:
-            while f"{key}_{uses[key]}" in taken:
-                uses[key] += 1
-            names[i] = f"{name}_{uses[key]}"
-            taken.add(names[i].casefold())
-    return [e if e.name == n else replace(e, name=n) for e, n in zip(entries, names, strict=True)]
+def _is_among(value: object, wanted: object) -> bool:
+    return text_key(str(value)) in map(text_key, as_names(wanted))

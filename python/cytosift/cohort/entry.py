@@ -69,6 +69,8 @@ class Entry:
         Marker names from a workspace, and from the user, which override them.
     settings
         Further files that say how to read it, such as a spillover matrix.
+    aliases
+        Other names that a user may know it by, such as its name in a workspace.
     problem
         Why it cannot be read, where that is known from the start.
     """
@@ -84,6 +86,11 @@ class Entry:
     settings: tuple[Path, ...] = ()
     problem: str = ""
     sample: Sample | None = None
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def known_as(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
 
     @property
     def files(self) -> tuple[Path, ...]:

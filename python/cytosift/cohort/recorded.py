@@ -166,4 +166,5 @@ def _entry(
         tube.gates.matrix,
         gates.labels,
         problem=problem,
+        aliases=(tube.name,),
     )

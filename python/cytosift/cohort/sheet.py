@@ -4,12 +4,12 @@ import csv
 import os
 import re
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
-from cytosift._util.files import on_disk
-from cytosift._util.names import Metadata, listing, plain
+from cytosift._util.names import Metadata, listing, text_key
+from cytosift._util.paths import Finder, common_ending, typed_path
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.data.columns import gate_name, repeated
 from cytosift.errors import FileError, note
@@ -18,14 +18,22 @@ from cytosift.io.tables.delimited import (
     Row,
     first_lines,
     from_text,
+    is_number,
     possible_separators,
     split_rows,
 )
 from cytosift.io.tables.sheets import WORKBOOKS, readings
+from cytosift.io.tables.spillover import as_spillover
 
+FILE_HEADINGS = ("file", "filename", "file name", "file_name", "fcs file", "fcs_file")
+SAMPLE_HEADINGS = ("sample", "sample name", "sample_name", "sample id", "sample_id", "name")
+_RESERVED = ("file", "sample", "gates", "dataset", "read:compensation", "read:rename")
 _KIND = "a sample sheet"
-_DEEPEST = 20
-_FILE_HEADINGS = ("file", "filename", "file name", "file_name")
+
+
+def is_reserved(column: str) -> bool:
+    """Whether a column says how to read a sample, and so is no metadata."""
+    return column.casefold() in _RESERVED or gate_name(column) is not None
 
 
 def is_sheet(path: Path) -> bool:
@@ -38,42 +46,76 @@ def is_sheet(path: Path) -> bool:
         tables = [list(split_rows(lines, separator)) for separator in possible_separators(lines)]
     except (FileError, csv.Error):
         return False
-    for rows in tables:
-        names = [cell.lower() for row in rows[len(rows) // 2 :] for cell in row.cells]
-        listed = {name for name in names if name.endswith(BINARY + TEXT)}
-        headed = _heading(rows) is not None
-        # Events that were pooled may name their file too, but the same one row after row.
-        if len(listed) > len(rows) // 4 or (headed and (len(rows) < 4 or not listed)):
-            return True
-    return False
+    return any(map(_lists_files, tables))
+
+
+def _lists_files(rows: list[Row]) -> bool:
+    later = rows[len(rows) // 2 :]
+    listed = {cell for row in later for cell in row.cells if cell.lower().endswith(BINARY + TEXT)}
+    if len(listed) > len(rows) // 4:
+        return True
+    if (at := _heading(rows, FILE_HEADINGS)) is None:
+        return False
+    # Pooled events may name their file too, but the same one row after row, among measurements.
+    columns = {*map(text_key, rows[at].cells)}
+    measured = all(2 * sum(map(is_number, row.cells)) > row.filled for row in later)
+    by_number = all(any(map(str.isdecimal, row.cells)) for row in later) and "dataset" in columns
+    return len(rows) < 4 or not measured or (by_number and not _has_fractions(later))
+
+
+def _has_fractions(rows: list[Row]) -> bool:
+    """Whether several columns hold fractions throughout, as measurements do."""
+    return all(sum(is_number(c) and not c.isdecimal() for c in row.cells) > 2 for row in rows)
+
+
+def sheet_rows(path: Path, by_name_too: bool = False) -> list[tuple[int, Metadata]]:
+    """Each row's line, and its cells by heading. The column of files is called "file".
+
+    With `by_name_too`, a column of sample names will do in its place.
+    """
+    tables = list(readings(path, _KIND))
+    wanted = {"file": FILE_HEADINGS} | ({"sample": SAMPLE_HEADINGS} if by_name_too else {})
+    headings = [heading for own in wanted.values() for heading in own]
+    headed = ((rows, at) for rows in tables if (at := _heading(rows, headings)) is not None)
+    rows, at = next(headed, ([], 0))
+    if not rows:
+        raise FileError(
+            f"{path} has no column named {' or '.join(map(repr, wanted))}. "
+            "Add one that gives each sample's file."
+        )
+    names = [from_text(cell) for cell in rows[at].cells]
+    keys = [text_key(name) for name in names]
+    if twice := repeated(filter(None, keys)):
+        raise FileError(f"{path} has several columns named {listing(twice)}. Rename or drop one.")
+    key = next(name for name, own in wanted.items() if not {*own}.isdisjoint(keys))
+    names[next(keys.index(heading) for heading in wanted[key] if heading in keys)] = key
+    found = []
+    for row in (row for row in rows[at + 1 :] if row.cells != rows[at].cells):
+        cells = Metadata({name: from_text(row.cell(j)) for j, name in enumerate(names) if name})
+        if row.cell(0).startswith("#") and not cells[key].lower().endswith(BINARY + TEXT):
+            continue
+        if any(row.cells[len(names) :]):
+            raise FileError(
+                f"{path}, line {row.line}, has more cells than there are column names. Quote a "
+                "value that holds the separator, or name the column."
+            )
+        found.append((row.line, cells))
+    if not found:
+        raise FileError(f"{path} lists no files. Add a row per sample.")
+    return found
 
 
 def read_sheet(path: Path) -> list[Entry]:
-    rows, at = next(
-        ((rows, at) for rows in readings(path, _KIND) if (at := _heading(rows)) is not None),
-        ([], 0),
-    )
-    if not rows:
-        raise FileError(
-            f"{path} has no column named 'file'. Add one that gives each sample's file."
-        )
-    names = [from_text(cell) for cell in rows[at].cells]
-    if twice := repeated(name.casefold() for name in names if name):
-        raise FileError(f"{path} has several columns named {listing(twice)}. Rename or drop one.")
-    keys = [name.casefold() for name in names]
-    names[next(keys.index(key) for key in _FILE_HEADINGS if key in keys)] = "file"
-    body = [row for row in rows[at + 1 :] if row.cells != rows[at].cells]
-    find = _Finder(path.parent)
-    entries = [entry for row in body if (entry := _entry(path, names, row, find))]
-    if not entries:
-        raise FileError(f"{path} lists no files. Add a row per sample.")
-    rows_seen = Counter((entry.path, entry.dataset, entry.name, entry.gates) for entry in entries)
+    rows, find = sheet_rows(path), Finder(path.parent)
+    entries = [_entry(f"{path}, line {line},", cells, find) for line, cells in rows]
+    entries = _without_namesakes(path, entries, rows)
+    rows_seen = Counter((e.path, e.dataset, e.name, e.gates) for e in entries if not e.problem)
     if twice := [str(row[0]) for row, count in rows_seen.items() if count > 1]:
         raise FileError(f"{path} lists {listing(twice, 5)} twice. Remove one of the rows.")
-    return _with_one_spelling(entries, path)
+    return with_one_spelling(entries, path)
 
 
-def _with_one_spelling(entries: list[Entry], path: Path) -> list[Entry]:
+def with_one_spelling(entries: Sequence[Entry], source: object) -> list[Entry]:
     """`Yale` and `yale` are one lab; kept apart, they would leak across a held-out group."""
     first: dict[tuple[str, str], str] = {}
     changed = {}
@@ -81,37 +123,27 @@ def _with_one_spelling(entries: list[Entry], path: Path) -> list[Entry]:
     for entry in entries:
         metadata = Metadata(entry.metadata)
         for column, value in entry.metadata.items():
-            metadata[column] = first.setdefault((column, plain(value).casefold()), value)
-            if metadata[column] != value:
-                changed[value] = f"{value!r} as {metadata[column]!r}"
+            if isinstance(value, str):
+                metadata[column] = first.setdefault((column, text_key(value)), value)
+                if metadata[column] != value:
+                    changed[value] = f"{value!r} as {metadata[column]!r}"
         unified.append(replace(entry, metadata=metadata))
     if changed:
-        message = f"{path}: values that differ only in case are read alike: "
+        message = f"{source}: values that differ only in case are read alike: "
         note(f"{message}{listing(changed.values(), 5)}.")
     return unified
 
 
-def _heading(rows: list[Row]) -> int | None:
-    """The fullest row with a `file` cell, since a title may have one too."""
+def _heading(rows: list[Row], headings: Sequence[str]) -> int | None:
+    """The fullest row with one of these cells, since a title may have one too."""
     found = [
-        i
-        for i, row in enumerate(rows[:100])
-        if any(c.casefold() in _FILE_HEADINGS for c in row.cells)
+        i for i, row in enumerate(rows[:100]) if any(text_key(c) in headings for c in row.cells)
     ]
     return max(found, key=lambda i: rows[i].filled, default=None)
 
 
-def _entry(sheet: Path, names: list[str], row: Row, find: "_Finder") -> Entry | None:
-    where = f"{sheet}, line {row.line},"
-    if any(row.cells[len(names) :]):
-        raise FileError(
-            f"{where} has more cells than there are column names. Quote a value that holds the "
-            "separator, or name the column."
-        )
-    cells = Metadata({name: from_text(row.cell(j)) for j, name in enumerate(names) if name})
-    own = {key: cells.get(key, "") for key in ("file", "sample", "gates", "dataset")}
-    if row.cell(0).startswith("#") and not own["file"].lower().endswith(BINARY + TEXT):
-        return None
+def _entry(where: str, cells: Metadata, find: Finder) -> Entry:
+    own = {key: cells.get(key, "") for key in _RESERVED}
     if not own["file"]:
         raise FileError(f"{where} names no file. Fill in its 'file' cell, or remove the row.")
     if own["dataset"] and not (own["dataset"].isdecimal() and len(own["dataset"]) < 9):
@@ -121,50 +153,55 @@ def _entry(sheet: Path, names: list[str], row: Row, find: "_Finder") -> Entry | 
     parts = re.split(r"(?<=\.fcs|\.lmd)\s*;\s*", own["gates"], flags=re.IGNORECASE)
     given: list[tuple[str | None, str]] = [(None, part) for part in parts]
     given += [(gate_name(name), value) for name, value in cells.items() if gate_name(name)]
+    matrix = own["read:compensation"]
+    settings = () if matrix.casefold() in ("", "none") else (find(matrix),)
     return Entry(
         own["sample"] or path.stem,
         path,
-        Metadata({k: v for k, v in cells.items() if k.casefold() not in own and not gate_name(k)}),
+        Metadata({column: value for column, value in cells.items() if not is_reserved(column)}),
         tuple(gate_source(find(text), path, name) for name, text in given if text),
         int(own["dataset"]) if own["dataset"] else None,
+        as_spillover(settings[0] if settings else matrix or None),
+        rename=_renaming(where, own["read:rename"]),
+        settings=settings,
     )
 
 
-class _Finder:
-    """Finds the file that a cell means, though it was typed on Windows or on another computer."""
+def _renaming(where: str, text: str) -> dict[str, str]:
+    pairs = [pair.split("=", 1) for pair in re.split(r";(?=[^;=]*=)", text) if pair.strip()]
+    if any(len(pair) != 2 for pair in pairs):
+        raise FileError(f"{where} renames {text!r}. Write OLD=NEW, with ';' between pairs.")
+    return {old.strip(): new.strip() for old, new in pairs}
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.listings: dict[Path, dict[str, list[str]]] = {}
 
-    def __call__(self, text: str) -> Path:
-        """If there is none, the path as typed, which then fails when it is read."""
-        written = PureWindowsPath(text.strip("\"'"))
-        at_home = os.path.expanduser(written.as_posix())  # noqa: PTH111
-        typed = Path(os.path.normpath(self.folder / at_home))
-        options = [self.folder / text, typed]
-        if written.drive:
-            parts = written.parts[1:][-_DEEPEST:]
-            options += [self.folder.joinpath(*parts[i:]) for i in range(len(parts))]
-        found = next((path for path in options if os.path.isfile(on_disk(path))), None)  # noqa: PTH113
-        found = found or next(filter(None, map(self._in_any_case, options[1:])), typed)
-        return Path(os.path.normpath(found))
+def _without_namesakes(
+    sheet: Path, entries: list[Entry], rows: Sequence[tuple[int, Metadata]]
+) -> list[Entry]:
+    """Paths from another computer are found by their ends, and two may end in the same file.
 
-    def _in_any_case(self, path: Path) -> Path | None:
-        """Windows and macOS find a file whatever the letter case in which it was typed."""
-        found = Path(path.anchor)
-        for part in path.parts[1:]:
-            exact = os.path.exists(found / part)  # noqa: PTH110
-            alike = [part] if exact else self._listing(found).get(part.casefold(), [])
-            if len(alike) != 1:
-                return None
-            found /= alike[0]
-        return found
+    That file is then the one's whose folders it shares, and every other row gets an error.
+    """
+    written = [typed_path(cells["file"]) for _, cells in rows]
+    sharing: dict[Path | None, list[int]] = {}
+    for i, entry in enumerate(entries):
+        sharing.setdefault(entry.path, []).append(i)
+    checked = list(entries)
+    for path, own in sharing.items():
+        if path is None or len({written[i] for i in own}) < 2:
+            continue
+        foreign = [i for i in own if not _leads_to(sheet.parent / written[i].as_posix(), path)]
+        fits = {written[i]: common_ending(written[i], path) for i in foreign}
+        best = [text for text, fit in fits.items() if fit == max(fits.values())]
+        for i in foreign:
+            if len(foreign) < len(own) or best != [written[i]]:
+                other = next(rows[j][0] for j in own if written[j] != written[i])
+                problem = (
+                    f"{sheet}, line {rows[i][0]}: {written[i]} is not here, and {path} may be the "
+                    f"file of line {other}. Give each file's path from the sheet's folder."
+                )
+                checked[i] = replace(entries[i], problem=problem)
+    return checked
 
-    def _listing(self, folder: Path) -> dict[str, list[str]]:
-        if folder not in self.listings:
-            names = self.listings[folder] = {}
-            with suppress(OSError):
-                for path in folder.iterdir():
-                    names.setdefault(path.name.casefold(), []).append(path.name)
-        return self.listings[folder]
+
+def _leads_to(typed: Path, path: Path) -> bool:
+    return text_key(os.path.normpath(typed)) == text_key(str(path))

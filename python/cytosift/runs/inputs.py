@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
 
 from cytosift._util.files import on_disk
-from cytosift.cohort.cohort import Cohort, PathLike
+from cytosift.cohort.cohort import Cohort, PathLike, Table
 from cytosift.cohort.entry import Entry
-from cytosift.errors import SettingError
+from cytosift.errors import SettingError, keep_notes, recording_notes
 
 Sources = Cohort | PathLike | Iterable[PathLike]
 
@@ -21,23 +21,30 @@ class Reading(TypedDict, total=False):
     compensation: Any
     rename: Mapping[str, str] | None
     group: str | None
+    metadata: "Table | None"
+    samples: str | Iterable[str] | None
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """A cohort, and the paths that it was opened from."""
+    """A cohort, the paths and options that it was opened with, and the notes of opening it."""
 
     cohort: Cohort
     paths: tuple[Path, ...]
+    reading: Reading = field(default_factory=Reading)
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def open(cls, sources: Sources, reading: Reading) -> "Inputs":
         given = [sources] if isinstance(sources, Cohort | str | os.PathLike) else list(sources)
-        cohort = Cohort.open(given, **reading)  # type: ignore[arg-type]
+        with recording_notes() as notes:
+            cohort = Cohort.open(given, **reading)
+        keep_notes(notes)
         if not len(cohort):
             raise SettingError("There are no inputs. Give a file, a folder or a sheet.")
-        paths = (Path(path).expanduser() for path in given if isinstance(path, str | os.PathLike))
-        return cls(cohort, tuple(paths))
+        named = [*given, reading.get("metadata")]
+        paths = (Path(path).expanduser() for path in named if isinstance(path, str | os.PathLike))
+        return cls(cohort, tuple(paths), reading, tuple(notes))
 
     @property
     def files(self) -> list[Path]:
