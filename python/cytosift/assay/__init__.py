@@ -1,0 +1,5 @@
+"""From counts to responders: Boolean subsets, controls, and tests against them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
