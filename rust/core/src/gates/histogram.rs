@@ -1,0 +1,157 @@
+//! Histograms of populations on one or two axes, all counted in one pass over the events.
+
+use fearless_simd::{dispatch, prelude::*};
+use fearless_simd_macros::simd;
+use rayon::prelude::*;
+
+use super::columns::{Columns, Parameter, WORD, require_valid};
+use crate::context::Context;
+use crate::error::{Result, require};
+use crate::matrix::Matrix;
+use crate::simd::lanes_of;
+
+const TILE: usize = 16 * WORD;
+/// Each task has tables of its own to clear and add, so it must count enough events to repay that.
+const LEAST_TASK: usize = 128 * TILE;
+const MOST_BINS: usize = 1024;
+/// A value's bin is looked up by its sign, its exponent and seven bits of its fraction.
+const SHIFT: u32 = 16;
+
+/// A parameter's bins. The first and the last reach to infinity.
+pub struct Bins {
+    parameter: usize,
+    /// The key of the last value in each bin.
+    ends: Vec<u32>,
+    /// By the leading bits of a key, the first bin that it can lie in.
+    first: Vec<u16>,
+}
+
+/// The events whose bits are set in `mask`, on some of the axes.
+pub struct Request<'a> {
+    pub mask: &'a [u64],
+    pub axes: Vec<usize>,
+}
+
+/// The cells that hold events, in order, and their counts. The first axis runs fastest.
+pub type Sparse = (Vec<u32>, Vec<u32>);
+
+/// A whole number that sorts as the value does. Adding zero makes the two zeros one.
+#[inline(always)]
+fn key(value: f32) -> u32 {
+    let bits = (value + 0.0).to_bits();
+    bits ^ (((bits as i32) >> 31) as u32 | 1 << 31)
+}
+
+impl Bins {
+    /// `edges` are the values at which the second and each later bin begin.
+    pub fn new(parameter: usize, edges: &[f64]) -> Result<Self> {
+        let valid = edges.len() < MOST_BINS && edges.iter().all(|edge| !edge.is_nan());
+        require(valid && edges.is_sorted(), "the edges of bins must rise")?;
+        let last_below = |&edge: &f64| {
+            let near = edge as f32;
+            key(near) - u32::from(f64::from(near) >= edge)
+        };
+        let ends: Vec<u32> = edges.iter().map(last_below).chain([u32::MAX]).collect();
+        let mut first = Vec::with_capacity(1 << (32 - SHIFT));
+        for (bin, end) in ends.iter().enumerate() {
+            first.resize((end >> SHIFT) as usize + 1, bin as u16);
+        }
+        Ok(Self { parameter, ends, first })
+    }
+
+    #[inline(always)]
+    fn of(&self, value: f32) -> usize {
+        let key = key(value);
+        let mut bin = usize::from(self.first[(key >> SHIFT) as usize]);
+        // One step is common and is taken without a branch; more are rare.
+        bin += usize::from(key > self.ends[bin]);
+        while key > self.ends[bin] {
+            bin += 1;
+        }
+        bin
+    }
+}
+
+pub fn histograms(
+    context: &Context,
+    events: Matrix,
+    parameters: &[Parameter],
+    axes: &[Bins],
+    requests: &[Request],
+) -> Result<Vec<Sparse>> {
+    require_valid(parameters, events.columns())?;
+    let fits = |request: &Request| {
+        request.mask.len() == events.len().div_ceil(WORD)
+            && (1..=2).contains(&request.axes.len())
+            && request.axes.iter().all(|&axis| axis < axes.len())
+    };
+    let bound = axes.iter().all(|axis| axis.parameter < parameters.len());
+    require(bound && requests.iter().all(fits), "a histogram lacks its mask or its axes")?;
+    let share = events.len().div_ceil(rayon::current_num_threads());
+    let size = share.next_multiple_of(TILE).max(LEAST_TASK);
+    let task = |(number, events): (usize, Matrix)| {
+        let first_word = number * size / WORD;
+        dispatch!(context.level, simd => {
+            count(simd, context, events, first_word, parameters, axes, requests)
+        })
+    };
+    let parts: Vec<_> = events.par_chunks(size).enumerate().map(task).collect::<Result<_>>()?;
+    let mut parts = parts.into_iter();
+    let mut tables = parts.next().unwrap_or_else(|| vec![Vec::new(); requests.len()]);
+    for part in parts {
+        tables.par_iter_mut().zip(part).for_each(|(table, more)| {
+            table.iter_mut().zip(more).for_each(|(count, more)| *count += more);
+        });
+    }
+    Ok(tables.par_iter().map(|table| sparse(table)).collect())
+}
+
+fn sparse(table: &[u32]) -> Sparse {
+    let mut cells = Vec::new();
+    for (index, block) in table.chunks(WORD).enumerate() {
+        let filled = block.iter().rev().fold(0, |bits, &count| bits << 1 | u64::from(count > 0));
+        cells.extend(lanes_of(filled).map(|lane| (index * WORD + lane) as u32));
+    }
+    let counts = cells.iter().map(|&cell| table[cell as usize]).collect();
+    (cells, counts)
+}
+
+#[simd]
+fn count<S: Simd>(
+    simd: S,
+    context: &Context,
+    events: Matrix,
+    first_word: usize,
+    parameters: &[Parameter],
+    axes: &[Bins],
+    requests: &[Request],
+) -> Result<Vec<Vec<u32>>> {
+    let cells = |request: &Request| request.axes.iter().map(|&a| axes[a].ends.len()).product();
+    let mut tables: Vec<Vec<u32>> = requests.iter().map(|r| vec![0; cells(r)]).collect();
+    let (mut columns, mut rows) = (Columns::new(parameters, events), Vec::new());
+    for (number, tile) in events.chunks(TILE).enumerate() {
+        context.check()?;
+        columns.load(tile);
+        let start = first_word + number * TILE / WORD;
+        for (request, table) in requests.iter().zip(&mut tables) {
+            super::shape::rows_of(&request.mask[start..][..tile.len().div_ceil(WORD)], &mut rows);
+            if rows.is_empty() {
+                continue;
+            }
+            for &axis in &request.axes {
+                columns.compute(simd, axes[axis].parameter);
+            }
+            let x = &axes[request.axes[0]];
+            let across = columns.get(x.parameter);
+            if let Some(y) = request.axes.get(1).map(|&axis| &axes[axis]) {
+                let (up, width) = (columns.get(y.parameter), x.ends.len());
+                for &row in &rows {
+                    table[y.of(up[row as usize]) * width + x.of(across[row as usize])] += 1;
+                }
+            } else {
+                rows.iter().for_each(|&row| table[x.of(across[row as usize])] += 1);
+            }
+        }
+    }
+    Ok(tables)
+}
