@@ -43,6 +43,10 @@ def model():
 
 
 def contents(folder):
-    """The bytes of every result in an output folder, by its path there."""
+    """The bytes of every result in an output folder, by its path there.
+
+    run.json is left out, since it gives the time.
+    """
     files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return {f.as_posix(): (folder / f).read_bytes() for f in files if f.parts[0] != ".cytosift"}
+    results = (file for file in files if file.parts[0] != ".cytosift" and file.name != "run.json")
+    return {file.as_posix(): (folder / file).read_bytes() for file in results}

@@ -90,7 +90,7 @@ def test_ctrl_c_stops_the_command_cleanly(new, tmp_path):
     assert not (out / ".cytosift/staging").exists()
 
 
-@pytest.mark.parametrize("room", [0, 4, 11, 1 + 3 * FILES, 2 + 3 * FILES])
+@pytest.mark.parametrize("room", [0, 4, 11, 1 + 2 * FILES, 2 + 2 * FILES])
 def test_a_full_disk_ends_the_run_with_one_message(new, unbroken, tmp_path, monkeypatch, room):
     written = itertools.count()
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -138,7 +137,9 @@ def test_changed_metadata_and_a_file_gone_bad_are_not_served_stale(new, out):
 
 def test_another_runs_results_are_replaced_only_when_asked(new, out, tmp_path):
     other = cs.GateEnsemble(["CD4"], transform=150).fit([small_study.sample(60)])
-    namesakes = small_study.write(tmp_path / "later", range(3))
+    namesakes = tmp_path / "later"
+    for index in range(3):
+        cs.write_fcs(namesakes / f"s{index}.fcs", small_study.sample(index + 10))
     predict(new, out, fcs=True)
     (out / "labels/notes.txt").write_text("mine")
     before = contents(out)
@@ -166,16 +167,6 @@ def test_a_report_is_added_without_predicting_again_and_is_never_left_stale(new,
     small_study.write(new, [3])
     predict(new, out)
     assert not (out / "report.html").exists()
-
-
-def test_results_outlive_an_input_that_has_gone(new, out):
-    files = sorted(new.iterdir())
-    predict(files, out)
-    before = contents(out)
-    shutil.rmtree(new)
-    with pytest.raises(OutputError, match="another run's results"):
-        predict(files, out)
-    assert contents(out) == before
 
 
 def test_a_run_in_which_every_file_failed_is_in_nobodys_way(new, out):

@@ -8,8 +8,7 @@ from click import option
 
 import cytosift as cs
 from cytosift.cli import options as o
-from cytosift.cli.results import say_counts, say_report
-from cytosift.cli.terminal import exit_on, say, table, working
+from cytosift.cli.terminal import exit_on, say, say_counts, say_report, table, working
 
 _cohort = click.argument("inputs", nargs=-1, required=True, type=o.PATH, metavar="COHORT...")
 _ensemble = o.together(
@@ -23,7 +22,18 @@ _ensemble = o.together(
     ),
     option("--parent", metavar="NAME", help="The population that holds the others."),
     option("--match", metavar="COLUMN", help="Learn each sample from those with its value here."),
-    o.method,
+    option(
+        "--samples",
+        multiple=True,
+        callback=o.comma_list,
+        metavar="NAME,...",
+        help="The samples whose gates were checked; by default all.",
+    ),
+    option(
+        "--method",
+        metavar="NAME",
+        help="default; copy, for the nearest gated file's gates unmoved; or paper.",
+    ),
     o.preparing,
 )
 _ENSEMBLE = ("populations", "parent", "match", *o.ESTIMATOR)

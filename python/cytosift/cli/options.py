@@ -24,7 +24,7 @@ def take(given: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in taken.items() if value not in (None, ())}
 
 
-def _names(_context: Any, _option: Any, texts: tuple[str, ...]) -> list[str] | None:
+def comma_list(_context: Any, _option: Any, texts: tuple[str, ...]) -> list[str] | None:
     names = [name.strip() for text in texts for name in text.split(",") if name.strip()]
     return names if texts else None
 
@@ -55,11 +55,14 @@ exports = together(
 )
 
 method = option("--method", metavar="NAME", help="default, or paper for the published method.")
+names = option(
+    "--names", type=PATH, metavar="SHEET", help="A name for each cluster; equal names merge."
+)
 preparing = together(
     option(
         "--markers",
         multiple=True,
-        callback=_names,
+        callback=comma_list,
         metavar="A,B,...",
         help="The markers to use; by default all that the files share.",
     ),
@@ -88,4 +91,10 @@ reading = together(
         "--dataset", type=int, metavar="N", help="The data set to read of each FCS file, from 0."
     ),
     option("--group", metavar="NAME", help="Read only this group of a workspace."),
+    option(
+        "--metadata",
+        type=PATH,
+        metavar="SHEET",
+        help="Columns to join to the inputs, by file or sample name.",
+    ),
 )

@@ -4,9 +4,14 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from cytosift._util.names import counted
 from cytosift.errors import CytosiftError, CytosiftWarning, SettingError
+
+if TYPE_CHECKING:
+    from cytosift.runs.labelling import RunResult
 
 INPUT_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 
@@ -52,6 +57,24 @@ def exit_on(failures: Mapping[str, str]) -> None:
         complain(f"skipped {_printable(name)}", cause)
     if failures:
         raise SystemExit(INPUT_FAILED)
+
+
+def say_counts(result: "RunResult", out: Path) -> None:
+    rows = result.count_rows
+    populations, samples = ({row[key] for row in rows} for key in ("population", "sample"))
+    summary = f"Counted {counted(len(populations), 'population')}"
+    summary += f" in {counted(len(samples), 'sample')}: {out / 'counts.csv'}"
+    say(f"{summary} ({result.reused:,} done earlier)" if result.reused else summary)
+    if flagged := {row["sample"] for row in rows if row.get("review")}:
+        say(f"Flagged {counted(len(flagged), 'sample')} for a look; the review column says why.")
+    if result.failures:
+        say(f"Skipped {counted(len(result.failures), 'sample')}: {out / 'failures.csv'}")
+    say_report(out)
+
+
+def say_report(out: Path) -> None:
+    if (page := out / "report.html").exists():
+        say(f"Open {page} to see the results.")
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:

@@ -9,7 +9,6 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from cytosift._parallel.mapping import map_samples
 from cytosift._parallel.resources import using
 from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import PathLike
@@ -79,9 +78,7 @@ def run_compare(
                 cohort = usable(given.cohort, markers, transform)
                 state = run.keep("landmarks", CommonScale.fit(cohort, **chosen).state())
             common = CommonScale.from_state(state)
-            tasks = run.pending(model_digest(state))
-            work = partial(_summarize, common)
-            run.publish(tasks, map_samples(work, tasks, "Comparing", keep_going=True))
+            run.do(partial(_summarize, common), "Comparing", model_digest(state))
             kept = [SampleSummary.from_state(run.result(entry)) for entry in run.finished]
             comparison = Comparison(run.finished, common, kept)
             found = [comparison.difference(*sides) for sides in _contrasts(comparison, by, between)]
@@ -105,8 +102,8 @@ def _check_names(entries: Sequence[Entry], by: str | None, between: Sequence[str
             select(labels, side, by)
 
 
-def _summarize(common: CommonScale, task: Task) -> None:
-    task.finish(vars(common.summarize(task.entry)))
+def _summarize(common: CommonScale, task: Task) -> dict[str, Any]:
+    return vars(common.summarize(task.entry))
 
 
 def _contrasts(

@@ -1,15 +1,13 @@
 """Applying a fitted model to every file of a run: what `predict` and `cluster` have in common."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from cytosift._parallel.mapping import map_samples
 from cytosift._util.arrays import Mask
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.clustering.result import ClusterResult
@@ -20,6 +18,7 @@ from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.result import GatingResult
 from cytosift.io.clr import write_clr
 from cytosift.io.fcs.writer import write_fcs, write_populations
+from cytosift.io.tables.rows import Row, as_frame
 from cytosift.persistence.models import model_digest
 from cytosift.plot.scene import preview
 from cytosift.prepare.markers import choose_markers
@@ -30,9 +29,13 @@ from cytosift.qc.flags import Flag, FlagTable
 from cytosift.runs.reporting import REPORT
 from cytosift.runs.store.resume import Run, Task
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 LABELS, FCS_COPY, FCS_POPULATIONS = "labels/{}.csv", "fcs/{}.fcs", "populations/{}"
 COUNTS, MEDIANS = "counts.csv", "medians.csv"
 SUMMARIES = (COUNTS, MEDIANS, REPORT)
+_MEDIAN_COLUMNS = ("sample", "population")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +44,8 @@ class RunResult:
 
     Attributes
     ----------
-    counts, medians
-        As in `counts.csv` and `medians.csv`.
+    counts, medians : DataFrame
+        As in `counts.csv` and `medians.csv`. `count_rows` and `median_rows` hold them as dicts.
     failures
         Why each sample that was skipped was skipped, by its name.
     reused
@@ -52,11 +55,19 @@ class RunResult:
     """
 
     folder: Path
-    counts: pd.DataFrame
-    medians: pd.DataFrame
+    count_rows: Sequence[Row] = field(repr=False)
+    median_rows: Sequence[Row] = field(repr=False)
     failures: Mapping[str, str]
     reused: int
     flags: FlagTable
+
+    @cached_property
+    def counts(self) -> "pd.DataFrame":
+        return as_frame(self.count_rows, COUNT_COLUMNS)
+
+    @cached_property
+    def medians(self) -> "pd.DataFrame":
+        return as_frame(self.median_rows, _MEDIAN_COLUMNS)
 
 
 def outputs(fcs: bool, split: bool) -> list[str]:
@@ -66,8 +77,7 @@ def outputs(fcs: bool, split: bool) -> list[str]:
 
 def label_files(run: Run, model: GateEnsemble | Clusterer, stage: str) -> RunResult:
     """Write each sample's labels, and then the tables of them all."""
-    tasks = run.pending(model_digest(model.state()))
-    run.publish(tasks, map_samples(partial(label_sample, model), tasks, stage, keep_going=True))
+    run.do(partial(label_sample, model), stage, model_digest(model.state()))
     count_rows, median_rows = [], []
     flags = {}
     for entry in run.finished:
@@ -75,14 +85,12 @@ def label_files(run: Run, model: GateEnsemble | Clusterer, stage: str) -> RunRes
         flags[entry.name] = {p: [Flag(*f) for f in own] for p, own in result["flags"].items()}
         count_rows += result["counts"]
         median_rows += result["medians"]
-    counts = _table(count_rows, COUNT_COLUMNS)
-    middles = _table(median_rows, ["sample", "population"])
-    run.write_table(MEDIANS, middles)
-    run.write_table(COUNTS, counts)
-    return RunResult(run.folder.path, counts, middles, run.failures, run.reused, flags)
+    run.write_rows(MEDIANS, median_rows, _MEDIAN_COLUMNS)
+    run.write_rows(COUNTS, count_rows, COUNT_COLUMNS)
+    return RunResult(run.folder.path, count_rows, median_rows, run.failures, run.reused, flags)
 
 
-def label_sample(model: GateEnsemble | Clusterer, task: Task) -> None:
+def label_sample(model: GateEnsemble | Clusterer, task: Task) -> dict[str, Any]:
     """One file, from its events to its outputs."""
     sample = task.entry.load(gates=False)
     result: GatingResult | ClusterResult
@@ -101,13 +109,12 @@ def label_sample(model: GateEnsemble | Clusterer, task: Task) -> None:
         write_fcs(task.path(FCS_COPY), sample, result.masks)
     if FCS_POPULATIONS in task.outputs:
         write_populations(task.path(FCS_POPULATIONS), sample, result.masks)
-    record = {
+    return {
         "counts": [{k: _plain(v) for k, v in row.items()} for row in result.count_rows()],
         "medians": _medians(sample, result.masks, preparation),
         "preview": shown,
         "flags": {name: flags.get(name, ()) for name in result.populations},
     }
-    task.finish(record)
 
 
 def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> list[dict[str, Any]]:
@@ -133,8 +140,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         return value.item()
     return value if isinstance(value, str | int | float | None) else str(value)
-
-
-def _table(rows: Sequence[Mapping[str, Any]], first: Iterable[str]) -> pd.DataFrame:
-    columns = dict.fromkeys([*first, *(name for row in rows for name in row)])
-    return pd.DataFrame(rows, columns=list(columns))

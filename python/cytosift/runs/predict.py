@@ -1,5 +1,6 @@
 """Applying a saved model to many files."""
 
+import hashlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +11,14 @@ from cytosift._util.files import as_path
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.cohort.cohort import PathLike
 from cytosift.gating.ensemble import GateEnsemble
+from cytosift.persistence.container import encode
 from cytosift.persistence.models import model_digest
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.labelling import SUMMARIES, RunResult, label_files, outputs
 from cytosift.runs.load import load_with
 from cytosift.runs.reporting import report_labels
-from cytosift.runs.store.resume import open_run
+from cytosift.runs.store.resume import Run, open_run
+from cytosift.runs.store.sources import real
 
 
 def run_predict(
@@ -64,7 +67,17 @@ def run_predict(
         given = replace(given, paths=given.paths + stored)
         settings = {"command": "predict", "model": model_digest(model.state())}
         with open_run(out, given, settings, SUMMARIES, outputs(fcs, split), overwrite) as run:
+            run.provenance["model"] = _provenance(run, model, stored)
             result = label_files(run, model, "Predicting")
             if report:
                 report_labels(run, model, result.counts, result.flags, given, reading)
             return result
+
+
+def _provenance(run: Run, model: GateEnsemble | Clusterer, stored: tuple[Path, ...]) -> Any:
+    """A model that was never saved is known by what its file would hold."""
+    if stored:
+        (sha256,) = run.folder.checksums.of([real(stored[0])]).values()
+        return {"file": stored[0], "sha256": sha256}
+    content = encode("gating" if isinstance(model, GateEnsemble) else "clustering", model.state())
+    return {"file": None, "sha256": hashlib.sha256(content).hexdigest()}

@@ -7,9 +7,9 @@ from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import PathLike
 from cytosift.evaluation.cross_validation import CrossValidation, cross_validate
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.runs.inputs import Inputs, Reading, Sources, origin
+from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.reporting import REPORT, report_validation
-from cytosift.runs.store.resume import digest, estimator_settings, open_run
+from cytosift.runs.store.resume import Task, estimator_settings, open_run
 
 SCORES, SUMMARY, AUDIT = "scores.csv", "summary.csv", "audit.csv"
 
@@ -36,15 +36,19 @@ def run_validate(
     """
     with using(estimator.n_jobs, client), caching():
         given = Inputs.open(inputs, reading)
-        settings = estimator_settings("validate", estimator)
-        settings |= {"by": by, "inputs": digest(sorted(map(origin, given.cohort.entries)))}
+        settings = estimator_settings("validate", estimator) | {"by": by}
         summaries = [SCORES, SUMMARY, AUDIT, REPORT]
-        with open_run(out, given, settings, summaries, overwrite=overwrite) as run:
+        with open_run(out, given, settings, summaries, overwrite=overwrite, gated=True) as run:
+            run.folder.check_edits(summaries)
             check = cross_validate(estimator, given.cohort, by)
-            run.clear_summaries()
+            run.do(_mark_as_used, "Recording")
             run.write_table(SUMMARY, check.summary)
             run.write_table(AUDIT, check.audit)
             run.write_table(SCORES, check.table)
             if report:
                 report_validation(run, check, given, reading)
             return check
+
+
+def _mark_as_used(_task: Task) -> None:
+    """A sample's record, though empty, tells the next run which file the scores came from."""

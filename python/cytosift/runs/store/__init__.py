@@ -1,1 +1,1 @@
-"""The output folder: its lock, its manifest, and the records that let a run resume."""
+"""The output folder: whose results it holds, what a person has edited, and how a run resumes."""

@@ -1,40 +1,60 @@
 """Per-file work that is kept as it finishes, so that a broken run continues where it stopped."""
 
-import hashlib
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import pandas as pd
+from msgspec import Raw
+from msgspec.structs import replace
 
 from cytosift._core import __version__
-from cytosift._parallel.mapping import Failure
+from cytosift._parallel.mapping import Failure, map_samples
 from cytosift._util.files import as_path
+from cytosift._util.names import listing
 from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
-from cytosift.errors import ModelError
+from cytosift.errors import FileError, OutputError, note, recording_notes
 from cytosift.io.tables.results import safe_name, write_table
-from cytosift.persistence.container import State, read_record, write_record
-from cytosift.runs.inputs import Inputs, origin, version
-from cytosift.runs.store.folder import PRIVATE, Folder, claim_folder, files_at
+from cytosift.io.tables.rows import Row, write_rows
+from cytosift.persistence.container import State
+from cytosift.runs.inputs import Inputs
+from cytosift.runs.store.folder import Folder, claim_folder
+from cytosift.runs.store.outputs import PRIVATE, staged_stamps
+from cytosift.runs.store.provenance import PROVENANCE, now, write_provenance
+from cytosift.runs.store.records import Record, digest, pack
+from cytosift.runs.store.sources import origin, reading_of, real
+from cytosift.runs.store.stamps import Stamp, input_stamp
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FAILURES = "failures.csv"
-_RECORD = f"{PRIVATE}/samples/{{}}"
+RECORD = f"{PRIVATE}/samples/{{}}"
 
 
 @dataclass(frozen=True)
 class Task:
-    """A sample that is still to be done, and where its outputs wait to be published."""
+    """A sample that is still to be done, and where its outputs wait to be published.
+
+    Attributes
+    ----------
+    inputs
+        The files that it depends on, each with its SHA-256 where that is known already.
+    own
+        What the work needs for this sample alone, such as its corrections.
+    """
 
     entry: Entry
     stem: str
     key: str
+    inputs: Mapping[Path, str | None]
     outputs: Sequence[str]
     staging: Path
+    own: Any = None
 
     @property
     def name(self) -> str:
@@ -44,11 +64,11 @@ class Task:
         """Where to write an output, such as "labels/{}.csv"."""
         return self.staging / output.format(self.stem)
 
-    def finish(self, result: State) -> None:
-        """Record the outputs as written, with what the run's summaries need of this sample."""
-        files = (file for output in self.outputs for file in files_at(self.path(output)))
-        sizes = {file.relative_to(self.staging).as_posix(): file.stat().st_size for file in files}
-        write_record(self.path(_RECORD), {"key": self.key, "sizes": sizes, "result": result})
+
+class _Done(NamedTuple):
+    read: list[Stamp]
+    written: list[Stamp]
+    notes: list[str]
 
 
 @dataclass
@@ -57,14 +77,16 @@ class Run:
 
     Attributes
     ----------
-    outputs
-        What is written per sample, such as "labels/{}.csv".
-    summaries
-        What is written for the run as a whole.
+    outputs, summaries
+        What is written per sample, such as "labels/{}.csv", and for the run as a whole.
+    gated
+        The samples whose results depend on their gate files too.
     failures
         Why each sample that was skipped was skipped, by its name.
     reused
         How many samples an earlier run had finished.
+    provenance
+        What `run.json` says beyond the settings, the inputs and the notes.
     """
 
     folder: Folder
@@ -72,91 +94,162 @@ class Run:
     stems: Mapping[Entry, str]
     outputs: Sequence[str]
     summaries: Sequence[str]
+    gated: Collection[Entry]
+    run_notes: list[str]
+    sample_notes: dict[str, Sequence[str]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     reused: int = 0
+    provenance: dict[str, Any] = field(default_factory=dict)
 
-    def pending(self, depends_on: Any = None) -> list[Task]:
-        """The samples that lack a current record. Their old outputs are removed.
+    def do(
+        self,
+        work: Callable[[Task], Any],
+        stage: str,
+        depends_on: Any = None,
+        own: Mapping[Entry, Any] | None = None,
+    ) -> None:
+        """Call `work` on each sample that lacks a current record, and list those that fail.
 
-        `depends_on` is JSON for all that the work depends on beyond the sample and the settings.
+        `work` writes the task's outputs, and returns what the summaries need. `depends_on` is all
+        that it depends on beyond the sample, the settings, and what `own` holds for that sample.
         """
-        self.clear_summaries()
-        tasks, shared = [], digest([__version__, self.folder.settings, self.outputs, depends_on])
-        for entry in self.entries:
-            key = digest([shared, version(entry)])
-            task = Task(entry, self.stems[entry], key, self.outputs, self.folder.staging)
-            if self._recall(_RECORD.format(task.stem), key) is None:
-                for pattern in (_RECORD, *self.outputs):
-                    self.folder.remove(pattern.format(task.stem))
-                tasks.append(task)
-        self.reused = len(self.entries) - len(tasks)
-        return tasks
-
-    def publish(self, tasks: Sequence[Task], outcomes: Iterable[Failure | None]) -> None:
-        """Move each task's outputs into view as it finishes, and list those that fail."""
+        tasks = self._pending(depends_on, own or {})
+        outcomes = map_samples(partial(_perform, work), tasks, stage, keep_going=True)
         for task, done in zip(tasks, outcomes, strict=True):
             if isinstance(done, Failure):
                 self.failures[task.name] = done.message
-            else:
-                # The record goes last: it vouches for the rest.
-                for pattern in (*self.outputs, _RECORD):
-                    self.folder.publish(pattern.format(task.stem))
+                continue
+            self.sample_notes[task.name] = done.notes
+            self.folder.checksums.add(done.read)
+            self.folder.outputs.install(task.staging, done.written)
+            # The record goes last: it vouches for the rest.
+            self.folder.move_in(RECORD.format(task.stem))
         if not self.finished:
             # The likely cause is a wrong model or option, and fixing it should need no overwrite.
-            self.folder.write_manifest({})
+            self.folder.manifest.settings = {}
+            self.folder.write_manifest()
         if failed := [entry for entry in self.entries if entry.name in self.failures]:
             rows = [
-                (entry.name, str(entry.path or ""), self.failures[entry.name]) for entry in failed
+                {"sample": e.name, "file": str(e.path or ""), "cause": self.failures[e.name]}
+                for e in failed
             ]
-            self.write_table(FAILURES, pd.DataFrame(rows, columns=["sample", "file", "cause"]))
+            self.write_rows(FAILURES, rows)
 
     @property
     def finished(self) -> list[Entry]:
         """The samples that did not fail."""
         return [entry for entry in self.entries if entry.name not in self.failures]
 
-    def result(self, entry: Entry) -> State:
-        """What was recorded of a finished sample, read from disk."""
-        record = read_record(self.folder.path / _RECORD.format(self.stems[entry]))
-        return dict(record["result"])
+    @property
+    def notes(self) -> dict[str, list[str]]:
+        """Each note, and the samples that it is about; none for a note on the whole run."""
+        notes: dict[str, list[str]] = {}
+        for entry in self.finished:
+            for message in self.sample_notes.get(entry.name, ()):
+                notes.setdefault(message, []).append(entry.name)
+        return {message: [] for message in self.run_notes if message not in notes} | notes
+
+    def result(self, entry: Entry, kind: Any = Any) -> Any:
+        """What the work returned for a finished sample, read from disk as `kind`."""
+        path = self.folder.path / RECORD.format(self.stems[entry])
+        if (record := Record.read(path)) is None:
+            raise OutputError(f"{path} was removed or damaged during the run. Run again.")
+        return record.result(kind)
 
     def recall(self, name: str) -> State | None:
         """What `keep` stored under `name`, if that was for the same files and settings."""
-        return self._recall(f"{PRIVATE}/{name}", self._cohort_key)
+        record = Record.read(self.folder.path / PRIVATE / name)
+        if record is None or record.key != self.key_of(self.entries):
+            return None
+        self.run_notes += record.notes
+        return dict(record.result())
 
     def keep(self, name: str, result: State) -> State:
         """Store work on the whole cohort, and return it as a resumed run would find it."""
-        record = f"{PRIVATE}/{name}"
-        with self.folder.publishing(record) as staged:
-            write_record(staged, {"key": self._cohort_key, "sizes": {}, "result": result})
-        return dict(read_record(self.folder.path / record)["result"])
+        record = Record(self.key_of(self.entries), pack(result), self.run_notes)
+        with self.folder.replacing(f"{PRIVATE}/{name}") as staged:
+            record.write(staged)
+        return dict(record.result())
 
-    @cached_property
-    def _cohort_key(self) -> str:
-        return digest([__version__, self.folder.settings, *map(version, self.entries)])
+    def key_of(self, entries: Sequence[Entry]) -> str:
+        """Differs whenever work on these samples together may give another result."""
+        files = [file for entry in entries for file in self.files_of(entry)]
+        checksums = list(self.folder.checksums.of(files).values())
+        return digest([__version__, self.folder.settings, checksums, *map(reading_of, entries)])
 
-    def clear_summaries(self) -> None:
-        """Remove the last run's summaries, which are about to stop describing the folder."""
-        for name in self.summaries:
-            self.folder.remove(name)
+    def files_of(self, entry: Entry) -> list[Path]:
+        """Those that a sample's results depend on, its events first."""
+        if entry.path is None:
+            return []
+        gates = [source.path for source in entry.gates] if entry in self.gated else []
+        return list(dict.fromkeys(map(real, [entry.path, *gates])))
 
-    def write_table(self, name: str, table: pd.DataFrame) -> None:
+    def write_rows(self, name: str, rows: Sequence[Row], first: Iterable[str] = ()) -> None:
+        with self.folder.publishing(name) as staged:
+            write_rows(staged, rows, first)
+
+    def write_table(self, name: str, table: "pd.DataFrame") -> None:
         with self.folder.publishing(name) as staged:
             write_table(staged, table)
 
-    def _recall(self, name: str, key: str) -> State | None:
-        """A record's result, if it is for `key` and its outputs are as they were written."""
-        path = self.folder.path / name
-        try:
-            record = read_record(path)
-            written = path.stat().st_mtime_ns
-            for output, size in record["sizes"].items():
-                status = (self.folder.path / output).stat()
-                if status.st_size != size or status.st_mtime_ns > written:
-                    return None
-        except (ModelError, OSError):
+    def _pending(self, depends_on: Any, own: Mapping[Entry, Any]) -> list[Task]:
+        """The samples that lack a current record. Their old outputs and the summaries go."""
+        folder = self.folder
+        common = digest([__version__, folder.settings, self.outputs, depends_on])
+        keys = {e: digest([common, reading_of(e), own.get(e)]) for e in self.entries}
+        files = {entry: self.files_of(entry) for entry in self.entries}
+        records = {e: record for e in self.entries if (record := self._record(e, keys[e]))}
+        # A new file is hashed by its worker, unless several workers would each do that.
+        uses = Counter(file for own_files in files.values() for file in own_files)
+        shared = (file for file, count in uses.items() if count > 1)
+        known = folder.checksums.of([*shared, *(f for entry in records for f in files[entry])])
+        tasks, edited = [], []
+        for entry, stem in self.stems.items():
+            inputs = {f: known.get(f) or folder.checksums.current(f) for f in files[entry]}
+            record = records.get(entry)
+            if record and list(record.inputs) == list(inputs.values()):
+                changed = folder.edited(record.outputs)
+                if not (changed and folder.overwrite):
+                    edited += changed
+                    self.sample_notes[entry.name] = record.notes
+                    continue
+            key, staging = keys[entry], folder.staging
+            tasks.append(Task(entry, stem, key, inputs, self.outputs, staging, own.get(entry)))
+        self.reused = len(self.entries) - len(tasks)
+
+        folder.manifest.key = digest(list(keys.values()))
+        stale = [name.format(task.stem) for task in tasks for name in (RECORD, *self.outputs)]
+        unchanged = not tasks and folder.manifest.key == folder.last.key and not folder.overwrite
+        left = folder.edited(self.summaries) if unchanged else []
+        folder.make_room([*(name for name in self.summaries if name not in left), *stale])
+        if edited := [*edited, *left]:
+            note(f"Edited files are left as they are, and not read: {listing(edited, 10)}.")
+        return tasks
+
+    def _record(self, entry: Entry, key: str) -> Record | None:
+        """Without its result; if it is for `key`, and none of its outputs has gone."""
+        record = Record.read(self.folder.path / RECORD.format(self.stems[entry]))
+        if record is None or record.key != key:
             return None
-        return record["result"] if record["key"] == key else None
+        try:
+            whole = all((self.folder.path / name).stat().st_size for name in record.outputs)
+        except OSError:
+            return None
+        return replace(record, packed=Raw()) if whole else None
+
+
+def _perform(work: Callable[[Task], Any], task: Task) -> _Done:
+    with recording_notes() as notes:
+        # Hashed first: a file that changes meanwhile is then redone by the next run.
+        read = {}
+        with suppress(FileError):
+            read = {f: input_stamp(f) for f, checksum in task.inputs.items() if checksum is None}
+        result = work(task)
+    inputs = [read[f].checksum if f in read else known for f, known in task.inputs.items()]
+    written = staged_stamps(task.staging, (name.format(task.stem) for name in task.outputs))
+    names = [stamp.name for stamp in written]
+    Record(task.key, pack(result), notes, inputs, names).write(task.path(RECORD))
+    return _Done(list(read.values()), written, notes)
 
 
 @contextmanager
@@ -167,21 +260,31 @@ def open_run(
     summaries: Iterable[str],
     outputs: Sequence[str] = (),
     overwrite: bool = False,
+    gated: bool | Collection[Entry] = False,
 ) -> Iterator[Run]:
-    """Claim `out` for a run. `settings` is JSON that tells it from others, `command` among it."""
-    entries, summaries = inputs.cohort.entries, [*summaries, FAILURES]
+    """Claim `out` for a run, and write `run.json` when the block has finished.
+
+    `settings` is JSON that tells the run from others, `command` among it. `gated` says whether,
+    or for which samples, the results depend on the gate files.
+    """
+    started, entries = now(), inputs.cohort.entries
+    summaries = [*summaries, FAILURES, PROVENANCE]
     stems = {entry: safe_name(entry.name) for entry in entries}
     claims = dict.fromkeys(summaries, "")
     for entry, stem in stems.items():
-        claims |= dict.fromkeys((name.format(stem) for name in (*outputs, _RECORD)), origin(entry))
-    with claim_folder(as_path(out), settings, claims, inputs.files, overwrite) as folder:
-        yield Run(folder, entries, stems, outputs, summaries)
+        claims |= dict.fromkeys((name.format(stem) for name in (*outputs, RECORD)), origin(entry))
+    with_gates = set(entries if gated is True else gated or ())
+    with (
+        claim_folder(as_path(out), settings, claims, inputs.files, overwrite) as folder,
+        recording_notes() as notes,
+    ):
+        notes += inputs.notes
+        run = Run(folder, entries, stems, outputs, summaries, with_gates, notes)
+        yield run
+        folder.note_kept()
+        write_provenance(run, inputs, started)
 
 
 def estimator_settings(command: str, estimator: Any) -> dict[str, Any]:
     """Those that results depend on."""
     return {"command": command} | {k: v for k, v in estimator.get_params().items() if k != "n_jobs"}
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""`compare`."""
+"""`compare` and `suggest`, which ask how alike files are."""
 
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,9 @@ from click import option
 import cytosift as cs
 from cytosift._util.names import counted
 from cytosift.cli import options as o
-from cytosift.cli.results import say_report
-from cytosift.cli.terminal import exit_on, say, table, working
+from cytosift.cli.terminal import exit_on, say, say_report, table, working
+
+_SUGGESTED = ["sample", "events", "represents", "file"]
 
 
 @click.command
@@ -37,4 +38,26 @@ def compare(out: Path, scheduler: str | None, **given: Any) -> None:
     ]
     say(*table(["first", "second", "distance", "leading markers"], contrasts))
     say_report(out)
+    exit_on(result.failures)
+
+
+@click.command
+@o.inputs
+@option("-n", type=int, metavar="N", help="How many files to suggest; 10 if unset.")
+@option(
+    "--gated",
+    multiple=True,
+    metavar="INPUT|NAME",
+    help="Gated already; by default the inputs with gates, unless all have. May be repeated.",
+)
+@o.together(o.preparing, o.reading, o.jobs, o.scheduler)
+def suggest(scheduler: str | None, **given: Any) -> None:
+    """Choose the files to gate by hand, so that every other file has a gated one like it.
+
+    INPUT is a file, a folder, a sample sheet or a workspace.
+    """
+    with working(scheduler):
+        result = cs.run_suggest(**o.take(given, *given))
+    say("Gate these, the most useful first:")
+    say(*table(_SUGGESTED, result.suggestions[_SUGGESTED].itertuples(index=False)))
     exit_on(result.failures)
