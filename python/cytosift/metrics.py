@@ -17,6 +17,19 @@ class Agreement(NamedTuple):
     """The events that a person gated, that a model called, and that are in both sets.
 
     With no true event and none called, every score is 1. Otherwise an undefined score is 0.
+
+    Attributes
+    ----------
+    true, predicted, both
+        The three counts.
+    precision, recall, f1
+        `both` as a share of `predicted` and of `true`, and the harmonic mean of those two.
+
+    Examples
+    --------
+    >>> found = Agreement.of([True, True, False], [True, False, False])
+    >>> found.precision, found.recall
+    (1.0, 0.5)
     """
 
     true: int
@@ -25,7 +38,17 @@ class Agreement(NamedTuple):
 
     @classmethod
     def of(cls, truth: ArrayLike, called: ArrayLike) -> "Agreement":
-        """Compare two boolean masks over the same events."""
+        """Compare two boolean masks over the same events.
+
+        Parameters
+        ----------
+        truth, called
+            For each event, whether a person gated it, and whether a model called it.
+
+        Returns
+        -------
+        Agreement
+        """
         gated, found = np.asarray(truth, bool), np.asarray(called, bool)
         if gated.shape != found.shape:
             raise DataError(
@@ -49,16 +72,49 @@ class Agreement(NamedTuple):
 
 
 def f_measure(truth: ArrayLike, called: ArrayLike) -> float:
-    """The harmonic mean of precision and recall; 1 if there is no true event and none is called."""
+    """The harmonic mean of precision and recall.
+
+    Parameters
+    ----------
+    truth, called
+        For each event, whether a person gated it, and whether a model called it.
+
+    Returns
+    -------
+    float
+        From 0 to 1. It is 1 if there is no true event and none is called.
+
+    Examples
+    --------
+    >>> f_measure([True, True, False], [True, False, True])
+    0.5
+    """
     return Agreement.of(truth, called).f1
 
 
 def bootstrap_interval(
     values: ArrayLike, level: float = 0.95, random_state: int = 0
 ) -> tuple[float, float]:
-    """The percentile bootstrap interval of the mean of `values`, one per sample.
+    """The percentile bootstrap interval of a mean.
 
-    Both ends are NaN for fewer than two values, which say nothing of the spread.
+    Parameters
+    ----------
+    values
+        One per sample.
+    level
+        The confidence level.
+    random_state
+        The seed of the resampling.
+
+    Returns
+    -------
+    tuple of float
+        Both ends are NaN for fewer than two values, which say nothing of the spread.
+
+    Examples
+    --------
+    >>> bootstrap_interval([0.5, 1.0])
+    (0.5, 1.0)
     """
     # Sorted, so that the order of the samples does not move the interval.
     scores = np.sort(np.asarray(values, np.float64))
@@ -96,6 +152,11 @@ def same_group_auc(
     float
         The area under each row's ROC curve, averaged over the rows that have both kinds of
         column: 1 is perfect and 0.5 is chance. NaN if there is no such row.
+
+    Examples
+    --------
+    >>> same_group_auc([[0, 1, 5], [1, 0, 6], [5, 6, 0]], ["north", "north", "south"])
+    1.0
     """
     areas = []
     for same, others in _by_group(divergences, groups, column_groups):
@@ -105,7 +166,24 @@ def same_group_auc(
 
 
 def same_group_roc(divergences: ArrayLike, groups: ArrayLike) -> tuple[Doubles, Doubles]:
-    """The false and true positive rates of the mean curve behind a square `same_group_auc`."""
+    """The mean ROC curve behind `same_group_auc`.
+
+    Parameters
+    ----------
+    divergences, groups
+        A square matrix, and the group of each of its samples.
+
+    Returns
+    -------
+    tuple of ndarray
+        The false positive rates, and the true positive rate at each.
+
+    Examples
+    --------
+    >>> false, true = same_group_roc([[0, 1, 5], [1, 0, 6], [5, 6, 0]], ["a", "a", "b"])
+    >>> true[:3].tolist()
+    [0.0, 1.0, 1.0]
+    """
     rates, curves = np.linspace(0, 1, 201), []
     for same, others in _by_group(divergences, groups, None):
         limits = np.append(others, np.inf)[(rates * len(others)).astype(int)]

@@ -23,6 +23,11 @@ class TubeGroup(NamedTuple):
         The names of all its samples, controls too.
     controls
         The names of its negative controls.
+
+    Examples
+    --------
+    >>> Design.of({"a": {"stim": "none"}, "b": {"stim": "CMV"}}, control="stim=none").groups[0]
+    TubeGroup(name='the study', samples=('a', 'b'), controls=('a',))
     """
 
     name: str
@@ -40,6 +45,11 @@ class Design:
         Every sample is in exactly one.
     notes
         What is amiss, such as a group with no control.
+
+    Examples
+    --------
+    >>> Design.of({"a": {"donor": "D1"}, "b": {"donor": ""}}, together="donor").notes
+    ('There is no donor for b. Each is gated alone.',)
     """
 
     groups: tuple[TubeGroup, ...]

@@ -134,7 +134,23 @@ def _lab(seed: int, number: int) -> tuple[_Instrument, _Analyst]:
 
 
 def challenge_metadata(index: int, seed: int = 0) -> dict[str, Any]:
-    """The lab, donor, condition and replicate of a sample, and whether it is for training."""
+    """Describe one sample of the challenge, without drawing its events.
+
+    Parameters
+    ----------
+    index, seed
+        As for `challenge_sample`.
+
+    Returns
+    -------
+    dict
+        Its lab, donor, condition and replicate, and whether it is for training.
+
+    Examples
+    --------
+    >>> challenge_metadata(3)["condition"]
+    'both'
+    """
     if not 0 <= index < N_SAMPLES:
         raise SettingError(f"The challenge has samples 0 to {N_SAMPLES - 1}, not {index}.")
     return {
@@ -162,6 +178,11 @@ def challenge_sample(index: int, seed: int = 0, events: int | None = None) -> Sa
     -------
     Sample
         Its values are on the instrument's linear scale: estimators need ``transform=100``.
+
+    Examples
+    --------
+    >>> list(challenge_sample(3, events=1_000).gates)
+    ['CD4_cytokine', 'CD8_cytokine']
     """
     metadata = challenge_metadata(index, seed)
     instrument, analyst = _lab(seed, metadata["lab"])

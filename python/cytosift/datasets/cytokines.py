@@ -56,6 +56,11 @@ class SimulatedTube(NamedTuple):
         The masks "CD4" and "CD8", of live single cells of each lineage, and "secreting".
     responses
         Per lineage, the percent of its cells that the stimulus activates, beyond the background.
+
+    Examples
+    --------
+    >>> cytokine_tube(1, "control", events=1_000).responses
+    {'CD4': 0.0, 'CD8': 0.0}
     """
 
     sample: Sample
