@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
@@ -20,11 +20,11 @@ from cytosift.data.sample import Sample
 from cytosift.errors import GateError, note
 from cytosift.gates.gate import Dimension, Gate
 from cytosift.gates.kernel import column_of, parts_of
-from cytosift.gates.shapes import GatePath
+from cytosift.gates.shapes import GatePath, Membership
 from cytosift.gates.tree import GateTree
 from cytosift.io.fcs.reader import dataset_keywords
 from cytosift.io.gate_files import read_gate_document
-from cytosift.io.recorded import GateDocument, RecordedGates, RecordedSample
+from cytosift.io.recorded import GateDocument, RecordedGates, RecordedSample, seconds_per_step
 from cytosift.prepare.panel import renamed
 
 # A count is doubted if it differs from the program's by this many events, plus this share.
@@ -94,17 +94,26 @@ class DrawnGates:
             if abs(counts[name] - stored) > _COUNT_SLACK + _COUNT_SHARE * stored
         ]
 
-    def _tree(self, header: Header) -> GateTree:
-        """The gates that this sample has the channels for, with a note on each of the others."""
+    def on_channels(self, header: Header) -> tuple[dict[GatePath, Gate], dict[GatePath, str]]:
+        """The gates that this sample has the channels for, and why each other one is unusable."""
         causes, bound = dict(self.recorded.unread), {}
         gates = self.recorded.gates
-        wanted = {dimension for gate in gates.values() for dimension in gate.dimensions}
-        found = {dimension: self._on_channel(dimension, header) for dimension in wanted}
+        on_channel = cache(partial(_on_channel, header))
         for path, gate in gates.items():
-            if absent := [d.detector for d in gate.dimensions if found[d] is None]:
-                causes[path] = f"it is drawn on {absent[0]}, which the FCS file does not hold"
+            in_seconds = self.program != "Diva" and path not in self.recorded.exact
+            found = tuple(on_channel(dimension, in_seconds) for dimension in gate.dimensions)
+            if None in found:
+                absent = gate.dimensions[found.index(None)].detector
+                causes[path] = f"it is drawn on {absent}, which the FCS file does not hold"
+            elif isinstance(gate.shape, Membership) and gate.shape.events != header.n_events:
+                causes[path] = "it has no shape, and lists the events of another sample"
             else:
-                bound[path] = replace(gate, dimensions=tuple(map(found.get, gate.dimensions)))
+                bound[path] = replace(gate, dimensions=found)
+        return bound, causes
+
+    def _tree(self, header: Header) -> GateTree:
+        """With a note on each gate that is left out."""
+        bound, causes = self.on_channels(header)
         usable = _resting_on_known(bound)
         for path in _in_circles(bound, usable):
             causes[path] = "it and another gate rest on each other"
@@ -117,21 +126,22 @@ class DrawnGates:
             note(f"{self.path}: {'/'.join(path)!r} and what rests on it are left out: {cause}.")
         return GateTree(gate for path, gate in bound.items() if path in usable)
 
-    def _on_channel(self, dimension: Dimension, header: Header) -> Dimension | None:
-        columns = [column_of(part, header) for part in parts_of(dimension)]
-        if columns[0] is None or None in columns:
-            return None
-        channel, marker = header.channels[columns[0]], header.markers[columns[0]]
-        factor, compensation = dimension.factor, dimension.compensation
-        if name_key(channel) == "time" and factor == 1 and self.program != "Diva":
-            factor = fcs.number(header.keywords.get("$TIMESTEP", "")) or 1.0
-        return replace(
-            dimension,
-            marker=without_prefix(marker),
-            detector=without_prefix(channel),
-            compensation=compensation or ("file" if is_compensated(channel) else None),
-            factor=factor,
-        )
+
+def _on_channel(header: Header, dimension: Dimension, in_seconds: bool) -> Dimension | None:
+    columns = [column_of(part, header) for part in parts_of(dimension)]
+    if columns[0] is None or None in columns:
+        return None
+    channel, marker = header.channels[columns[0]], header.markers[columns[0]]
+    factor, compensation = dimension.factor, dimension.compensation
+    if in_seconds and factor == 1:
+        factor = seconds_per_step(channel, header)
+    return replace(
+        dimension,
+        marker=without_prefix(marker),
+        detector=channel,
+        compensation=compensation or ("file" if is_compensated(channel) else None),
+        factor=factor,
+    )
 
 
 def _heights_for_widths(tree: GateTree, header: Header) -> GateTree:

@@ -83,7 +83,9 @@ class Binding:
         wanted: dict[Spillover | None, set[int]] = {}
         distinct = dict.fromkeys(dimensions)
         for dimension in distinct:
-            wanted.setdefault(self._matrix(dimension), set()).update(self._columns(dimension))
+            wanted.setdefault(self._matrix(dimension), set()).update(
+                require_columns(dimension, self._header)
+            )
         for matrix, columns in wanted.items():
             self._unmix(matrix, sorted(columns))
         self.axes = {dimension: self._axis(dimension) for dimension in distinct}
@@ -115,18 +117,6 @@ class Binding:
             return self._header.compensation or self._header.spillover
         return dimension.compensation
 
-    def _columns(self, dimension: Dimension) -> list[int]:
-        columns = []
-        for part in parts_of(dimension):
-            if (column := column_of(part, self._header)) is None:
-                raise MarkerError(
-                    f"{self._header.source} has no one channel for {part.marker or part.detector}, "
-                    f"on which a gate is drawn. It has {listing(panel_of(self._header), 100)}. "
-                    "Rename the channel that is that marker."
-                )
-            columns.append(column)
-        return columns
-
     def _unmix(self, matrix: Spillover | None, columns: list[int]) -> None:
         sources, weights = unmixing(self._header, matrix, columns)
         rows = np.eye(len(columns)) if weights is None else weights.T
@@ -136,7 +126,7 @@ class Binding:
 
     def _axis(self, dimension: Dimension) -> Axis:
         matrix, numbers = self._matrix(dimension), []
-        for column in self._columns(dimension):
+        for column in require_columns(dimension, self._header):
             terms = self._terms[matrix, column]
             if dimension.factor != 1:
                 terms = tuple((source, weight * dimension.factor) for source, weight in terms)
@@ -148,6 +138,20 @@ class Binding:
 
     def _number(self, parameter: Parameter) -> int:
         return self._numbers.setdefault(parameter, len(self._numbers))
+
+
+def require_columns(dimension: Dimension, header: Header) -> list[int]:
+    """The column of each of its parts. Raises `MarkerError` if the sample lacks one."""
+    columns = []
+    for part in parts_of(dimension):
+        if (column := column_of(part, header)) is None:
+            raise MarkerError(
+                f"{header.source} has no one channel for {part.marker or part.detector}, "
+                f"on which a gate is drawn. It has {listing(panel_of(header), 100)}. "
+                "Rename the channel that is that marker."
+            )
+        columns.append(column)
+    return columns
 
 
 def parts_of(dimension: Dimension) -> list[Dimension]:

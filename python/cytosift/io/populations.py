@@ -16,20 +16,25 @@ _TRIED = 8
 def name_populations(trees: Sequence[RecordedGates]) -> None:
     """Give each gate its own name, or its whole path where the name stands for other cells too."""
     known = {path: gate for tree in reversed(trees) for path, gate in tree.gates.items()}
+    # What cytosift wrote may have its name already, and a helper needs none.
+    given = {p: gate.name for p, gate in known.items() if gate.helper or gate.name != p[-1]}
     ambiguous: set[str] = set()
     by_name: dict[str, list[GatePath]] = {}
     for tree in trees:
         seen: set[str] = set()
-        for path in tree.gates:
+        for path in tree.gates.keys() - given.keys():
             (ambiguous if path[-1] in seen else seen).add(path[-1])
-    for path in known:
+    unnamed = [path for path in known if path not in given]
+    for path in unnamed:
         by_name.setdefault(path[-1], []).append(path)
     for name, paths in by_name.items():
         if name not in ambiguous and not _one_population(paths, known):
             ambiguous.add(name)
-    taken = by_name.keys() - ambiguous
-    names = {}
-    for path in known:
+    named = {name for path, name in given.items() if not known[path].helper}
+    ambiguous |= named
+    taken = by_name.keys() - ambiguous | named
+    names = dict(given)
+    for path in unnamed:
         names[path] = path[-1]
         if path[-1] in ambiguous:
             names[path] = "/".join(path)

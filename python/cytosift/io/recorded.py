@@ -10,14 +10,27 @@ import numpy as np
 
 from cytosift._util.names import name_key
 from cytosift.data.columns import MAX_POPULATIONS
+from cytosift.data.header import Header
+from cytosift.data.keywords import number
 from cytosift.data.spillover import Spillover
 from cytosift.errors import FileError
 from cytosift.gates.gate import Gate
-from cytosift.gates.shapes import Boolean, Ellipse, GatePath, Polygon, Quadrant, Rectangle
+from cytosift.gates.masks import WORD
+from cytosift.gates.shapes import (
+    Boolean,
+    Ellipse,
+    GatePath,
+    Membership,
+    Polygon,
+    Quadrant,
+    Rectangle,
+)
 
 MAX_DEPTH = 100
 MAX_VERTICES = 10_000
 MAX_DIMENSIONS = 64
+SAMPLE_KEYWORD = "CYTOSIFT SAMPLE"
+"""In a workspace that cytosift wrote, what its tables call the sample."""
 
 
 @dataclass
@@ -32,6 +45,8 @@ class RecordedGates:
         Why each gate that could not be read could not.
     matrix
         The compensation that the program used in place of the file's own.
+    exact
+        The gates that cytosift wrote, and that have come back just as they were.
     """
 
     source: Path
@@ -39,6 +54,7 @@ class RecordedGates:
     counts: dict[GatePath, int] = field(default_factory=dict)
     unread: dict[GatePath, str] = field(default_factory=dict)
     matrix: Spillover | None = None
+    exact: set[GatePath] = field(default_factory=set)
 
     @property
     def detectors(self) -> set[str]:
@@ -52,10 +68,10 @@ class RecordedGates:
         if len(self.gates) + len(self.unread) >= MAX_POPULATIONS:
             raise past_limit(self.source, f"more than {MAX_POPULATIONS:,} gates for one sample")
         name = name.strip() or "unnamed"
-        path, number = (*parent, name), 1
+        path, copy = (*parent, name), 1
         while path in self.gates or path in self.unread:
-            number += 1
-            path = (*parent, f"{name} ({number})")
+            copy += 1
+            path = (*parent, f"{name} ({copy})")
         return path
 
     @contextmanager
@@ -110,6 +126,12 @@ class GateDocument:
         return [sample.gates for sample in self.samples] + [t.gates for t in self.templates]
 
 
+def seconds_per_step(channel: str, header: Header) -> float:
+    """FlowJo and Gating-ML give time in seconds. For any other channel this is 1."""
+    is_time = name_key(channel) == "time"
+    return (number(header.keywords.get("$TIMESTEP", "")) or 1.0) if is_time else 1.0
+
+
 def past_limit(path: Path, what: str) -> FileError:
     return FileError(f"{path} has {what}, which is the limit. Export fewer gates.")
 
@@ -121,6 +143,8 @@ def _check(gate: Gate) -> None:
         assert dimension.transform.curve
     if isinstance(shape, Boolean):
         fits = bool(gate.operands)
+    elif isinstance(shape, Membership):
+        fits = len(shape.bits) == -(-shape.events // WORD) * 8
     elif isinstance(shape, Rectangle | Quadrant):
         fits = len(shape.bounds) == count and not np.isnan(shape.bounds).any()
     elif isinstance(shape, Polygon):
@@ -130,7 +154,7 @@ def _check(gate: Gate) -> None:
         fits = fits and all(math.isfinite(x + y) for x, y in shape.vertices)
     else:
         fits = isinstance(shape, Ellipse) and _is_ellipse(shape, count)
-    if not fits or not (isinstance(shape, Boolean) or 0 < count <= MAX_DIMENSIONS):
+    if not fits or not (isinstance(shape, Boolean | Membership) or 0 < count <= MAX_DIMENSIONS):
         raise ValueError(_INCOMPLETE)
 
 

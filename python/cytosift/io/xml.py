@@ -1,6 +1,7 @@
-"""XML from other programs, parsed without entities or the network, and read by local names."""
+"""XML: parsed without entities or the network, read by local names, and written as text."""
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,18 @@ from cytosift.errors import FileError
 MAX_BYTES = 2 << 30
 # How plots and tables look takes up most of a workspace, and says nothing of its gates.
 _LOOKS = ("Graph", "LayoutEditor", "TableEditor", "worksheet_element")
+
+_FORBIDDEN = "\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"
+_ILLEGAL, _SPECIAL = re.compile(f"[{_FORBIDDEN}]"), re.compile(f'[{_FORBIDDEN}&<>"\t\n\r]')
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"}
+_ENTITIES |= {space: f"&#{ord(space)};" for space in "\t\n\r"}
+
+DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
+NAMESPACES = (
+    'xmlns:gating="http://www.isac-net.org/std/Gating-ML/v2.0/gating" '
+    'xmlns:transforms="http://www.isac-net.org/std/Gating-ML/v2.0/transformations" '
+    'xmlns:data-type="http://www.isac-net.org/std/Gating-ML/v2.0/datatypes"'
+)
 
 Element = etree._Element
 
@@ -77,3 +90,13 @@ def finite(value: str) -> float:
 def values(element: Element) -> tuple[float, ...]:
     """The `value` of each child: the coordinates of a vertex, or a row of a matrix."""
     return tuple(finite(attributes(entry)["value"]) for entry in element)
+
+
+def legal(name: str) -> str:
+    """With a mark in the place of each character that XML cannot hold."""
+    return _ILLEGAL.sub("\ufffd", name)
+
+
+def escaped(name: str) -> str:
+    """For an attribute in double quotes, or for an element's text."""
+    return _SPECIAL.sub(lambda found: _ENTITIES.get(found[0], "\ufffd"), name)

@@ -10,6 +10,7 @@ from cytosift._util.files import reading
 from cytosift.data.keywords import number
 from cytosift.errors import FileError
 from cytosift.io import xml
+from cytosift.io.export.originals import ORIGINALS, restore_originals
 from cytosift.io.flowjo.axes import Axes
 from cytosift.io.flowjo.gates import read_gates
 from cytosift.io.recorded import GateDocument, RecordedSample, Template
@@ -53,6 +54,7 @@ def read_workspace(root: Element, path: Path) -> GateDocument:
 def _sample(sample: Element, node: Element, groups: list[str], path: Path) -> RecordedSample:
     scales = sample.findall("Transformations/*")
     gates = read_gates(node, Axes.of(scales, xml.child(sample, "spilloverMatrix"), path), path)
+    restore_originals(sample.find(ORIGINALS), gates)
     keywords = {
         k.get("name", ""): k.get("value", "").strip() for k in sample.iterfind("Keywords/*")
     }

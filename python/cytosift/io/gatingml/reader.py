@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from cytosift.gates.shapes import (
 )
 from cytosift.gates.transforms import AnyTransform, Linear
 from cytosift.io import xml
+from cytosift.io.export.originals import ORIGINALS, restore_originals
 from cytosift.io.gatingml.custom import Custom, read_custom
 from cytosift.io.gatingml.dimensions import Definitions
 from cytosift.io.recorded import (
@@ -54,7 +55,7 @@ class _Node:
 def read_gating_ml(root: Element, path: Path) -> GateDocument:
     """A template of the gates for every file, and a sample for each file with gates of its own."""
     definitions = Definitions(root)
-    nodes = [node for element in root if _is_gate(element) for node in _nodes(element)]
+    nodes = [node for element in _gates_below(root) for node in _nodes(element)]
     shared = [node for node in nodes if not node.custom.file]
     if len(shared) > MAX_POPULATIONS:
         raise past_limit(path, f"more than {MAX_POPULATIONS:,} gates for one sample")
@@ -66,12 +67,21 @@ def read_gating_ml(root: Element, path: Path) -> GateDocument:
         RecordedSample(file, file, _tree(_tailored(shared, own), definitions, path))
         for file, own in by_file.items()
     ]
-    templates = [Template("", _tree(shared, definitions, path))] if shared else []
+    gates = _tree(shared, definitions, path)
+    restore_originals(root.find(f"*/{ORIGINALS}"), gates)
+    templates = [Template("", gates)] if gates.gates or gates.unread else []
     return GateDocument(path, "Gating-ML", samples, templates)
 
 
-def _is_gate(element: Element) -> bool:
-    return xml.tag(element).endswith(("Gate", "CurlyQuad"))
+def _gates_below(root: Element) -> Iterator[Element]:
+    """At any depth, but not within a gate or within what a program keeps for itself."""
+    waiting = list(root)[::-1]
+    while waiting:
+        element = waiting.pop()
+        if xml.tag(element).endswith(("Gate", "CurlyQuad")):
+            yield element
+        elif not xml.tag(element).startswith("custom"):
+            waiting += list(element)[::-1]
 
 
 def _nodes(element: Element) -> list[_Node]:

@@ -1,6 +1,7 @@
 //! Gates as people draw them: axes, shapes, and a tree of them applied to events.
 
 pub mod columns;
+pub mod histogram;
 pub mod shape;
 pub mod transform;
 pub mod tree;

@@ -1,0 +1,1 @@
+"""What the writers of workspaces and of Gating-ML share."""
