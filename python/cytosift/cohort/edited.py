@@ -11,6 +11,7 @@ from cytosift._util.names import name_key
 from cytosift.cohort.drawn_gates import DrawnGates, file_name, written_path
 from cytosift.data import keywords as fcs
 from cytosift.data.header import Header
+from cytosift.data.spillover import Spillover
 from cytosift.errors import FileError
 from cytosift.gates.gate import Dimension, Gate
 from cytosift.gates.kernel import column_of, parts_of
@@ -90,11 +91,15 @@ class EditedSample:
         )
         parts = {part for gate in tree.gates for d in gate.dimensions for part in parts_of(d)}
         more = {p.detector: p.marker or p.detector for p in parts if column_of(p, header) is None}
+        matrix = self.drawn.recorded.matrix
+        # The workspace holds the matrix that most gates have, which need not be the file's.
+        if any(isinstance(part.compensation, Spillover) for part in parts):
+            matrix = fcs.spillover(keywords, channels, self.file)
         return changed(
             header,
             channels=(*channels, *more),
             markers=(*markers, *more.values()),
-            compensation=self.drawn.recorded.matrix,
+            compensation=matrix,
         )
 
 
