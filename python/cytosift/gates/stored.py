@@ -1,0 +1,63 @@
+"""Gates in a form that msgspec can write and read, with each spillover matrix stored once."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from cytosift.data.spillover import Spillover
+from cytosift.gates.gate import Gate
+
+
+class StoredGates(msgspec.Struct, frozen=True):
+    """`uses` has, for each dimension of each gate, the number of its matrix if it has one."""
+
+    gates: list[Gate]
+    uses: list[list[int | None]]
+    matrices: list[tuple[tuple[str, ...], list[list[float]]]]
+
+    @classmethod
+    def of(cls, gates: Iterable[Gate]) -> "StoredGates":
+        numbers: dict[Spillover, int] = {}
+        bare, uses = [], []
+        for gate in gates:
+            own = [
+                numbers.setdefault(matrix, len(numbers)) if isinstance(matrix, Spillover) else None
+                for matrix in (dimension.compensation for dimension in gate.dimensions)
+            ]
+            bare.append(_with_matrices(gate, own, [None] * len(numbers)))
+            uses.append(own)
+        return cls(bare, uses, [(matrix.channels, matrix.matrix.tolist()) for matrix in numbers])
+
+    def restored(self) -> list[Gate]:
+        """Raises ValueError or LookupError if the parts do not fit together."""
+        matrices: list[Spillover | None] = [
+            Spillover(channels, np.array(rows, float).reshape(len(channels), len(channels)))
+            for channels, rows in self.matrices
+        ]
+        pairs = zip(self.gates, self.uses, strict=True)
+        return [_with_matrices(gate, own, matrices) for gate, own in pairs]
+
+
+def _with_matrices(gate: Gate, uses: list[int | None], matrices: list[Any]) -> Gate:
+    dimensions = (
+        dimension if number is None else replace(dimension, compensation=matrices[number])
+        for dimension, number in zip(gate.dimensions, uses, strict=True)
+    )
+    return replace(gate, dimensions=tuple(dimensions))
+
+
+def as_json(value: Any) -> Any:
+    """Structs as plain JSON, with "inf" for infinity. `msgspec.convert(strict=False)` reads it."""
+    return _finite(msgspec.to_builtins(value))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
