@@ -8,7 +8,7 @@ export PYO3_PYTHON := $(BIN)/python
 
 RUST := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: test lint fcsparser bench clean
+.PHONY: test lint fcsparser bench docs clean
 
 test: lint fcsparser
 	cargo test --locked -p cytosift-core
@@ -31,6 +31,10 @@ bench: .venv/built
 	"$(BIN)/pip" install --quiet --editable ".[test,bench]"
 	"$(BIN)/python" -m compileall -q python
 	"$(BIN)/python" -m pytest benches --capture=no
+
+docs: .venv/built
+	"$(BIN)/pip" install --quiet --editable ".[docs]"
+	"$(BIN)/pdoc" cytosift --docformat numpy --no-show-source --output-directory site
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import cytosift as cs
-from cytosift.cli.app import main
+from cytosift.cli import main
 from cytosift.errors import DataError, SettingError
 from cytosift.metrics import same_group_auc, same_group_roc
 from cytosift.similarity.hellinger import square_matrix

@@ -13,7 +13,7 @@ LAYERS = [
     ["_parallel", "data", "persistence"],
     ["prepare"],
     ["gates", "qc"],
-    ["io"],
+    ["io", "assay"],
     ["cohort"],
     ["similarity"],
     ["gating", "clustering"],

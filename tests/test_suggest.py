@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import cytosift as cs
 from blobs import blob_sample
-from cytosift.cli.app import main
+from cytosift.cli import main
 from cytosift.similarity.suggest import _choose
 
 BATCHES = "aaaaabbbbccc"

@@ -122,3 +122,10 @@ def laplacian_decisions(
 WARP_BINS: int
 
 def warps(job: Job, old: Floats, new: Floats) -> tuple[Floats, list[list[float]]]: ...
+def gate_histograms(
+    job: Job,
+    events: Floats,
+    parameters: Sequence[Parameter],
+    axes: Sequence[tuple[int, Doubles]],
+    requests: Sequence[tuple[NDArray[np.uint64], Sequence[int]]],
+) -> list[tuple[NDArray[np.uint32], NDArray[np.uint32]]]: ...

@@ -5,7 +5,9 @@ mod boundary;
 mod clustering;
 mod distinct;
 mod gates;
+mod histogram;
 mod job;
+mod moving;
 mod paper;
 mod prepare;
 mod similarity;
@@ -25,6 +27,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     clustering::register(module)?;
     similarity::register(module)?;
     warp::register(module)?;
+    moving::register(module)?;
+    histogram::register(module)?;
     // Without this, `_core.pyi` would have to list every name twice.
     module.delattr("__all__")
 }

@@ -14,6 +14,7 @@ pub mod landmarks;
 pub mod laplacian;
 pub mod matrix;
 pub mod mixture;
+pub mod moving;
 pub mod paper;
 pub mod prepare;
 pub mod simd;

@@ -1,0 +1,150 @@
+//! A file's events on the axes that all files share, and the masks of the gates laid on them.
+
+use fearless_simd::{dispatch, prelude::*};
+use fearless_simd_macros::simd;
+use rayon::prelude::*;
+
+use super::plot::{Counts, Tally};
+use crate::context::Context;
+use crate::error::{Result, require};
+use crate::gates::columns::{Columns, Parameter, WORD, require_valid};
+use crate::gates::shape::{Dimension, Scratch, rows_of};
+use crate::gates::tree::{Compiled, Gate, Within, count, every_event, require_ordered};
+use crate::matrix::Matrix;
+use crate::warp::BINS;
+
+/// Events whose columns stay in the cache together, and the tiles in a piece of parallel work.
+const TILE: usize = 32 * WORD;
+const TASK: usize = 8;
+/// Positions are kept to this many steps per bin.
+const STEPS: usize = 256;
+const LAST: f64 = (BINS * STEPS - 1) as f64;
+
+pub struct Events<'a> {
+    pub context: &'a Context,
+    pub tiles: Vec<Tile<'a>>,
+}
+
+pub struct Tile<'a> {
+    columns: Columns<'a>,
+    first_word: usize,
+    /// Per axis, each event's position in steps. Empty where the file lacks the marker.
+    steps: Vec<Vec<u16>>,
+    all: Vec<u64>,
+    masks: Vec<Vec<u64>>,
+}
+
+impl<'a> Events<'a> {
+    /// With the masks of `gates`. More can be pushed.
+    pub fn new(
+        context: &'a Context,
+        events: Matrix<'a>,
+        parameters: &'a [Parameter],
+        axes: &[Option<Dimension>],
+        gates: &[Gate],
+    ) -> Result<Self> {
+        require_valid(parameters, events.columns())?;
+        require_ordered(gates, parameters, events)?;
+        let known = axes.iter().flatten().all(|axis| axis.parameter < parameters.len());
+        require(known && !events.is_empty(), "an axis lacks its values")?;
+        let tile = |(number, events)| {
+            let first_word = number * TILE / WORD;
+            dispatch!(context.level, simd => tile_of(simd, events, first_word, parameters, axes))
+        };
+        let tiles = events.par_chunks(TILE).enumerate().map(tile).collect();
+        let mut events = Self { context, tiles };
+        gates.iter().try_for_each(|gate| events.push(gate))?;
+        Ok(events)
+    }
+
+    pub fn has(&self, axis: usize) -> bool {
+        self.tiles[0].steps.get(axis).is_some_and(|steps| !steps.is_empty())
+    }
+
+    /// Adds a gate. What it rests on must have been pushed.
+    pub fn push(&mut self, gate: &Gate) -> Result<()> {
+        self.context.check()?;
+        let (compiled, level) = (Compiled::new(gate)?, self.context.level);
+        let select = |scratch: &mut Scratch, tile: &mut Tile| {
+            let parent = tile.mask(gate.parent);
+            let within = Within { parent, earlier: &tile.masks, first_word: tile.first_word };
+            let mut mask = Vec::new();
+            dispatch!(level, simd => compiled.select(simd, &tile.columns, within, &mut mask, scratch));
+            tile.masks.push(mask);
+        };
+        self.tiles.par_iter_mut().with_min_len(TASK).for_each_init(Scratch::default, select);
+        Ok(())
+    }
+
+    /// Takes back the last gate, and gives its mask.
+    pub fn pop(&mut self) -> Vec<u64> {
+        self.tiles.iter_mut().filter_map(|tile| tile.masks.pop()).flatten().collect()
+    }
+
+    /// The events in a gate, or all of them.
+    pub fn count(&self, gate: Option<usize>) -> u64 {
+        self.tiles.iter().map(|tile| count(tile.mask(gate))).sum()
+    }
+
+    /// Their histograms on some axes.
+    pub fn counts(&self, gate: Option<usize>, axes: &[usize]) -> Counts {
+        let bin = |step: u16| (step as usize / STEPS) as u8;
+        let tally = |tiles: &[Tile]| {
+            let (mut tally, mut rows) = (Tally::new(axes.len()), Vec::new());
+            let mut bins = vec![Vec::new(); axes.len()];
+            for tile in tiles {
+                if gate.is_some() {
+                    rows_of(tile.mask(gate), &mut rows);
+                }
+                for (bins, steps) in bins.iter_mut().zip(axes.iter().map(|&a| &tile.steps[a])) {
+                    bins.clear();
+                    match gate {
+                        Some(_) => bins.extend(rows.iter().map(|&row| bin(steps[row as usize]))),
+                        None => bins.extend(steps.iter().map(|&step| bin(step))),
+                    }
+                }
+                tally.add(&bins);
+            }
+            tally
+        };
+        let all = self.tiles.par_chunks(2 * TASK).map(tally).reduce_with(Tally::joined);
+        all.expect("there are events").counts()
+    }
+}
+
+impl Tile<'_> {
+    pub fn mask(&self, gate: Option<usize>) -> &[u64] {
+        gate.map_or(&self.all, |gate| &self.masks[gate])
+    }
+
+    /// Some events' positions on an axis, from 0 to 1.
+    pub fn positions(&self, axis: usize, rows: &[u32]) -> impl Iterator<Item = f32> {
+        let steps = &self.steps[axis];
+        rows.iter().map(move |&row| f32::from(steps[row as usize]) * (1.0 / LAST as f32))
+    }
+}
+
+#[simd]
+fn tile_of<'a, S: Simd>(
+    simd: S,
+    events: Matrix<'a>,
+    first_word: usize,
+    parameters: &'a [Parameter],
+    axes: &[Option<Dimension>],
+) -> Tile<'a> {
+    let mut columns = Columns::new(parameters, events);
+    for parameter in 0..parameters.len() {
+        columns.compute(simd, parameter);
+    }
+    let (mut steps, mut positions) = (vec![Vec::new(); axes.len()], Vec::new());
+    for (axis, steps) in axes.iter().zip(&mut steps) {
+        let Some(axis) = axis else { continue };
+        positions.clear();
+        positions.extend(columns.get(axis.parameter)[..events.len()].iter().map(|&v| f64::from(v)));
+        axis.transform.forward_all(&mut positions);
+        // Adding 2^52 leaves a whole number in the low bits, which vectorises as a cast does not.
+        let step = |p: &f64| ((p * LAST).max(0.0).min(LAST) + 2f64.powi(52)).to_bits() as u16;
+        steps.extend(positions.iter().map(step));
+    }
+    Tile { columns, first_word, steps, all: every_event(events.len()), masks: Vec::new() }
+}
