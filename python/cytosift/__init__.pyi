@@ -9,6 +9,8 @@ from .clustering.floptics import Floptics as Floptics
 from .clustering.result import ClusterResult as ClusterResult
 from .cohort.cohort import Cohort as Cohort
 from .cohort.cohort import read as read
+from .cohort.exports import write_gating_ml as write_gating_ml
+from .cohort.exports import write_workspace as write_workspace
 from .data.sample import Sample as Sample
 from .errors import CytosiftError as CytosiftError
 from .errors import CytosiftWarning as CytosiftWarning
