@@ -36,13 +36,30 @@ _ensemble = o.together(
     ),
     o.preparing,
 )
+_corrections = option(
+    "--corrections",
+    multiple=True,
+    type=o.PATH,
+    metavar="FILE",
+    help="What gates.html saves, or an edited workspace. May be repeated.",
+)
+_assay = o.together(
+    option("--together", metavar="COLUMN", help="Samples that share a value here share gates."),
+    option("--control", metavar="COLUMN=VALUE", help="The negative controls, for responses.csv."),
+    option(
+        "--combine",
+        multiple=True,
+        metavar="A,B,...",
+        help="Count every Boolean subset of these sibling gates. May be repeated.",
+    ),
+)
 _ENSEMBLE = ("populations", "parent", "match", *o.ESTIMATOR)
 
 
 @click.command
 @_cohort
 @option("--out", "-o", required=True, type=o.PATH, metavar="MODEL", help="The file to write.")
-@o.together(_ensemble, o.reading, o.running)
+@o.together(_ensemble, _corrections, o.reading, o.running)
 def train(out: Path, scheduler: str | None, **given: Any) -> None:
     """Learn gates from gated files, and save the model.
 
@@ -60,7 +77,9 @@ def train(out: Path, scheduler: str | None, **given: Any) -> None:
 
 @click.command
 @click.argument("model", type=o.PATH)
-@o.together(o.inputs, o.out, o.exports, o.report, o.reading, o.running)
+@o.together(
+    o.inputs, o.out, _corrections, _assay, o.names, o.exports, o.report, o.reading, o.running
+)
 def predict(out: Path, scheduler: str | None, **given: Any) -> None:
     """Find a model's populations in new files.
 

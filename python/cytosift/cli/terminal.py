@@ -67,6 +67,10 @@ def say_counts(result: "RunResult", out: Path) -> None:
     say(f"{summary} ({result.reused:,} done earlier)" if result.reused else summary)
     if flagged := {row["sample"] for row in rows if row.get("review")}:
         say(f"Flagged {counted(len(flagged), 'sample')} for a look; the review column says why.")
+    if sources := {row["sample"] for row in rows if row.get("source") == "corrected"}:
+        say(f"Corrections hold in {counted(len(sources), 'sample')}.")
+    if tested := {row["sample"] for row in result.response_rows}:
+        say(f"Tested {counted(len(tested), 'sample')} against controls: {out / 'responses.csv'}")
     if result.failures:
         say(f"Skipped {counted(len(result.failures), 'sample')}: {out / 'failures.csv'}")
     say_report(out)
@@ -75,6 +79,8 @@ def say_counts(result: "RunResult", out: Path) -> None:
 def say_report(out: Path) -> None:
     if (page := out / "report.html").exists():
         say(f"Open {page} to see the results.")
+    if (page := out / "gates.html").exists():
+        say(f"Open {page} to look at every gate, and to correct any.")
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:

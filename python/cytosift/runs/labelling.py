@@ -6,21 +6,18 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
 from cytosift._util.arrays import Mask
-from cytosift.clustering.clusterer import Clusterer
-from cytosift.clustering.result import ClusterResult
+from cytosift.assay.rows import RESPONSE_COLUMNS, wide_rows
 from cytosift.data.counts import COUNT_COLUMNS
 from cytosift.data.sample import Sample
 from cytosift.errors import CytosiftError
-from cytosift.gating.ensemble import GateEnsemble
-from cytosift.gating.result import GatingResult
 from cytosift.io.clr import write_clr
 from cytosift.io.fcs.writer import write_fcs, write_populations
 from cytosift.io.tables.rows import Row, as_frame
 from cytosift.persistence.models import model_digest
-from cytosift.plot.scene import preview
 from cytosift.prepare.markers import choose_markers
 from cytosift.prepare.medians import median_values
 from cytosift.prepare.panel import locate
@@ -32,9 +29,11 @@ from cytosift.runs.store.resume import Run, Task
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cytosift.clustering.clusterer import Clusterer
+
 LABELS, FCS_COPY, FCS_POPULATIONS = "labels/{}.csv", "fcs/{}.fcs", "populations/{}"
-COUNTS, MEDIANS = "counts.csv", "medians.csv"
-SUMMARIES = (COUNTS, MEDIANS, REPORT)
+COUNTS, MEDIANS, TABLE = "counts.csv", "medians.csv", "table.csv"
+SUMMARIES = (COUNTS, MEDIANS, TABLE, REPORT)
 _MEDIAN_COLUMNS = ("sample", "population")
 
 
@@ -44,14 +43,25 @@ class RunResult:
 
     Attributes
     ----------
-    counts, medians : DataFrame
-        As in `counts.csv` and `medians.csv`. `count_rows` and `median_rows` hold them as dicts.
+    folder
+        Where the results are.
+    counts, medians, table, responses : DataFrame
+        As in the CSV files of those names. `responses` has no rows unless controls were named.
+    count_rows, median_rows, table_rows, response_rows
+        The same, as a dict per row.
     failures
         Why each sample that was skipped was skipped, by its name.
     reused
         How many samples an earlier run had already finished.
     flags
         By sample and population, the reasons for review.
+
+    Examples
+    --------
+    >>> tube = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> result = cs.run_cluster(cs.Floptics(2), cs.Cohort([tube]), "clusters", report=False)
+    >>> int(result.counts["count"].sum()), result.failures
+    (2000, {})
     """
 
     folder: Path
@@ -59,7 +69,9 @@ class RunResult:
     median_rows: Sequence[Row] = field(repr=False)
     failures: Mapping[str, str]
     reused: int
-    flags: FlagTable
+    flags: FlagTable = field(repr=False)
+    table_rows: Sequence[Row] = field(default=(), repr=False)
+    response_rows: Sequence[Row] = field(default=(), repr=False)
 
     @cached_property
     def counts(self) -> "pd.DataFrame":
@@ -69,56 +81,87 @@ class RunResult:
     def medians(self) -> "pd.DataFrame":
         return as_frame(self.median_rows, _MEDIAN_COLUMNS)
 
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        return as_frame(self.table_rows, ["sample"])
+
+    @cached_property
+    def responses(self) -> "pd.DataFrame":
+        return as_frame(self.response_rows, RESPONSE_COLUMNS)
+
+
+class _Labelled(msgspec.Struct):
+    """The part of a sample's record that `write_labels` makes."""
+
+    counts: list[dict[str, Any]]
+    medians: list[dict[str, Any]]
+    flags: dict[str, list[Flag]]
+
 
 def outputs(fcs: bool, split: bool) -> list[str]:
     """What is written per sample."""
-    return [LABELS, *[FCS_COPY] * fcs, *[FCS_POPULATIONS] * split]
+    wanted = {LABELS: True, FCS_COPY: fcs, FCS_POPULATIONS: split}
+    return [name for name in wanted if wanted[name]]
 
 
-def label_files(run: Run, model: GateEnsemble | Clusterer, stage: str) -> RunResult:
-    """Write each sample's labels, and then the tables of them all."""
-    run.do(partial(label_sample, model), stage, model_digest(model.state()))
-    count_rows, median_rows = [], []
-    flags = {}
-    for entry in run.finished:
-        result = run.result(entry)
-        flags[entry.name] = {p: [Flag(*f) for f in own] for p, own in result["flags"].items()}
-        count_rows += result["counts"]
-        median_rows += result["medians"]
-    run.write_rows(MEDIANS, median_rows, _MEDIAN_COLUMNS)
-    run.write_rows(COUNTS, count_rows, COUNT_COLUMNS)
-    return RunResult(run.folder.path, count_rows, median_rows, run.failures, run.reused, flags)
+def label_files(run: Run, model: "Clusterer", stage: str) -> RunResult:
+    """Write each sample's clusters, and then the tables of them all."""
+    run.do(partial(_cluster_sample, model), stage, model_digest(model.state()))
+    return write_tables(run, gather(run))
 
 
-def label_sample(model: GateEnsemble | Clusterer, task: Task) -> dict[str, Any]:
-    """One file, from its events to its outputs."""
-    sample = task.entry.load(gates=False)
-    result: GatingResult | ClusterResult
-    if isinstance(model, GateEnsemble):
-        gating: GateEnsemble = model
-        result = found = gating.predict(sample)
-        # Kept with or without a report, so that one can be added later without predicting again.
-        shown = preview(model, sample, found)
-        # The group with most populations names the markers, so that all samples share columns.
-        main = max(model.groups_, key=lambda group: len(found.calls.keys() & group.populations))
-        preparation, flags = main.preparation, found.flags
-    else:
-        result, preparation, shown, flags = model.assign(sample), model.preparation_, [], {}
-    write_clr(task.path(LABELS), result.masks)
+def _cluster_sample(model: "Clusterer", task: Task) -> dict[str, Any]:
+    sample = task.entry.load(gates=getattr(model, "needs_gates", False))
+    result = model.assign(sample)
+    rows = result.count_rows()
+    flags = getattr(result, "flags", {})
+    return write_labels(task, sample, result.masks, rows, flags, model.preparation_)
+
+
+def write_labels(
+    task: Task,
+    sample: Sample,
+    masks: Mapping[str, Mask],
+    rows: Sequence[Row],
+    flags: Mapping[str, Sequence[Flag]],
+    preparation: Preparation,
+) -> dict[str, Any]:
+    """Write one sample's labels and FCS files, and return its record for `gather`."""
+    write_clr(task.path(LABELS), masks)
     if FCS_COPY in task.outputs:
-        write_fcs(task.path(FCS_COPY), sample, result.masks)
+        write_fcs(task.path(FCS_COPY), sample, masks)
     if FCS_POPULATIONS in task.outputs:
-        write_populations(task.path(FCS_POPULATIONS), sample, result.masks)
+        write_populations(task.path(FCS_POPULATIONS), sample, masks)
     return {
-        "counts": [{k: _plain(v) for k, v in row.items()} for row in result.count_rows()],
-        "medians": _medians(sample, result.masks, preparation),
-        "preview": shown,
-        "flags": {name: flags.get(name, ()) for name in result.populations},
+        "counts": [{column: _plain(value) for column, value in row.items()} for row in rows],
+        "medians": _medians(sample, masks, preparation),
+        "flags": {row["population"]: flags.get(row["population"], ()) for row in rows},
     }
 
 
+def gather(run: Run) -> RunResult:
+    """The counts, medians and flags of the samples that were finished."""
+    counts, medians, flags = [], [], {}
+    for entry in run.finished:
+        labelled: _Labelled = run.result(entry, _Labelled)
+        counts += labelled.counts
+        medians += labelled.medians
+        flags[entry.name] = labelled.flags
+    return RunResult(run.folder.path, counts, medians, run.failures, run.reused, flags)
+
+
+def write_tables(run: Run, result: RunResult) -> RunResult:
+    """Write the medians, the table with a row per sample, and last the counts."""
+    metadata = {entry.name: entry.metadata for entry in run.entries}
+    result = replace(result, table_rows=wide_rows(result.count_rows, metadata))
+    run.write_rows(MEDIANS, result.median_rows, _MEDIAN_COLUMNS)
+    run.write_rows(TABLE, result.table_rows, ["sample"])
+    run.write_rows(COUNTS, result.count_rows, COUNT_COLUMNS)
+    return result
+
+
 def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> list[dict[str, Any]]:
-    """Of the model's markers under its names, and of the sample's others where they are sound."""
+    """Of the model's markers under its names, and of the sample's others where they are valid."""
     header = sample.header
     used = {channel.column for channel in locate(model.features, header)}
     try:
@@ -136,7 +179,7 @@ def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> l
 
 
 def _plain(value: Any) -> Any:
-    """Metadata from Python may be of any type, and a record holds only JSON."""
-    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
-        return value.item()
-    return value if isinstance(value, str | int | float | None) else str(value)
+    """Metadata from Python may be of any type, and a record holds only text and numbers."""
+    if type(value) in (str, int, float, bool) or value is None:
+        return value
+    return value.item() if isinstance(value, np.number | np.bool_) else str(value)

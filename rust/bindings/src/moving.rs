@@ -68,7 +68,8 @@ impl<'a> Inputs<'a> {
     fn margins(&self, events: &Events, gate: usize, axes: &[usize]) -> Result<Vec<f32>> {
         let shared = |&axis: &usize| Some(&*self.axes.get(axis)?.as_ref()?.transform);
         let shared: Vec<_> = axes.iter().filter_map(shared).collect();
-        let Some(&Gate { parent, rule: Rule::Shape(ref own, ref shape), .. }) = self.gates.get(gate)
+        let Some(&Gate { parent, rule: Rule::Shape(ref own, ref shape), .. }) =
+            self.gates.get(gate)
         else {
             return Ok(Vec::new());
         };
@@ -108,7 +109,8 @@ fn gate_margins<'py>(
     edge: (usize, Vec<usize>),
 ) -> PyResult<Vector<'py>> {
     let (py, inputs) = (events.values.py(), Inputs::new(&mut events, gates)?);
-    let margins = job.run(py, |context| inputs.margins(&inputs.events(context)?, edge.0, &edge.1))?;
+    let margins =
+        job.run(py, |context| inputs.margins(&inputs.events(context)?, edge.0, &edge.1))?;
     Ok(margins.into_pyarray(py))
 }
 
@@ -224,7 +226,8 @@ impl Template {
         let given = given.into_iter().map(|gate| gate.map(Gate::try_from).transpose());
         let given: Vec<Option<Gate>> = given.collect::<PyResult<_>>()?;
         let parameters: Vec<_> = inputs.axes.iter().map(|a| Some(a.as_ref()?.parameter)).collect();
-        let request = Request { parameters: &parameters, given: &given, preferred: &preferred, moving };
+        let request =
+            Request { parameters: &parameters, given: &given, preferred: &preferred, moving };
         let found = job.run(py, |context| self.0.place(inputs.events(context)?, &request))?;
         Ok((found.distances, found.gates.into_iter().map(|gate| gate.map(Into::into)).collect()))
     }

@@ -62,6 +62,11 @@ class Folder:
         if self.last.claims and not self.last.folder:
             self.outputs.written.add(stamps_of_version_02(self.last, self.outputs))
 
+    def take_as_corrections(self, file: Path) -> None:
+        """If `file` is one of the folder's own, its edits are used, and so may be replaced."""
+        summaries = (name for name, origin in self.manifest.claims.items() if not origin)
+        self.corrections |= {n for n in summaries if _identity(self.path / n) == _identity(file)}
+
     def edited(self, names: Iterable[str]) -> list[str]:
         """The files at `names` that a person has changed, corrections aside."""
         stamps = self.outputs.written.stamps
@@ -161,13 +166,13 @@ def claim_folder(
 
 
 def _protect(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    written = set(map(identity, outputs)) - {None}
+    written = set(map(_identity, outputs)) - {None}
     for file in inputs if written else ():
-        if identity(file) in written:
+        if _identity(file) in written:
             raise OutputError(f"{file} is an input and would be replaced. Choose another folder.")
 
 
-def identity(path: Path) -> tuple[int, int] | None:
+def _identity(path: Path) -> tuple[int, int] | None:
     """Equal for two names of one file, whatever their links or letter case."""
     try:
         status = path.stat()

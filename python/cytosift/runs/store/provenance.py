@@ -28,7 +28,7 @@ def write_provenance(run: "Run", inputs: Inputs, started: str) -> None:
     used = [file for e in run.entries for file in (*e.settings, *run.files_of(e)[1:])]
     others = [real(f) for f in dict.fromkeys([*inputs.paths, *used]) if f not in events]
     others = [file for file in others if file.is_file()]
-    checksums = run.folder.checksums.of(others)
+    checksums = {file: run.folder.checksums.here(file) for file in others}
     record = {
         "version": __version__,
         "command": settings.pop("command"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cytosift._parallel.mapping import Failure, map_samples
+from cytosift._parallel.resources import Resources, holding, job
 from cytosift._util.files import on_disk
 from cytosift.cohort.entry import Entry
 from cytosift.runs.store.stamps import Journal, input_stamp
@@ -74,6 +75,11 @@ class Checksums(Journal):
         # A copy may keep a file's size and time of modification, but not its time of change.
         now = status.st_size, status.st_mtime_ns, status.st_ctime_ns
         return stamp.checksum if now == (stamp.size, stamp.modified, stamp.changed) else None
+
+    def here(self, path: Path) -> str | None:
+        """As `of`, for a file that Dask's workers need not see."""
+        with holding(Resources(job())):
+            return self.of([path])[path]
 
     def of(self, paths: Iterable[Path]) -> dict[Path, str | None]:
         """Each file's present SHA-256, or None if it cannot be read."""

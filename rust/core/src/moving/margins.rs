@@ -87,7 +87,15 @@ fn ellipse(outline: &Outline, precision: &[f64]) -> Vec<[f64; 2]> {
 /// A side that lies beyond the axis parts no events, and has no margin.
 #[simd]
 fn from_box<S: Simd>(simd: S, outline: &Outline, columns: &[Vec<f32>], margins: &mut [f32]) {
-    let side = |at: f64| if at <= 0.0 { -FAR } else if at >= 1.0 { 1.0 + FAR } else { at as f32 };
+    let side = |at: f64| {
+        if at <= 0.0 {
+            -FAR
+        } else if at >= 1.0 {
+            1.0 + FAR
+        } else {
+            at as f32
+        }
+    };
     let sides: Vec<[f32; 2]> = (0..outline.axes).map(|k| outline.span(k).map(side)).collect();
     for (block, out) in margins.chunks_exact_mut(LANES).enumerate() {
         let mut within = f32x16::splat(simd, FAR);

@@ -106,7 +106,8 @@ impl Outline {
             return self.ring().into_iter().flat_map(|point| nearest_on(&ring, point)).collect();
         }
         let side = |(i, &at): (usize, &f64)| {
-            let mut middle = [0, 1].map(|k| self.span(k).map(|p| p.clamp(0.0, 1.0) / 2.0).iter().sum());
+            let mut middle =
+                [0, 1].map(|k| self.span(k).map(|p| p.clamp(0.0, 1.0) / 2.0).iter().sum());
             middle[i % 2] = at.clamp(-1.0, 2.0);
             nearest_on(&ring, middle)[i % 2]
         };
@@ -132,7 +133,8 @@ fn values(shape: &Shape, own: &[Dimension]) -> (Vec<f64>, usize) {
     let bounds: Vec<[f64; 2]> = match shape {
         Shape::Rectangle(bounds) => bounds.clone(),
         Shape::CurlyQuadrant { centre, above } => {
-            let side = |(&at, &above)| if above { [at, f64::INFINITY] } else { [-f64::INFINITY, at] };
+            let side =
+                |(&at, &above)| if above { [at, f64::INFINITY] } else { [-f64::INFINITY, at] };
             centre.iter().zip(above).map(side).collect()
         }
         Shape::Ellipse { centre, precision } => {
@@ -143,7 +145,11 @@ fn values(shape: &Shape, own: &[Dimension]) -> (Vec<f64>, usize) {
             radii(precision, own.len()).into_iter().enumerate().map(ends).collect()
         }
         Shape::Polygon { vertices, .. } => {
-            let pieces = if vertices.len() <= MOST_DIVIDED && super::t("divide", 1.0) > 0.0 { PIECES } else { 1 };
+            let pieces = if vertices.len() <= MOST_DIVIDED && super::t("divide", 1.0) > 0.0 {
+                PIECES
+            } else {
+                1
+            };
             return (divided(vertices, pieces, own), pieces);
         }
     };
@@ -171,7 +177,8 @@ fn needed(points: &[[f64; 2]], pieces: usize, own: &[Dimension]) -> Vec<[f64; 2]
     let place = |point: &[f64; 2]| [0, 1].map(|k| position(&own[k].transform, point[k]));
     let placed: Vec<[f64; 2]> = points.iter().chain(&points[..1]).map(place).collect();
     let mut kept: Vec<bool> = (0..points.len()).map(|i| i % pieces == 0).collect();
-    let mut stretches: Vec<_> = (0..points.len()).step_by(pieces).map(|i| (i, i + pieces)).collect();
+    let mut stretches: Vec<_> =
+        (0..points.len()).step_by(pieces).map(|i| (i, i + pieces)).collect();
     while let Some((from, to)) = stretches.pop() {
         let off = |i: usize| squared(placed[i], nearest_on(&[placed[from], placed[to]], placed[i]));
         let farthest = (from + 1..to).max_by(|&a, &b| off(a).total_cmp(&off(b)));

@@ -97,7 +97,9 @@ impl Template {
                 drawing.dimensions.len() == node.axes.len()
                     && drawing.plot.slopes.len() == node.axes.len()
                     && crate::gates::shape::Region::new(&drawing.dimensions, &drawing.shape).is_ok()
-                    && whole.is_some_and(|w| node.axes.iter().all(|&a| w.get(a).is_some_and(Option::is_some)))
+                    && whole.is_some_and(|w| {
+                        node.axes.iter().all(|&a| w.get(a).is_some_and(Option::is_some))
+                    })
             };
             node.parent.is_none_or(|parent| parent < index) && node.drawings.iter().all(fits)
         };
@@ -105,7 +107,8 @@ impl Template {
         let mut template = Self { axes, files, nodes, outlines: Vec::new(), occupied: Vec::new() };
         for node in &template.nodes {
             let shared = template.transforms(node);
-            let of = |d: &Drawing| Outline::of(&d.shape, Scales { own: &d.dimensions, shared: &shared });
+            let of =
+                |d: &Drawing| Outline::of(&d.shape, Scales { own: &d.dimensions, shared: &shared });
             template.outlines.push(node.drawings.iter().map(of).collect());
         }
         template.occupied = template.occupied_ranges();
@@ -116,7 +119,8 @@ impl Template {
         let complete = request.given.len() == self.nodes.len()
             && request.preferred.len() == self.files.len()
             && self.nodes.iter().zip(request.given).all(|(node, given)| {
-                given.is_some() || !node.drawings.is_empty() && node.axes.iter().all(|&a| events.has(a))
+                given.is_some()
+                    || !node.drawings.is_empty() && node.axes.iter().all(|&a| events.has(a))
             });
         require(complete, "a gate has neither a shape nor a drawing")?;
         let mut file = NewFile::new(self, events, request);
@@ -135,7 +139,8 @@ impl Template {
             for (drawing, outline) in node.drawings.iter().zip(outlines) {
                 for (k, &axis) in node.axes.iter().enumerate() {
                     let middle: f64 = outline.span(k).iter().map(|p| p.clamp(0.0, 1.0) / 2.0).sum();
-                    let range = middles.entry((node.parent, drawing.file, axis)).or_insert([0.5; 2]);
+                    let range =
+                        middles.entry((node.parent, drawing.file, axis)).or_insert([0.5; 2]);
                     *range = [range[0].min(middle), range[1].max(middle)];
                 }
             }
@@ -143,7 +148,8 @@ impl Template {
         let range = |node: &Node, drawing: &Drawing, k: usize| {
             let (file, axis) = (drawing.file, node.axes[k]);
             let [a, b] = middles[&(node.parent, file, axis)];
-            let [mut low, mut high] = self.files[file][axis].as_ref().map_or([a, b], |all| all.extents[0]);
+            let [mut low, mut high] =
+                self.files[file][axis].as_ref().map_or([a, b], |all| all.extents[0]);
             if t("ownextent", 0.0) > 0.0 && drawing.plot.events > t("ownextent", 0.0) {
                 [low, high] = drawing.plot.extents[k];
             }
@@ -175,11 +181,7 @@ struct NewFile<'a> {
 }
 
 impl<'a> NewFile<'a> {
-    fn new(
-        template: &'a Template,
-        events: Events<'a>,
-        request: &'a Request<'a>,
-    ) -> Self {
+    fn new(template: &'a Template, events: Events<'a>, request: &'a Request<'a>) -> Self {
         let plot = |axis| events.has(axis).then(|| Plot::new(events.counts(None, &[axis])));
         let whole: Vec<Option<Plot>> = (0..template.axes.len()).into_par_iter().map(plot).collect();
         let distance = |old: &Vec<Option<Plot>>| {
@@ -246,10 +248,15 @@ impl<'a> NewFile<'a> {
             }
             let share = t("whole", 0.5) as f32;
             let warp = |(k, &axis): (usize, &usize)| {
-                let (Some(old), Some(new)) = (&old[axis], &self.whole[axis]) else { return Warp::NONE };
+                let (Some(old), Some(new)) = (&old[axis], &self.whole[axis]) else {
+                    return Warp::NONE;
+                };
                 let whole = Pair { old: &old.slopes[0], new: &new.slopes[0], weight: share };
                 let (old, new) = (&drawing.plot.slopes[k], &self.plots[&key].slopes[k]);
-                let mut warp = Warp::between(self.events.context, &[whole, Pair { old, new, weight: 1.0 - share }]);
+                let mut warp = Warp::between(
+                    self.events.context,
+                    &[whole, Pair { old, new, weight: 1.0 - share }],
+                );
                 let trust = self.trust[drawing.file][axis] * t("follow", 1.0) as f32;
                 warp.moves = warp.moves.map(|by| by * trust);
                 warp
@@ -271,7 +278,12 @@ impl<'a> NewFile<'a> {
         trust
     }
 
-    fn move_gate(&mut self, index: usize, nearest: &[(usize, f64)], placed: &mut Placed) -> Result<()> {
+    fn move_gate(
+        &mut self,
+        index: usize,
+        nearest: &[(usize, f64)],
+        placed: &mut Placed,
+    ) -> Result<()> {
         let (template, node) = (self.template, &self.template.nodes[index]);
         let key = (node.parent, &node.axes[..]);
         let power = t("power", 1.0);
@@ -284,7 +296,8 @@ impl<'a> NewFile<'a> {
         };
         let neighbors: Vec<Neighbor> = nearest.iter().map(neighbor).collect();
         let pooled = pool(&neighbors, &self.plots[&key]);
-        let (lead, outline) = (&node.drawings[placed.drawing], &template.outlines[index][placed.drawing]);
+        let (lead, outline) =
+            (&node.drawings[placed.drawing], &template.outlines[index][placed.drawing]);
         for (warp, [low, high]) in neighbors[0].warps.iter().zip(&lead.plot.extents) {
             let shifts = (0..=8).map(|step| warp.shift(low + (high - low) * f64::from(step) / 8.0));
             placed.drift = shifts.map(f64::abs).fold(placed.drift, f64::max);
@@ -337,7 +350,8 @@ impl<'a> NewFile<'a> {
             let parameter = self.request.parameters[axis].expect("the events have this axis");
             Dimension { parameter, ..dimension.clone() }
         };
-        let dimensions = node.drawings[drawing].dimensions.iter().zip(&node.axes).map(bind).collect();
+        let dimensions =
+            node.drawings[drawing].dimensions.iter().zip(&node.axes).map(bind).collect();
         Gate { parent: node.parent, rule: Rule::Shape(dimensions, shape), inside: node.inside }
     }
 }

@@ -42,7 +42,11 @@ pub fn pool(neighbors: &[Neighbor], plot: &Plot) -> Pooled {
             for (i, point) in first.counterparts(&moved).into_iter().enumerate() {
                 let (drawn, own) = (lead.points[i], first.points[i]);
                 // A side beyond the axis is open, and no position to take a mean of.
-                let point = if (0.0..=1.0).contains(&drawn) { point.clamp(own.min(0.0), own.max(1.0)) } else { own };
+                let point = if (0.0..=1.0).contains(&drawn) {
+                    point.clamp(own.min(0.0), own.max(1.0))
+                } else {
+                    own
+                };
                 if drawn.is_finite() {
                     sums[i] += (point - drawn) * neighbor.weight / total;
                 }
@@ -71,7 +75,8 @@ fn still_points(neighbors: &[Neighbor]) -> (Vec<bool>, bool) {
     for axis in 0..lead.axes {
         let along = || (axis..still.len()).step_by(lead.axes);
         let is_new = |i: usize| {
-            let shifts = neighbors.iter().map(|neighbor| neighbor.warps[axis].shift(lead.points[i]));
+            let shifts =
+                neighbors.iter().map(|neighbor| neighbor.warps[axis].shift(lead.points[i]));
             let (least, most) = shifts.fold((1f64, -1f64), |(a, b), by| (a.min(by), b.max(by)));
             least.max(-most) > floor + seen * (most - least)
         };
@@ -88,7 +93,13 @@ impl Neighbor<'_> {
     fn warped(&self) -> Outline {
         let place = |(i, &at): (usize, &f64)| {
             let by = self.warps[i % self.outline.axes].shift(at);
-            at + if at <= 0.0 { by.min(0.0) } else if at >= 1.0 { by.max(0.0) } else { by }
+            at + if at <= 0.0 {
+                by.min(0.0)
+            } else if at >= 1.0 {
+                by.max(0.0)
+            } else {
+                by
+            }
         };
         self.outline.with(self.outline.points.iter().enumerate().map(place).collect())
     }
@@ -97,7 +108,8 @@ impl Neighbor<'_> {
         let extra = t("extra", 0.0);
         let place = |(i, (&drawn, &moved)): (usize, (&f64, &f64))| {
             let axis = i % warped.axes;
-            let [down, up] = [0, 1].map(|end| plot.extents[axis][end] - self.plot.extents[axis][end]);
+            let [down, up] =
+                [0, 1].map(|end| plot.extents[axis][end] - self.plot.extents[axis][end]);
             match self.occupied[axis] {
                 _ if self.plot.events == 0.0 || t("open", 1.0) == 0.0 => moved,
                 [low, _] if drawn < low => moved.min(drawn + down.min(0.0)) - extra,

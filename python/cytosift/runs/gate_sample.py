@@ -1,0 +1,119 @@
+"""One file of `predict` with a gating model, from its events to its outputs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from cytosift._util.files import atomic_path
+from cytosift._util.names import listing
+from cytosift.assay.subsets import subset_gates
+from cytosift.cohort.entry import Entry
+from cytosift.data.sample import Sample
+from cytosift.errors import GateError, keep_notes, note
+from cytosift.gates.gate import Gate
+from cytosift.gates.shapes import GatePath, Membership
+from cytosift.gates.stored import StoredGates
+from cytosift.gates.tree import GateTree
+from cytosift.gating.ensemble import GateEnsemble
+from cytosift.gating.result import GatingResult
+from cytosift.io.flowjo.writer import WorkspacePart, workspace_part
+from cytosift.io.gatingml.writer import GatingMLPlan
+from cytosift.plot.scene import preview
+from cytosift.qc.flags import review_text
+from cytosift.runs.corrections.given import with_gates_as_written
+from cytosift.runs.labelling import write_labels
+from cytosift.runs.store.resume import Task
+
+GATING_ML = "gates/{}.xml"
+
+
+class OwnGates(msgspec.Struct, frozen=True):
+    """What one sample gets in place of the model's gates.
+
+    Attributes
+    ----------
+    shared
+        Its group's gates.
+    labelled
+        It is a training sample, and its gate files are to be read.
+    """
+
+    corrections: Sequence[Gate] = ()
+    shared: StoredGates | None = None
+    labelled: bool = False
+
+
+def gate_sample(
+    model: GateEnsemble, combine: Sequence[Sequence[str]], task: Task
+) -> dict[str, Any]:
+    """Write one sample's outputs, and return what the summaries need of it."""
+    own: OwnGates = task.own
+    sample = task.entry.load(gates=False)
+    manual = _manual_gates(model, sample, task.entry if own.labelled else None)
+    corrected = frozenset(gate.path for gate in own.corrections)
+    result = model.predict(
+        sample,
+        corrections=(manual | {gate.path: gate for gate in own.corrections}).values(),
+        shared=GateTree(own.shared.restored()) if own.shared else None,
+    )
+    for names in combine:
+        result = _with_subsets(result, names, sample)
+    rows = result.count_rows()
+    sources = replace(result, corrected=corrected).sources
+    for row in rows:
+        row["source"] = result.sources[row["population"]]
+        if row["source"] != sources[row["population"]]:
+            row["source"] = "manual"
+    preparation = model.preparation_for(sample.header)
+    record = write_labels(task, sample, result.packed, rows, result.flags, preparation)
+    record["preview"] = preview(model, sample, result)
+    record["workspace"] = _export(task, sample, result, corrected)
+    return record
+
+
+def _manual_gates(model: GateEnsemble, sample: Sample, entry: Entry | None) -> dict[GatePath, Gate]:
+    """A training sample's. The model keeps those that were drawn, but no event's label."""
+    drawn = model.manual_gates(sample)
+    manual = {gate.path: gate for gate in (drawn.gates if drawn else ())}
+    if entry is None:
+        return manual
+    tree, everything = model.tree_for(sample.header), np.ones(len(sample.events), bool)
+    if all(gate.path in manual for gate in tree.values()):
+        return manual
+    labelled = entry.load()
+    for name, gate in tree.items():
+        if gate.path not in manual and labelled.gated(name):
+            mask = labelled.gate(name)
+            # The helper gates above it are the model's boundary, and must cut nothing off.
+            while gate.path not in manual:
+                shape = Membership.of(mask)
+                manual[gate.path] = Gate(gate.name, gate.path, (), shape, helper=gate.helper)
+                if gate.parent and tree[gate.parent].helper:
+                    gate, mask = tree[gate.parent], everything
+    return manual
+
+
+def _with_subsets(result: GatingResult, names: Sequence[str], sample: Sample) -> GatingResult:
+    try:
+        return result.with_gates(subset_gates(result.gate_tree, names), sample)
+    except GateError:
+        note(f"The subsets of {listing(names)} are not counted in a file that lacks one of them.")
+        return result
+
+
+def _export(
+    task: Task, sample: Sample, result: GatingResult, corrected: Iterable[GatePath]
+) -> WorkspacePart:
+    """Write the sample's Gating-ML, and return its part of the workspace."""
+    tree = result.gate_tree
+    with atomic_path(task.path(GATING_ML)) as temporary:
+        temporary.write_bytes(GatingMLPlan(tree, sample.header).text().encode())
+    review = {name: review_text(flags) for name, flags in result.flags.items()}
+    header = with_gates_as_written(sample.header, tree, corrected)
+    part = workspace_part(header, tree, result.packed.counts, review)
+    if part.left_out:
+        keep_notes([f"FlowJo has no shape for {listing(part.left_out, 10)}; give it labels/."])
+    return part

@@ -1,0 +1,153 @@
+"""`predict` with a gating model: each sample's own gates, and the tables of the whole study."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from cytosift.assay.design import Design
+from cytosift.assay.rows import RESPONSE_COLUMNS, detection_limits, response_rows
+from cytosift.assay.subsets import gate_names, subset_gates
+from cytosift.cohort.cohort import PathLike
+from cytosift.cohort.entry import Entry
+from cytosift.errors import CytosiftError, GateError, keep_notes, note, recording_notes
+from cytosift.gating.ensemble import GateEnsemble
+from cytosift.io.flowjo.writer import WorkspacePart, join_workspace
+from cytosift.runs import _until_model  # noqa: F401
+from cytosift.runs.corrections.applied import Applied
+from cytosift.runs.corrections.given import Corrections, as_paths, read_given
+from cytosift.runs.gate_sample import GATING_ML, OwnGates, gate_sample
+from cytosift.runs.inputs import Inputs
+from cytosift.runs.labelling import SUMMARIES, RunResult, gather, write_tables
+from cytosift.runs.store.resume import Run
+from cytosift.runs.together import shared_gates
+
+WORKSPACE, RESPONSES = "workspace.wsp", "responses.csv"
+GATING_OUTPUTS = (GATING_ML,)
+GATING_SUMMARIES = (*SUMMARIES, WORKSPACE, RESPONSES)
+
+
+@dataclass(frozen=True)
+class Study:
+    """The options of `predict` for gates, checked before anything is written.
+
+    Attributes
+    ----------
+    corrections
+        Each file that was given, and what it corrects.
+    labelled
+        The training samples among the inputs that come with their gates.
+    """
+
+    corrections: dict[Path, dict[Entry, Corrections]]
+    design: Design
+    together: bool
+    controlled: bool
+    combine: list[list[str]]
+    labelled: set[Entry]
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        model: GateEnsemble,
+        inputs: Inputs,
+        corrections: PathLike | Sequence[PathLike] | None,
+        together: str | None,
+        control: str | None,
+        combine: str | Sequence[str] | Sequence[Sequence[str]] | None,
+    ) -> "Study":
+        entries, trained_on = inputs.cohort.entries, set(model.training_samples_)
+        design = Design.of({entry.name: entry.metadata for entry in entries}, together, control)
+        subsets = _subsets(combine or ())
+        for names in subsets:
+            _check_subsets(model, names, entries)
+        with recording_notes() as notes:
+            for message in design.notes:
+                note(message)
+            given = {path: read_given(path, model, entries) for path in as_paths(corrections)}
+        labelled = {entry for entry in entries if entry.name in trained_on}
+        return cls(given, design, bool(together), bool(control), subsets, labelled, notes)
+
+
+def gate_files(run: Run, model: GateEnsemble, study: Study) -> RunResult:
+    """Gate each sample that needs it, and then write the workspace and the tables."""
+    keep_notes(study.notes)
+    applied = Applied(run)
+    for path, given in study.corrections.items():
+        applied.add(path, given)
+        run.folder.take_as_corrections(path)
+    corrected = applied.by_sample(model)
+    shared = shared_gates(run, model, study.design) if study.together else {}
+    own = {
+        entry: OwnGates(corrected.get(entry, ()), shared.get(entry), entry in study.labelled)
+        for entry in run.entries
+    }
+    run.do(partial(gate_sample, model, study.combine), "Predicting", own=own)
+    # Before the workspace is replaced, which may be where the corrections came from.
+    applied.save()
+    run.provenance["corrections"] = applied.provenance()
+    if run.finished:
+        with run.folder.publishing(WORKSPACE) as staged:
+            join_workspace(staged, (_workspace_part(run, entry) for entry in run.finished))
+    result = gather(run)
+    if study.controlled:
+        result = _with_responses(run, result, study.design)
+    return write_tables(run, result)
+
+
+class _Exported(msgspec.Struct):
+    workspace: WorkspacePart
+
+
+def _workspace_part(run: Run, entry: Entry) -> WorkspacePart:
+    """With the file's present place, since the study may have moved."""
+    exported: _Exported = run.result(entry, _Exported)
+    if entry.path is None:
+        return exported.workspace
+    return msgspec.structs.replace(exported.workspace, path=str(entry.path))
+
+
+def _with_responses(run: Run, result: RunResult, design: Design) -> RunResult:
+    limits = detection_limits(result.count_rows, design)
+    counts = [dict(row) for row in result.count_rows]
+    for row in counts:
+        if (key := (row["sample"], row["population"])) in limits:
+            row["detection_limit"] = limits[key]
+    metadata = {entry.name: entry.metadata for entry in run.entries}
+    responses, notes = response_rows(counts, design, metadata)
+    for message in notes:
+        note(message)
+    run.write_rows(RESPONSES, responses, RESPONSE_COLUMNS)
+    return replace(result, count_rows=counts, response_rows=responses)
+
+
+def _subsets(combine: str | Sequence[str] | Sequence[Sequence[str]]) -> list[list[str]]:
+    """One set of names or several, each as a list or with commas."""
+    if not combine:
+        return []
+    names = [name for name in combine if isinstance(name, str) and "," not in name]
+    if isinstance(combine, str) or len(names) == len(combine):
+        return [gate_names(combine if isinstance(combine, str) else names)]
+    return [gate_names(one_set) for one_set in combine]
+
+
+def _check_subsets(model: GateEnsemble, names: Sequence[str], entries: Sequence[Entry]) -> None:
+    """Raise if no sample can have these subsets, as after a slip of the keyboard."""
+    refusal = None
+    for entry in entries:
+        try:
+            with recording_notes():
+                tree = model.tree_for(entry.header(gates=False))
+        except CytosiftError:
+            continue
+        try:
+            subset_gates(tree, names)
+        except GateError as error:
+            refusal = refusal or error
+        else:
+            return
+    if refusal:
+        raise refusal
