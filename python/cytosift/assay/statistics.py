@@ -14,7 +14,8 @@ ALPHA = 0.05
 """The level of the one-sided test, and the false discovery rate."""
 LEAST_DETECTED = 3
 _Z_90, _Z_95 = NormalDist().inv_cdf(0.95), NormalDist().inv_cdf(0.975)
-_TERMS_AT_ONCE = 32
+# So many terms of the tails fit the processor's cache.
+_TERMS_AT_ONCE, _NEGLIGIBLE = 32_768, 1e-11
 
 
 def wilson(count: float, total: float, z: float) -> tuple[float, float]:
@@ -77,15 +78,17 @@ def _tail(cells: Doubles) -> Doubles:
     margins = _log_factorial(np.array([a + b, c + d, a + c, b + d])).sum(0)
     term = np.exp(margins - _log_factorial(cells).sum(0) - _log_factorial(cells.sum(0)))
     sums[rows] = term
-    steps = np.arange(_TERMS_AT_ONCE, dtype=np.float64)
+    done = 0
     while len(rows):
-        a, b, c, d = cells[:, :, None]
-        ratios = (b - steps) * (c - steps) / ((a + steps + 1) * (d + steps + 1))
-        terms = term[:, None] * np.cumprod(ratios, axis=1)
-        sums[rows] += terms.sum(1)
-        going = terms[:, -1] > 1e-14 * sums[rows]
-        rows, cells, term = rows[going], cells[:, going], terms[going, -1]
-        steps += _TERMS_AT_ONCE
+        a, b, c, d = cells
+        width = min(max(_TERMS_AT_ONCE // len(rows), 4), 256)
+        steps = np.arange(done, done + width, dtype=np.float64)[:, None]
+        terms = (b - steps) * (c - steps) / ((a + 1 + steps) * (d + 1 + steps))
+        terms[0] *= term
+        np.cumprod(terms, axis=0, out=terms)
+        sums[rows] += terms.sum(0)
+        going = terms[-1] > _NEGLIGIBLE * sums[rows]
+        rows, cells, term, done = rows[going], cells[:, going], terms[-1, going], done + width
     return sums
 
 
@@ -101,15 +104,20 @@ def least_significant_counts(tables: Doubles) -> Doubles:
     It is more than the total where no count would do.
     """
     _, total, control, control_total = tables.T
-    expected = total * control / control_total
+    # Start where the normal approximation, with Yates's correction, reaches the level.
+    tried = total * control / control_total
+    scale = 1 + total / control_total
+    for _ in range(6):
+        pooled = np.clip((tried + control) / (total + control_total), 0, 1)
+        margin = _Z_90 * np.sqrt(total * scale * pooled * (1 - pooled)) + scale / 2
+        tried = total * control / control_total + margin
     # The answer is above `low` and at most `high`. Steps double until they pass it.
-    low, high = np.floor(expected), total + 1
-    step = np.ceil(2 * np.sqrt((expected + 2) * (1 + total / control_total)))
+    low, high, tried, step = np.zeros(len(tables)), total + 1, np.clip(np.ceil(tried), 1, total), 1
     while len(rows := np.flatnonzero(high - low > 1)):
-        tried = np.minimum(low + step, (low + high) // 2)[rows]
-        significant = fisher_greater(np.column_stack([tried, tables[rows, 1:]])) <= ALPHA
-        high[rows[significant]], low[rows[~significant]] = tried[significant], tried[~significant]
-        step *= 2
+        found = fisher_greater(np.column_stack([tried[rows], tables[rows, 1:]])) <= ALPHA
+        high[rows[found]], low[rows[~found]] = tried[rows[found]], tried[rows[~found]]
+        middle = (low + high) // 2
+        tried, step = np.clip(middle, tried - step, tried + step), 2 * step
     limits: Doubles = np.maximum(high, LEAST_DETECTED)
     return limits
 
