@@ -1,57 +1,31 @@
-"""Headless Chromium, driven through its DevTools pipe."""
+"""Pages opened in the system's Chromium, with no network."""
 
-import json
-import os
 import shutil
-import subprocess
 from contextlib import contextmanager
 
 import pytest
 
-_FLAGS = "--headless --no-sandbox --disable-gpu --disable-background-networking --no-first-run"
-_OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND"
+LAPTOP = {"width": 1366, "height": 768}
 
 
 @contextmanager
-def opened(page, profile):
-    """Yield a function that evaluates JavaScript in the page, and the browser's events so far."""
+def chromium():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None or os.name != "posix":
+    if program is None:
         pytest.skip("needs Chromium (on Debian: apt-get install chromium)")
-    # Chromium reads commands on descriptor 3 and answers on 4.
-    command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1 </dev/null', "sh", program]
-    command += [*_FLAGS.split(), _OFFLINE, "--remote-debugging-pipe", f"--user-data-dir={profile}"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        events = []
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
-        def until(wanted):
-            while True:
-                message = json.loads(b"".join(iter(lambda: process.stdout.read(1) or b"\0", b"\0")))
-                events.append(message)
-                if wanted(message):
-                    return message
 
-        def call(method, session=None, **params):
-            number = len(events) + 1
-            message = {"id": number, "method": method, "params": params}
-            message |= {"sessionId": session} if session else {}
-            process.stdin.write(json.dumps(message).encode() + b"\0")
-            process.stdin.flush()
-            return until(lambda answer: answer.get("id") == number)["result"]
-
-        def evaluate(script):
-            found = call("Runtime.evaluate", tab, expression=script, returnByValue=True)
-            assert "exceptionDetails" not in found, found
-            return found["result"].get("value")
-
-        try:
-            target = call("Target.createTarget", url="about:blank")["targetId"]
-            tab = call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
-            for domain in "Page", "Network", "Log", "Runtime":
-                call(f"{domain}.enable", tab)
-            call("Page.navigate", tab, url=page.as_uri())
-            while not evaluate("location.protocol == 'file:' && document.readyState == 'complete'"):
-                pass
-            yield evaluate, events
-        finally:
-            process.terminate()
+@contextmanager
+def visit(browser, **options):
+    """A fresh profile. It fails on any error in a page, and on any request that leaves the disk."""
+    faults = []
+    with browser.new_context(viewport=LAPTOP, offline=True, **options) as context:
+        context.on("weberror", lambda fault: faults.append(fault.error))
+        context.on("console", lambda said: said.type == "error" and faults.append(said.text))
+        context.on(
+            "request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url)
+        )
+        yield context
+        assert faults == []

@@ -16,7 +16,7 @@ from cytosift._util.sampling import evenly_spaced
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import UNLIMITED, Dimension, Gate
-from cytosift.gates.grid import BINS, GridAxis
+from cytosift.gates.grid import BINS, CHANNELS, GridAxis
 from cytosift.gates.kernel import Binding, evaluate
 from cytosift.gates.masks import PackedMasks, Words, pack, unpack
 from cytosift.gates.shapes import Boolean, GatePath, Membership
@@ -56,30 +56,31 @@ class Density(msgspec.Struct, frozen=True):
     members: bytes = b""
 
 
-def densities(
+def densities(sample: Sample, tree: GateTree, masks: PackedMasks | None = None) -> list[Density]:
+    """The plots of a tree, each followed by those of its gates' children.
+
+    `masks` are the tree's, if it has been applied already. A Boolean gate that merely combines
+    populations has no plot.
+    """
+    return [density for _, density in plots_of(sample, tree, masks)]
+
+
+def plots_of(
     sample: Sample,
     tree: GateTree,
     masks: PackedMasks | None = None,
     only: Collection[GatePath] | None = None,
-) -> list[Density]:
-    """The plots of a tree, each followed by those of its gates' children.
-
-    `masks` are the tree's, if it has been applied already. `only` chooses the plots that hold some
-    gates. By default, a Boolean gate that merely combines populations has no plot.
-    """
+) -> list[tuple[tuple[Dimension, ...], Density]]:
+    """As `densities`, with the dimensions of each. `only` asks for the plots of just some gates."""
     own = _Masks.of(sample, tree, masks)
-    plots = [
-        (dimensions, gates)
-        for dimensions, gates in _plots(sample, tree, own, only)
-        if only is None or any(gate.path in only for gate in gates)
-    ]
+    plots = list(_plots(sample, tree, own, only))
     wanted = []
     for dimensions, (first, *_) in plots:
         wanted.append((own.words[first.parent], dimensions))
         if not has_outline(first):
             wanted.append((own.words[first.path], dimensions))
     found = iter(histograms(sample, wanted))
-    return [
+    counted = [
         Density(
             tuple(gate.path for gate in gates),
             tuple(own.counts[gate.path] for gate in gates),
@@ -90,6 +91,7 @@ def densities(
         )
         for dimensions, gates in plots
     ]
+    return [(dimensions, density) for (dimensions, _), density in zip(plots, counted, strict=True)]
 
 
 def has_outline(gate: Gate) -> bool:
@@ -117,13 +119,15 @@ def histograms(sample: Sample, wanted: Sequence[tuple[Words, Sequence[Dimension]
     return packed
 
 
-def unpacked(histogram: bytes) -> NDArray[np.int64]:
-    """A histogram as (y, x), 257 by 257. One of a single axis is in the first row."""
+def cells_of(histogram: bytes) -> tuple[Cells, Cells, Cells]:
+    """The x and y of each cell that holds events, and its count.
+
+    What lies beyond the top of an axis is put on its last channel, where plots show it.
+    """
     planes = np.frombuffer(zlib.decompress(histogram), np.uint8).reshape(4, -1)
-    steps, counts = np.ascontiguousarray(planes.T).view("<u4").reshape(2, -1)
-    table = np.zeros(BINS * BINS, np.int64)
-    table[np.cumsum(steps)] = counts
-    return table.reshape(BINS, BINS)
+    steps, counts = np.stack(list(planes), axis=1).view("<u4").reshape(2, -1)
+    y, x = np.divmod(np.cumsum(steps, dtype=np.uint32), np.uint32(BINS))
+    return np.minimum(x, CHANNELS - 1), np.minimum(y, CHANNELS - 1), counts
 
 
 def _count(
@@ -173,7 +177,8 @@ def _plots(
         waiting += [own for gate in gates for own in children.get(gate.path, {}).values()][::-1]
         first = gates[0]
         combines = first.operands and not any(tree[path].helper for path in first.operands)
-        if combines and first.path not in (only or ()):
+        is_idle = combines or (first.helper and isinstance(first.shape, Membership))
+        if is_idle if only is None else not any(gate.path in only for gate in gates):
             continue
         dimensions = _drawn_on(first, tree)[:2] or _telling(sample, first, masks)
         # Only these shapes look the same on any scale.

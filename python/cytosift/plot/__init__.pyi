@@ -10,6 +10,8 @@ from .events import best_pairs as best_pairs
 from .events import density as density
 from .events import histograms as histograms
 from .events import population as population
+from .gates import gate as gate
+from .gates import strategy as strategy
 from .tables import agreement as agreement
 from .tables import count_pairs as count_pairs
 from .tables import counts as counts

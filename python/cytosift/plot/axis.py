@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.names import listing, name_key
 from cytosift.errors import MarkerError
+from cytosift.plot.ticks import ticks
 from cytosift.prepare.preparation import Preparation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-# As shares of the axis: the room left around the events, and that which a label needs.
-_MARGIN, _LABEL_ROOM = 0.06, 0.15
+# The room left around the events, as a share of the axis.
+_MARGIN = 0.06
 
 
 @dataclass(frozen=True)
@@ -52,43 +52,9 @@ class Axis:
         prepared = self.low + shares * (self.high - self.low)
         return self.preparation.to_instrument(self.column, prepared)
 
-    def ticks(self) -> dict[float, str]:
-        """Labels by their place from 0 to 1."""
-        from matplotlib.ticker import EngFormatter, MaxNLocator
-
-        powers = {0.0: "0"} | {
-            sign * 10.0**k: f"{'−' * (sign < 0)}10{str(k).translate(_RAISED)}"  # noqa: RUF001
-            for k in range(12, -3, -1)
-            for sign in (1, -1)
-        }
-        if self.preparation.curved[self.column] and len(ticks := self._placed(powers)) > 1:
-            return ticks
-        low, high = self.values(np.array([0.0, 1.0]))
-        large = max(-low, high) >= 10_000
-        text = EngFormatter(sep="") if large else "{:g}".format
-        steps = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
-        return self._placed({value: text(value + 0.0) for value in steps})
-
-    def minor_ticks(self) -> Doubles:
-        """The places of the steps within each decade, which show that the axis is not linear."""
-        if not self.preparation.curved[self.column]:
-            return np.zeros(0)
-        first = np.round(np.log10(self.preparation.divisors[self.column]))
-        steps = np.outer(10.0 ** (first + np.arange(8)), np.arange(1, 10)).ravel()
-        places = self._places(np.concatenate([-steps, steps]))
-        return places[(places >= 0) & (places <= 1)]
-
     def _places(self, values: ArrayLike) -> Doubles:
         prepared = self.preparation.from_instrument(self.column, values)
         return (prepared - self.low) / (self.high - self.low)
-
-    def _placed(self, labels: dict[float, str]) -> dict[float, str]:
-        places = self._places(list(labels))
-        kept: dict[float, str] = {}
-        for place, label in zip(places.tolist(), labels.values(), strict=True):
-            if 0 <= place <= 1 and all(abs(place - other) > _LABEL_ROOM for other in kept):
-                kept[place] = label
-        return dict(sorted(kept.items()))
 
     def dress(self, ax: "Axes", side: str) -> None:
         """Make this the "x" or "y" axis, whose data are then in the instrument's units."""
@@ -98,10 +64,10 @@ class Axis:
             ways = self.preparation.from_instrument, self.preparation.to_instrument
             functions = tuple(partial(way, self.column) for way in ways)
             getattr(ax, f"set_{side}scale")("function", functions=functions)
-        ticks = self.ticks()
-        getattr(ax, f"set_{side}ticks")(self.values(np.array(list(ticks))), list(ticks.values()))
-        getattr(ax, f"set_{side}ticks")(self.values(self.minor_ticks()), minor=True)
-        limits = tuple(self.values(np.array([0.0, 1.0])))
+        low, high = limits = tuple(self.values(np.array([0.0, 1.0])).tolist())
+        labels, minor = ticks(self._places, low, high, self.preparation.curved[self.column])
+        getattr(ax, f"set_{side}ticks")(self.values(np.array(list(labels))), list(labels.values()))
+        getattr(ax, f"set_{side}ticks")(self.values(np.array(minor)), minor=True)
         ax.set(**{f"{side}lim": limits, f"{side}label": literal(self.marker)})
 
 

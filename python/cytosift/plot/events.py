@@ -20,21 +20,14 @@ from cytosift.data.conversion import as_sample
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.populations import resolve
 from cytosift.plot.axis import Axis, Plane
-from cytosift.plot.scene import Kind, Scene, preview, scenes
 from cytosift.plot.style import PALE, RED, axes, legend, literal, palette
-from cytosift.plot.view import View
+from cytosift.plot.view import Kind, Scene, View
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.hellinger import read_subsample
 
 PREDICTED = {
     Kind.CALLED: ("called", RED),
     Kind.NEAR: ("near the gate", "#6b7581"),
-    Kind.OTHER: ("alike in other markers", PALE),
-}
-VALIDATED = {
-    Kind.CALLED: ("in both gates", "#2b3038"),
-    Kind.MISSED: ("only in the manual gate", "#1e90ff"),
-    Kind.EXTRA: ("only called", RED),
     Kind.OTHER: ("alike in other markers", PALE),
 }
 _BINS, _DENSITY_BINS = 64, 150
@@ -178,9 +171,6 @@ def population(
 def _viewed(model: GateEnsemble, sample: Any, name: str) -> tuple[View, Scene]:
     sample = as_sample(sample)
     result = model.predict(sample, populations=[name])
-    scene = scenes(preview(model, sample, result, detail=8))[name]
-    return View.of(preparations(model)[name], scene), scene
-
-
-def preparations(model: GateEnsemble) -> dict[str, Preparation]:
-    return {name: group.preparation for group in model.groups_ for name in group.populations}
+    preparation = model.preparation_for(sample.header)
+    scene = Scene.of(preparation, sample, result.scores_of(name))
+    return View.of(preparation, scene), scene

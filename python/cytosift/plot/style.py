@@ -7,6 +7,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from cytosift.plot.text import shortened
+
 # The first few follow Okabe and Ito, and stay distinct with any common colour blindness.
 BLUE, RED, PALE, GREY = "#0072b2", "#d5440e", "#c5cad1", "#5c6570"
 _COLORS = [BLUE, "#e69f00", "#009e73", "#cc79a7", RED, "#56b4e9", "#6a3d9a", "#8c6d31", "#222222"]
@@ -23,12 +25,6 @@ def axes(ax: Axes | None) -> Axes:
         ax = pyplot.subplots(figsize=(5, 4), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
-
-
-def shortened(name: object, longest: int) -> str:
-    """Printable, and cut in the middle, since long names mostly differ at their ends."""
-    text = "".join(c if c.isprintable() else " " for c in str(name))
-    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
 
 
 def literal(name: object, longest: int = 32) -> str:

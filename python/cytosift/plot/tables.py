@@ -13,6 +13,7 @@ from cytosift.cohort.groups import group_labels
 from cytosift.errors import SettingError
 from cytosift.gating.populations import resolve
 from cytosift.plot.style import BLUE, GREY, PALE, axes, label_categories, legend, literal, palette
+from cytosift.plot.ticks import dot_offsets
 
 _TITLES = {
     "percent": "% of events",
@@ -126,9 +127,7 @@ def _strips(ax: Axes, rows: pd.DataFrame, column: str, by: str | None, hollow: A
     values = _numbers(rows, column)
     labels = np.full(len(rows), "all samples") if by is None else group_labels(rows, by)
     places, names = pd.factorize(labels)
-    # Steps of the golden ratio spread the dots evenly, and the same way every time.
-    turns = pd.Series(places).groupby(places).cumcount().to_numpy()
-    x = places + 0.5 * ((0.5 + turns * 0.618) % 1 - 0.5)
+    x = places + dot_offsets(places)
     for shown, fill in (~hollow, BLUE), (hollow, "none"):
         style = _dot_style(len(rows))
         ax.scatter(x[shown], values[shown], facecolor=fill, edgecolor=BLUE, linewidths=0.7, **style)

@@ -1,13 +1,16 @@
 """The pairs of markers that show a population best, and its neighbours in each."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cytosift._util.arrays import Doubles, Floats, Indices
+from cytosift._util.arrays import Doubles, Floats, Indices, Mask
+from cytosift._util.sampling import subsample_rows
+from cytosift.data.sample import Sample
 from cytosift.plot.axis import Plane
-from cytosift.plot.scene import Kind, Scene
 from cytosift.prepare.preparation import Preparation
 
 _CUTS = np.array([0.01, 0.06, 0.25, 0.75, 0.94, 0.99])
@@ -15,11 +18,49 @@ _STEPS = len(_CUTS) + 1
 _CANDIDATES = 8
 # However odd a sample is, this share of its other events is drawn.
 _LEAST_NEIGHBORS = 0.25
+Kinds = NDArray[np.uint8]
+_BACKGROUND, _PER_KIND = 20_000, 4_800
+_FRINGE_SCORE, _NEAR_SCORE = 1e-3, 0.05
+
+
+class Kind(IntEnum):
+    """What an event is to a population. 0 stands for one that is not drawn."""
+
+    OTHER = 1
+    NEAR = 2
+    CALLED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Prepared events, and the kind of each."""
+
+    events: Floats
+    kinds: Kinds
+
+    @classmethod
+    def of(cls, preparation: Preparation, sample: Sample, scores: Floats) -> "Scene":
+        """The fringe fills in the tail that leads to the gate, which a random draw would miss."""
+        kinds = np.zeros(len(scores), np.uint8)
+        background = subsample_rows(len(scores), 0, _BACKGROUND)
+        kinds[background] = np.where(scores[background] > 0.5, 0, Kind.OTHER)
+        for kind, low, high, most in (
+            (Kind.OTHER, _FRINGE_SCORE, _NEAR_SCORE, _PER_KIND // 6),
+            (Kind.NEAR, _NEAR_SCORE, 0.5, _PER_KIND),
+            (Kind.CALLED, 0.5, np.inf, _PER_KIND),
+        ):
+            rows = np.flatnonzero((scores > low) & (scores <= high))
+            kinds[rows[subsample_rows(len(rows), 1, most)]] = kind
+        rows = np.flatnonzero(kinds)
+        return cls(preparation.apply(sample, rows), kinds[rows])
+
+    def where(self, kept: Mask) -> "Scene":
+        return Scene(self.events[kept], self.kinds[kept])
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """How a population is drawn in many samples. Its events lie within `middle` ± `reach`."""
+    """How a population is drawn. Its events lie within `middle` ± `reach`."""
 
     planes: list[Plane]
     middle: Doubles

@@ -1,126 +1,86 @@
-"""Each sample's population as a thumbnail. Thousands are drawn, so dots go straight to pixels."""
+"""A report's plots of gates, which its script draws, and its list of flagged samples."""
 
-import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-from PIL import Image, ImageColor
-
-from cytosift._util.arrays import Doubles
 from cytosift._util.sampling import evenly_spaced
-from cytosift.plot.axis import Plane
-from cytosift.plot.scene import Kind, Scene
-from cytosift.plot.style import shortened
-from cytosift.plot.view import View
-from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import FlagTable
-from cytosift.report.page import data_address
+from cytosift.report.sample_plots import PlotIndex
 
-Key = Mapping[Kind, tuple[str, str]]
-"""The name and colour of each kind of event."""
-
-_SIDE = 144
-_MOST_TILES = 1_200
-_MOST_FLAGS, _MOST_PICTURED, _TILES_PER_FLAG = 500, 20, 2
-# Dots are larger in a population of fewer events than this.
-_SPARSE = 120
-
-
-@dataclass(frozen=True)
-class TileAxes:
-    """The axes that a gallery's thumbnails share."""
-
-    name: str
-    markers: tuple[str, str]
-    ticks: tuple[Mapping[float, str], Mapping[float, str]]
-    minor_ticks: tuple[Doubles, Doubles]
+MOST_TILES = 400
+_MOST_FLAGS, _MOST_PICTURED, _TILES_PER_FLAG = 500, 20, 3
 
 
 @dataclass(frozen=True)
 class Tile:
+    """One plot of the sample whose plots are in the element `source`."""
+
     name: str
     sample: str
-    population: str
+    source: str
+    plot: int
     caption: str
     flagged: bool
-    images: Sequence[tuple[str, str]]
-    """Per pair of markers, the name of its frame and the address of its dots."""
 
 
 @dataclass
 class Gallery:
-    """One population in many samples, all on the same axes."""
+    """The same plot in many samples. `key` names the colours of its events and lines."""
 
-    name: str
-    population: str
-    view: View
-    key: Key
+    title: str
+    key: Mapping[str, str] = field(default_factory=dict)
     tiles: list[Tile] = field(default_factory=list)
 
-    @classmethod
-    def of(
-        cls, number: int, population: str, plan: Preparation, scenes: Sequence[Scene], key: Key
-    ) -> "Gallery":
-        return cls(f"p{number}", population, View.of(plan, Scene.join(scenes)), key)
+
+@dataclass
+class Galleries:
+    """Some samples' plots, as `sample_plots` makes them, and the places where a page shows them."""
+
+    galleries: dict[str, Gallery] = field(default_factory=dict)
+    pieces: dict[str, bytes] = field(default_factory=dict)
+    scales: list[str] = field(default_factory=list)
+    tiles: dict[tuple[str, str], Tile] = field(default_factory=dict)
+
+    def add(
+        self,
+        sample: str,
+        plots: bytes,
+        index: PlotIndex,
+        flags: Mapping[str, Sequence[object]],
+        captions: Mapping[str, str] | None = None,
+    ) -> None:
+        source = f"s{len(self.pieces)}"
+        self.pieces[source] = plots
+        self.scales += index.scales
+        for k, gates in enumerate(index.plots):
+            # A sample may lack some of a plot's gates, and is shown with those that have them all.
+            known = (self.galleries[gate.key] for gate in gates if gate.key in self.galleries)
+            gallery = next(known, None) or Gallery(", ".join(gate.name for gate in gates))
+            self.galleries |= {gate.key: gallery for gate in gates}
+            flagged = any(flags.get(gate.population) for gate in gates)
+            caption = captions[gates[0].population] if captions else ""
+            tile = Tile(f"{source}-{k}", sample, source, k, caption, flagged)
+            gallery.tiles.append(tile)
+            self.tiles |= {(sample, gate.population): tile for gate in gates}
 
     @property
-    def frames(self) -> list[TileAxes]:
-        return [
-            TileAxes(
-                f"{self.name}-axes{k}",
-                (shortened(plane.x.marker, 22), shortened(plane.y.marker, 22)),
-                (plane.x.ticks(), plane.y.ticks()),
-                (plane.x.minor_ticks(), plane.y.minor_ticks()),
-            )
-            for k, plane in enumerate(self.view.planes)
-        ]
+    def blocks(self) -> list[Gallery]:
+        return list({id(gallery): gallery for gallery in self.galleries.values()}.values())
 
-    def add(self, sample: str, scene: Scene, caption: str, flagged: bool) -> None:
-        images = [
-            (
-                f"{self.name}-axes{k}",
-                _dots(self.view.among_neighbors(scene, plane), plane, self.key),
-            )
-            for k, plane in enumerate(self.view.planes)
-        ]
-        name = f"{self.name}-{len(self.tiles)}"
-        self.tiles.append(Tile(name, sample, self.population, caption, flagged, images))
+    def link(self, sample: str, population: str) -> str:
+        tile = self.tiles.get((sample, population))
+        return f"#{tile.name}" if tile else ""
 
 
-def _dots(scene: Scene, plane: Plane, key: Key) -> str:
-    pixels = np.zeros((_SIDE, _SIDE), np.uint8)
-    x = (plane.x.shares(scene.events) * (_SIDE - 3)).astype(int)
-    y = ((1 - plane.y.shares(scene.events)) * (_SIDE - 3)).astype(int)
-    # In any order but by kind, lest mistakes paint over the events of agreement.
-    own = np.random.default_rng(0).permutation(np.flatnonzero(scene.kinds >= Kind.CALLED))
-    for chosen, size in (
-        (scene.kinds == Kind.OTHER, 2),
-        (scene.kinds == Kind.NEAR, 2),
-        (own, 3 if len(own) < _SPARSE else 2),
-    ):
-        across, down = np.divmod(np.arange(size**2), size)
-        pixels[y[chosen, None] + down, x[chosen, None] + across] = scene.kinds[chosen, None]
-    image, buffer = Image.fromarray(pixels), io.BytesIO()
-    colors = (key[kind][1] if kind in key else "white" for kind in Kind)
-    image.putpalette([part for color in ("white", *colors) for part in ImageColor.getrgb(color)])
-    image.save(buffer, "png", bits=4, compress_level=3)
-    return data_address("image/png", buffer.getvalue())
-
-
-def pictured(samples: Sequence[str], first: Iterable[str], populations: int) -> list[str]:
-    """The samples that get thumbnails: the `first`, then the others or an even spread of them."""
-    room = max(8, _MOST_TILES // max(populations, 1))
+def pictured(samples: Sequence[str], first: Iterable[str], plots: int) -> list[str]:
+    """The samples that get pictures: the `first`, then the others or an even spread of them."""
+    room = max(8, MOST_TILES // max(plots, 1))
     leading = dict.fromkeys(first)
     rest = [name for name in samples if name not in leading]
     # Sound samples are what flagged ones are judged against, so they keep a quarter of the room.
     chosen = list(leading)[: room - min(len(rest), room // 4)]
     return chosen + [rest[i] for i in evenly_spaced(len(rest), room - len(chosen))]
-
-
-def links(galleries: Iterable[Gallery]) -> dict[tuple[str, str], str]:
-    return {(t.sample, t.population): t.name for gallery in galleries for t in gallery.tiles}
 
 
 @dataclass(frozen=True)
@@ -129,13 +89,12 @@ class FlaggedSample:
 
     sample: str
     reasons: Mapping[str, Sequence[str]]
-    tiles: Sequence[Tile]
+    tiles: Mapping[Tile, str]
 
 
 @dataclass(frozen=True)
 class FlaggedSamples:
     flags: Sequence[FlaggedSample]
-    key: Key
     left_out: int
 
 
@@ -145,19 +104,20 @@ def flagged_samples(flags: FlagTable) -> list[str]:
     return sorted(filter(totals.get, totals), key=lambda sample: -totals[sample])
 
 
-def flag_blocks(flags: FlagTable, galleries: Sequence[Gallery] = ()) -> list[Any]:
+def flag_blocks(flags: FlagTable, galleries: Galleries | None = None) -> list[Any]:
     """The blocks that list the flagged samples; none if there is no such sample."""
     names, listed = flagged_samples(flags), []
-    tiles = [tile for gallery in galleries for tile in gallery.tiles if tile.flagged]
     for place, name in enumerate(names[:_MOST_FLAGS]):
         reasons: dict[str, list[str]] = {}
+        shown: dict[Tile, str] = {}
         for population, own in flags[name].items():
             for flag in own:
                 reasons.setdefault(flag.text, []).append(population)
+            tile = galleries and galleries.tiles.get((name, population))
+            if tile and own and place < _MOST_PICTURED and len(shown) < _TILES_PER_FLAG:
+                shown.setdefault(tile, population)
         for populations in reasons.values():
             if len(populations) == len(flags[name]):
                 populations.clear()
-        shown = [tile for tile in tiles if tile.sample == name] if place < _MOST_PICTURED else []
-        listed.append(FlaggedSample(name, reasons, shown[:_TILES_PER_FLAG]))
-    key = galleries[0].key if tiles else {}
-    return [FlaggedSamples(listed, key, len(names) - len(listed))] if names else []
+        listed.append(FlaggedSample(name, reasons, shown))
+    return [FlaggedSamples(listed, len(names) - len(listed))] if names else []

@@ -9,16 +9,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
-import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from cytosift._core import __version__
 from cytosift._util.files import atomic_path
+from cytosift._util.names import listing
+from cytosift.report.gallery import Galleries
+from cytosift.report.sample_plots import drawing_data, script_json
 
+_DATA = "<!-- data -->"
 _PIXELS_PER_INCH = 88
 _STYLE = {
     "font.size": 10,
@@ -42,9 +43,14 @@ class Picture:
     description: str
 
 
+class Link(NamedTuple):
+    text: str
+    address: str
+
+
 @dataclass(frozen=True)
 class Section:
-    """`blocks` are paragraphs, lists of pictures, tables, galleries and lists of flags."""
+    """`blocks` are paragraphs, links, lists of pictures, tables, galleries and lists of flags."""
 
     title: str
     blocks: Sequence[Any]
@@ -52,10 +58,11 @@ class Section:
 
 @dataclass(frozen=True)
 class About:
-    """What is needed to repeat a run, and why each sample that it skipped was skipped."""
+    """What repeats a run, why it skipped some samples, and the samples that each note is about."""
 
     settings: Mapping[str, Any]
     failures: Mapping[str, str] = field(default_factory=dict)
+    notes: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,26 +74,32 @@ class Page:
     summary: Sequence[Any]
     flagged: Sequence[Any]
     sections: Sequence[Section]
+    galleries: Galleries | None = None
 
 
 def picture(
     draw: Callable[..., object], description: str, size: tuple[float, float] = (4.1, 3.2)
 ) -> Picture:
     """What `draw(ax=...)` draws on a figure of `size` inches."""
+    from matplotlib.figure import Figure
+
     buffer = io.BytesIO()
     with _own_style():
         figure = Figure(size, layout="constrained")
-        ax: Axes = figure.add_subplot()
+        ax = figure.add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
         draw(ax=ax)
         figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     width, height = (round(side * _PIXELS_PER_INCH) for side in size)
-    return Picture(data_address("image/svg+xml", buffer.getvalue()), width, height, description)
+    source = f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return Picture(source, width, height, description)
 
 
 @contextmanager
 def _own_style() -> Iterator[None]:
     """Whatever the user's matplotlibrc says, and without complaints about users' names."""
+    import matplotlib
+
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type]
@@ -94,11 +107,30 @@ def _own_style() -> Iterator[None]:
         yield
 
 
-def data_address(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
-
-
 def write_page(path: Path, page: Page, about: About) -> None:
+    drawn = page.galleries
+    render(
+        path,
+        "page.html",
+        ["tables.js", *(("plot.js", "report.js") if drawn else ())],
+        drawn and drawing_data(drawn.scales),
+        drawn.pieces if drawn else {},
+        page=page,
+        failures=about.failures,
+        notes={text: listing(samples, 12) for text, samples in about.notes.items()},
+        settings={**about.settings, "version": f"cytosift {__version__}"},
+    )
+
+
+def render(
+    path: Path,
+    template: str,
+    scripts: Sequence[str],
+    study: object,
+    pieces: Mapping[str, bytes],
+    **values: object,
+) -> None:
+    """Write a page. Its `scripts` read `study`, and the JSON `pieces` by their elements' ids."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("cytosift.report"),
         autoescape=True,
@@ -107,13 +139,15 @@ def write_page(path: Path, page: Page, about: About) -> None:
         lstrip_blocks=True,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
-    script = files("cytosift.report").joinpath("templates", "tables.js").read_text("utf-8")
-    html = environment.get_template("page.html").render(
-        page=page,
-        failures=about.failures,
-        settings={**about.settings, "version": f"cytosift {__version__}"},
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(html.encode(errors="replace"))
+    folder = files("cytosift.report") / "templates"
+    script = '"use strict";\n' + "\n".join((folder / name).read_text("utf-8") for name in scripts)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    html = environment.get_template(template).render(values, script=script, script_hash=digest)
+    before, after = html.split(_DATA)
+    data = {"study": script_json(study), **pieces} if study else {}
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        file.write(before.encode(errors="replace"))
+        for name, content in data.items():
+            start = f'<script type="application/json" id="{name}">'.encode()
+            file.writelines([start, content, b"</script>\n"])
+        file.write(after.encode())

@@ -1,142 +1,206 @@
 """The page of `predict`."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
 from typing import Any
+from urllib.parse import quote
 
-import pandas as pd
-
-from cytosift._util.names import counted, listing
-from cytosift._util.sampling import evenly_spaced
-from cytosift.gating.ensemble import GateEnsemble
-from cytosift.plot import tables as plot
-from cytosift.plot.events import PREDICTED, preparations
-from cytosift.plot.scene import Scene
+from cytosift._util.names import listing, spelled
+from cytosift.assay.design import Design
+from cytosift.io.tables.rows import Row, columns_of
 from cytosift.qc.flags import FlagTable
-from cytosift.report.gallery import Gallery, flag_blocks, flagged_samples, links, pictured
-from cytosift.report.page import Page, Picture, Section, picture
-from cytosift.report.tables import groupings, table
+from cytosift.report.frequencies import Conditions, FrequencyPlot, frequency_plot
+from cytosift.report.gallery import Galleries, flag_blocks, flagged_samples, pictured
+from cytosift.report.page import Link, Page, Section
+from cytosift.report.sample_plots import PlotIndex
+from cytosift.report.tables import (
+    Rows,
+    by_population,
+    groupings,
+    is_blank,
+    rows_of,
+    sample_labels,
+    table,
+)
 
-Scenes = Callable[[str], Mapping[str, Scene]]
-"""Reads a sample's scene of each population."""
+_COUNTS = ["sample", "population", "count", "low", "high", "detection_limit", "parent"]
+_COUNTS += ["percent_of_parent", "percent", "events", "source"]
+_RESPONSES = ["sample", "population", "responder", "net_percent", "net_low", "net_high"]
+_RESPONSES += ["percent_of_parent", "control_percent_of_parent", "q_value", "control"]
 
-_COLUMNS = ["sample", "population", "count", "low", "high", "detection_limit", "percent"]
-_COLUMNS += ["parent", "percent_of_parent", "events"]
-_MOST_PICTURES, _PILOTS = 12, 12
+
+@dataclass(frozen=True)
+class Assay:
+    """The rows of responses.csv, the groups of tubes, and the column that names the controls."""
+
+    responses: Sequence[Row]
+    design: Design
+    column: str
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a run found. `plots` reads a sample's plots, which its entry in `indexes` lists."""
+
+    counts: Sequence[Row]
+    flags: FlagTable
+    indexes: Mapping[str, PlotIndex]
+    plots: Callable[[str], bytes]
+    assay: Assay | None
 
 
 def predict_page(
-    model: GateEnsemble, counts: pd.DataFrame, flags: FlagTable, scenes: Scenes
+    found: Prediction, populations: Sequence[str], trained_on: int, rules: Sequence[Row]
 ) -> Page:
+    counts, flags, assay = found.counts, found.flags, found.assay
     flagged, by = flagged_samples(flags), groupings(counts, "review", "percent")
-    galleries = _galleries(model, counts, flagged, scenes)
-    shown = counts[[*(c for c in _COLUMNS if c in counts), *by, "review"]].dropna(axis=1, how="all")
-    samples, seen = (
-        counts["sample"].nunique(),
-        len({tile.sample for gallery in galleries for tile in gallery.tiles}),
-    )
+    galleries, samples = Galleries(), len(found.indexes)
+    most_plots = max(len(index.plots) for index in found.indexes.values())
+    for name in pictured(list(found.indexes), flagged, most_plots):
+        galleries.add(name, found.plots(name), found.indexes[name], flags[name])
+
+    def link(row: Row) -> str:
+        sample, gate = row["sample"], row["population"]
+        return galleries.link(sample, gate) or _in_gate_page(sample, gate)
+
+    grouped = by_population(counts)
     facts = {
         "samples": samples,
         "flagged for a look": len(flagged),
-        "populations": len(model.populations_),
-        "training samples": len({name for group in model.groups_ for name in group.samples}),
+        "populations": len(grouped),
+        "training samples": trained_on,
     }
-    legend = (
-        "A person's gate is expected to hold between low and high events, nine times in ten. "
-        "A count marked ▽ is below its detection limit: it cannot be told from background. "
-    ) * ("low" in shown)
-    gates = (
-        "Each population is drawn in the two pairs of markers that show it best, on the same axes "
-        "in every sample. Large groups of events are thinned, so read the shapes and not the "
-        "number of dots."
-    ) + f" {seen:,} of the {samples:,} samples are drawn, flagged ones first." * (seen < samples)
-    sections = [
-        Section(
-            "Counts",
-            [f"{legend}A sample's name leads to its picture.", table(shown, links(galleries))],
-        ),
-        Section("Plots", count_plots(counts, by)),
-        Section("Gates", [gates, *galleries]),
+    places = {name: f"#f0-{k}" for k, name in enumerate(grouped)}
+    summary: list[Any] = [
+        Link("Look through every sample's gates, and correct them", "gates.html"),
+        table(overview(counts), lambda row: places[row["population"]]),
+        *_uncounted(populations, grouped, samples),
     ]
-    if len(rules := model.describe()):
+    legend = "A sample's name leads to its picture."
+    if not all(is_blank(row.get("low")) for row in counts):
+        legend += " A person's gate is expected to hold between low and high events, nine times in "
+        legend += "ten. A count marked ▽ is below its detection limit: it may be only background."
+    gates = "Each gate on its parent's events, with its percent of parent."
+    if len(galleries.pieces) < samples:
+        gates += f" {len(galleries.pieces):,} of the {samples:,} samples are drawn, flagged ones "
+        gates += "first. gates.html has them all."
+    sections = [
+        Section("Counts", [legend, table(counts, link, [*_COUNTS, *by, "review"])]),
+        Section("Plots", count_plots(counts, by, assay)),
+        Section("Gates", [gates, *galleries.blocks]),
+    ]
+    if assay and assay.responses:
+        sections.insert(0, Section("Responses", _responses(assay, counts, link, places)))
+    if rules:
         note = "The edges that the model found in the manual gates. It moves them for each sample."
         sections.append(Section("Rules", [note, table(rules)]))
-    return Page(
-        "Predicted populations",
-        facts,
-        [table(overview(counts)), *_uncounted(model, counts)],
-        flag_blocks(flags, galleries),
-        sections,
+    flagged_blocks = flag_blocks(flags, galleries)
+    return Page("Predicted populations", facts, summary, flagged_blocks, sections, galleries)
+
+
+def _in_gate_page(sample: str, gate: str) -> str:
+    return "gates.html#sample={}&gate={}".format(
+        *(quote(n, errors="replace") for n in (sample, gate))
     )
 
 
-def _uncounted(model: GateEnsemble, counts: pd.DataFrame) -> list[str]:
-    rows, samples = counts["population"].value_counts(), counts["sample"].nunique()
-    absent = {name: samples - rows.get(name, 0) for name in model.populations_}
-    gaps = listing(f"{name} in {n:,} of {samples:,} samples" for name, n in absent.items() if n)
+def _uncounted(populations: Sequence[str], counts: Mapping[str, list[Row]], n: int) -> list[str]:
+    absent = {name: n - len(counts.get(name, ())) for name in populations}
+    gaps = listing(f"{name} in {k:,} of {n:,} samples" for name, k in absent.items() if k)
     return [f"Not counted, for want of a marker: {gaps}."] if gaps else []
 
 
-def overview(counts: pd.DataFrame) -> pd.DataFrame:
+def overview(counts: Rows) -> list[Row]:
     """A row per population, over all samples."""
-    each = counts.groupby("population", sort=False)
-    columns: dict[str, pd.Series[Any]] = {
-        "median count": each["count"].median().round().astype(int)
-    }
-    for name, statistic in {"median": "median", "lowest": "min", "highest": "max"}.items():
-        columns[f"{name} percent"] = each["percent"].agg(statistic)
-    if "detection_limit" in counts and counts["detection_limit"].notna().any():
-        faint = counts["count"] < counts["detection_limit"]
-        columns["samples below detection limit"] = faint.groupby(counts["population"]).sum()
-    if "review" in counts:
-        columns["samples flagged"] = (counts["review"] != "").groupby(counts["population"]).sum()
-    return pd.DataFrame(columns, columns["median count"].index).reset_index()
+    found: list[Row] = []
+    for name, rows in by_population(counts).items():
+        measure = "percent_of_parent" if "percent_of_parent" in rows[0] else "percent"
+        percents = [row[measure] for row in rows if not is_blank(row[measure])] or [float("nan")]
+        own: dict[str, Any] = {"population": name}
+        if "parent" in rows[0]:
+            own["parent"] = rows[0]["parent"]
+        own["median count"] = round(median(row["count"] for row in rows))
+        own[f"median {measure}"] = median(percents)
+        own |= {"lowest": min(percents), "highest": max(percents)}
+        if limited := [row for row in rows if not is_blank(row.get("detection_limit"))]:
+            faint = sum(row["count"] < row["detection_limit"] for row in limited)
+            own["samples below detection limit"] = faint
+        if "review" in rows[0]:
+            own["samples flagged"] = sum(not is_blank(row["review"]) for row in rows)
+        found.append(own)
+    return found
 
 
-def count_plots(counts: pd.DataFrame, by: list[str]) -> list[Any]:
-    """Each population's frequency by the most telling metadata columns."""
-    names = list(counts["population"].unique())
-    columns: list[str | None] = [*by[: 2 if len(names) <= 3 else 1]] or [None]
-    pictures: list[Picture] = [
-        picture(partial(plot.counts, counts, name, column), f"{name} by {column or 'sample'}")
-        for column in columns
-        for name in names[:_MOST_PICTURES]
+def count_plots(given: Rows, by: Sequence[str], assay: Assay | None = None) -> list[Any]:
+    """Each population's frequency, by stimulation or else by the most telling metadata."""
+    counts = rows_of(given)
+    grouped = by_population(counts)
+    note = "A dot is a sample, and a black line is the median."
+    if any(not is_blank(row.get("detection_limit")) for row in counts):
+        note += " Grey dots are below the detection limit."
+    responders: dict[str, set[str]] = {}
+    if assay:
+        conditions = [_stimulations(assay, counts)]
+        for row in assay.responses:
+            if row["responder"]:
+                responders.setdefault(row["population"], set()).add(row["sample"])
+        note += " Red dots are responders."
+        note += " A thin line joins a control to its stimulations." if conditions[0].donors else ""
+    else:
+        chosen = by[: 2 if len(grouped) <= 3 else 1]
+        conditions = [Conditions(column, sample_labels(counts, column)) for column in chosen]
+    plots: list[FrequencyPlot] = [
+        frequency_plot(f"f{j}-{k}", rows, own, responders.get(name, ()))
+        for j, own in enumerate(
+            conditions or [Conditions("", {row["sample"]: "all samples" for row in counts})]
+        )
+        for k, (name, rows) in enumerate(grouped.items())
     ]
-    if len(names) == 2:
-        draw = partial(plot.count_pairs, counts, names[0], names[1], columns[0])
-        pictures.append(picture(draw, "The two populations' counts", (4.9, 3.2)))
-    note = "A dot is a sample, and a line is the median."
-    note += " Hollow dots are below the detection limit." * ("detection_limit" in counts)
-    note += f" The first {_MOST_PICTURES} populations are drawn." * (len(names) > _MOST_PICTURES)
-    return [note, pictures]
+    return [note, plots]
 
 
-def _galleries(
-    model: GateEnsemble, counts: pd.DataFrame, flagged: list[str], scenes: Scenes
-) -> list[Gallery]:
-    sound = counts[counts["review"] == ""]
-    sound = sound if len(sound) else counts
-    # Axes come from a spread of sound samples, and from one that surely holds the population.
-    usual = sound["sample"].unique()
-    pilots = [scenes(usual[i]) for i in evenly_spaced(len(usual), _PILOTS)]
-    plans, galleries = preparations(model), []
-    for k, (name, rows) in enumerate(counts.groupby("population", sort=False)):
-        richest = scenes(rows.sort_values("count", kind="stable")["sample"].iloc[-1])
-        own = [pilot[str(name)] for pilot in (*pilots, richest) if name in pilot]
-        galleries.append(Gallery.of(k, str(name), plans[str(name)], own, PREDICTED))
-    chosen = pictured(list(counts["sample"].unique()), flagged, len(galleries))
-    kept = counts[counts["sample"].isin(chosen)].to_dict("records")
-    found = {(row["sample"], row["population"]): row for row in kept}
-    for sample in chosen:
-        drawn = scenes(sample)
-        for gallery in galleries:
-            if row := found.get((sample, gallery.population)):
-                gallery.add(sample, drawn[gallery.population], _caption(row), bool(row["review"]))
-    return galleries
+def _stimulations(assay: Assay, counts: Sequence[Row]) -> Conditions:
+    columns = columns_of(counts)
+    column = spelled(f"metadata_{assay.column}", columns) or spelled(assay.column, columns) or ""
+    groups = assay.design.groups
+    # Where all controls serve all samples, no two tubes belong together.
+    paired = [g for g in groups if g.controls and (len(groups) > 1 or len(g.controls) == 1)]
+    return Conditions(
+        assay.column,
+        sample_labels(counts, column),
+        {sample for group in groups for sample in group.controls},
+        {sample: k for k, group in enumerate(paired) for sample in group.samples},
+    )
 
 
-def _caption(row: Mapping[Any, Any]) -> str:
-    text = counted(row["count"], "event")
-    if pd.notna(row["low"]):
-        text += f" ({row['low']:,.0f} to {row['high']:,.0f})"
-    return text + ", ▽ below detection limit" * bool(row["count"] < row["detection_limit"])
+def _responses(
+    assay: Assay, counts: Sequence[Row], link: Callable[[Row], str], places: Mapping[str, str]
+) -> list[Any]:
+    """Populations without children come first: responses are sought there, not in lineages."""
+    parents = {row.get("parent") for row in counts}
+    labels = _stimulations(assay, counts).labels
+    grouped = by_population(assay.responses)
+    order = sorted(grouped, key=lambda name: (name in parents, "any of " not in name))
+    summary = []
+    for name in order:
+        stimulated: dict[str, list[Row]] = {}
+        for row in grouped[name]:
+            stimulated.setdefault(labels[row["sample"]], []).append(row)
+        for label, rows in stimulated.items():
+            nets = [row["net_percent"] for row in rows if row["responder"]]
+            own = {"population": name, "stimulation": label, "responders": len(nets)}
+            own |= {"of": len(rows), "their median net percent": median(nets) if nets else None}
+            summary.append(own)
+    note = (
+        "A responder has more of a population than its control, by a one-sided exact test at a "
+        "false discovery rate of 5% over the study. The net percent is its percent of parent less "
+        "the control's."
+    )
+    ordered = [row for name in order for row in grouped[name]]
+    ordered.sort(key=lambda row: not row["responder"])
+    return [
+        note,
+        table(summary, lambda row: places[row["population"]]),
+        table(ordered, link, [*_RESPONSES, "review"]),
+    ]

@@ -5,27 +5,29 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
+from msgspec.structs import replace
 
 from cytosift._parallel.mapping import map_samples
-from cytosift._util.sampling import evenly_spaced
 from cytosift.cohort.entry import Entry
-from cytosift.evaluation.cross_validation import CrossValidation, Mistakes
-from cytosift.gating.populations import by_markers
+from cytosift.evaluation.cross_validation import CrossValidation
+from cytosift.gates.density import histograms, plots_of
+from cytosift.gates.kernel import evaluate
+from cytosift.gates.masks import pack
+from cytosift.gates.tree import GateTree
+from cytosift.io.tables.rows import Row
 from cytosift.plot import tables as plot
-from cytosift.plot.events import VALIDATED
-from cytosift.plot.scene import Scene, against_gate
-from cytosift.prepare.preparation import Preparation
-from cytosift.report.gallery import Gallery, flag_blocks, flagged_samples, links, pictured
+from cytosift.plot.outlines import MEMBERS, MISSED, line
+from cytosift.report.gallery import Galleries, flag_blocks, flagged_samples, pictured
 from cytosift.report.page import Page, Section, picture
+from cytosift.report.sample_plots import PlotIndex, sample_plots
 from cytosift.report.tables import groupings, table
 
 _COLUMNS = ["sample", "population", "true", "predicted", "low", "high", "detection_limit"]
 _COLUMNS += ["precision", "recall", "f1"]
 _MANUAL = {"true": "manual"}
-_MOST_POPULATIONS, _MOST_AUDITED, _PILOTS = 12, 10, 8
-
-_Item = tuple[Entry, dict[str, tuple[Mistakes, int]]]
-"""A sample, and per population its known mistakes and the number of them all."""
+_MOST_POPULATIONS, _MOST_AUDITED = 12, 10
+_CAPTION = "F {f1:.2f}: {true:,} manual, {predicted:,} called"
+_KEY = {"only in the manual gate": MISSED, "only called": MEMBERS}
 
 
 def validate_page(check: CrossValidation) -> Page:
@@ -34,7 +36,10 @@ def validate_page(check: CrossValidation) -> Page:
     column = check.by or next(iter(by), None)
     audit = check.audit[:_MOST_AUDITED]
     galleries = _galleries(check, [*audit["sample"], *flagged_samples(check.flags)])
-    pictures = links(galleries)
+
+    def pictures(row: Row) -> str:
+        return galleries.link(row["sample"], row["population"])
+
     facts: dict[str, int | str] = {
         "samples": scores["sample"].nunique(),
         "flagged for a look": len(flagged_samples(check.flags)),
@@ -56,13 +61,17 @@ def validate_page(check: CrossValidation) -> Page:
     note = (
         "A prediction marked ▽ is below its detection limit. A sample's name leads to its picture."
     )
-    gates = "Each population in the two pairs of markers that show it best, worst agreement first."
+    gates = (
+        "Each predicted gate on its parent's events, worst agreement first. A dashed outline is "
+        "the manual gate."
+    )
     sections += [
         Section("Scores", [note, table(shown.rename(columns=_MANUAL), pictures)]),
         Section("Plots", _plots(check, column)),
-        Section("Gates", [gates, *galleries]),
+        Section("Gates", [gates, *galleries.blocks]),
     ]
-    return Page("Validation", facts, [summary, table(_overview(check))], flagged, sections)
+    overview = [summary, table(_overview(check))]
+    return Page("Validation", facts, overview, flagged, sections, galleries)
 
 
 def _overview(check: CrossValidation) -> pd.DataFrame:
@@ -95,51 +104,47 @@ def _plots(check: CrossValidation, by: str | None) -> list[Any]:
     return [f"{note}, and {_MOST_POPULATIONS} are drawn." if more else f"{note}.", pictures]
 
 
-def _galleries(check: CrossValidation, first: Sequence[str]) -> list[Gallery]:
-    scores, plans = check.table, _plans(check)
+def _galleries(check: CrossValidation, first: Sequence[str]) -> Galleries:
+    trees: Mapping[str, GateTree] = getattr(check, "trees", {})
+    scores = check.table[check.table["sample"].isin(trees)]
     worst = scores.groupby("sample", sort=False)["f1"].mean().sort_values(kind="stable")
-    chosen = pictured(list(worst.index), first, 4 * len(plans))
+    chosen = pictured(list(worst.index), first if trees else (), len(check.summary))
     entries = {entry.name: entry for entry in check.cohort.entries}
-    rows = {(row["sample"], row["population"]): row for row in scores.to_dict("records")}
-
-    def item(sample: str) -> _Item:
-        gated = [name for name in plans if (sample, name) in rows]
-        return entries[sample], {
-            n: (check.mistakes[sample, n], _wrong(rows[sample, n])) for n in gated
-        }
-
-    drawn = list(map_samples(partial(_scenes, plans), map(item, chosen), "Drawing"))
-    galleries = []
-    for k, name in enumerate(plans):
-        own = {sample: s[name] for sample, s in zip(chosen, drawn, strict=True) if name in s}
-        if own:
-            order = sorted(own, key=lambda sample: rows[sample, name]["f1"])
-            pilots = [own[order[i]] for i in evenly_spaced(len(own), 2 * _PILOTS)]
-            galleries.append(gallery := Gallery.of(k, name, plans[name], pilots, VALIDATED))
-            for sample in order:
-                row = rows[sample, name]
-                caption = "F {f1:.2f}: {true:,} manual, {predicted:,} called".format_map(row)
-                gallery.add(sample, own[sample], caption, bool(row["review"]))
+    rows: dict[str, dict[str, Any]] = {}
+    for row in scores.to_dict("records"):
+        rows.setdefault(row["sample"], {})[row["population"]] = row
+    items = [(entries[sample], trees[sample], list(rows[sample])) for sample in chosen]
+    galleries = Galleries()
+    for sample, drawn in zip(chosen, map_samples(_compared, items, "Drawing"), strict=True):
+        captions = {name: _CAPTION.format_map(row) for name, row in rows[sample].items()}
+        galleries.add(sample, *drawn, check.flags.get(sample, {}), captions)
+    f1 = {tile: rows[sample][name]["f1"] for (sample, name), tile in galleries.tiles.items()}
+    for gallery in galleries.blocks:
+        gallery.key = _KEY
+        gallery.tiles.sort(key=f1.__getitem__)
     return galleries
 
 
-def _wrong(row: Mapping[Any, Any]) -> int:
-    return round(float((row["true"] + row["predicted"]) * (1 - row["f1"])))
-
-
-def _plans(check: CrossValidation) -> dict[str, Preparation]:
-    """Per population, the markers and transform that a fit to the whole cohort would use."""
-    headers, settings = check.cohort.headers(), check.estimator
-    names, plans = list(check.summary["population"]), dict[str, Preparation]()
-    for group in by_markers(names, headers, settings.markers):
-        gated = [header for header in headers if any(map(header.gated, group))]
-        plans |= dict.fromkeys(group, Preparation.plan(gated, settings.markers, settings.transform))
-    return {name: plans[name] for name in names}
-
-
-def _scenes(plans: Mapping[str, Preparation], item: _Item) -> dict[str, Scene]:
-    sample, scenes = item[0].load(), {}
-    for name, (known, wrong) in item[1].items():
-        share = len(known.rows) / wrong if wrong else 1.0
-        scenes[name] = against_gate(plans[name], sample, sample.gate(name), known.rows, share)
-    return scenes
+def _compared(item: tuple[Entry, GateTree, list[str]]) -> tuple[bytes, PlotIndex]:
+    """A plot per predicted gate, with the manual outline and the events on which the two differ."""
+    entry, tree, names = item
+    sample = entry.load()
+    called = evaluate(tree.gates, sample.header, sample.events)[0]
+    gates = {tree[name].path: name for name in names if name in tree}
+    plots = plots_of(sample, tree, called, gates)
+    found, wanted, additions = [], [], list[dict[str, Any]]()
+    for dimensions, density in plots:
+        for path, count in zip(density.gates, density.counts, strict=True):
+            if path in gates:
+                found.append(replace(density, gates=(path,), counts=(count,), members=b""))
+                manual, own = pack(sample.gate(gates[path])), called.words[tree[path].name]
+                wanted += [(manual & ~own, dimensions), (own & ~manual, dimensions)]
+                drawn = sample.gate_tree.get(gates[path]) if sample.gate_tree else None
+                is_alike = drawn and drawn.markers == tuple(d.marker for d in dimensions)
+                additions.append(
+                    {"others": [line(drawn, density.axes)] if drawn and is_alike else []}
+                )
+    layers = iter(histograms(sample, wanted))
+    for addition in additions:
+        addition["layers"] = [{"density": next(layers), "color": c} for c in (MISSED, MEMBERS)]
+    return sample_plots(entry.name, len(sample.events), tree, found, additions)

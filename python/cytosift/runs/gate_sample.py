@@ -21,10 +21,10 @@ from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.result import GatingResult
 from cytosift.io.flowjo.writer import WorkspacePart, workspace_part
 from cytosift.io.gatingml.writer import GatingMLPlan
-from cytosift.plot.scene import preview
 from cytosift.qc.flags import review_text
 from cytosift.runs.corrections.given import with_gates_as_written
 from cytosift.runs.labelling import write_labels
+from cytosift.runs.reporting import record_plots
 from cytosift.runs.store.resume import Task
 
 GATING_ML = "gates/{}.xml"
@@ -69,7 +69,7 @@ def gate_sample(
             row["source"] = "manual"
     preparation = model.preparation_for(sample.header)
     record = write_labels(task, sample, result.packed, rows, result.flags, preparation)
-    record["preview"] = preview(model, sample, result)
+    record["plots"] = record_plots(task, sample, result)
     record["workspace"] = _export(task, sample, result, corrected)
     return record
 

@@ -21,12 +21,13 @@ from cytosift.runs.corrections.given import Corrections, as_paths, read_given
 from cytosift.runs.gate_sample import GATING_ML, OwnGates, gate_sample
 from cytosift.runs.inputs import Inputs
 from cytosift.runs.labelling import SUMMARIES, RunResult, gather, write_tables
+from cytosift.runs.reporting import GATES_PAGE, PLOTS
 from cytosift.runs.store.resume import Run
 from cytosift.runs.together import shared_gates
 
 WORKSPACE, RESPONSES = "workspace.wsp", "responses.csv"
-GATING_OUTPUTS = (GATING_ML,)
-GATING_SUMMARIES = (*SUMMARIES, WORKSPACE, RESPONSES)
+GATING_OUTPUTS = (GATING_ML, PLOTS)
+GATING_SUMMARIES = (*SUMMARIES, WORKSPACE, RESPONSES, GATES_PAGE)
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,8 @@ def run_predict(
             run.provenance["model"] = _model_provenance(run, model, stored)
             result = gate_files(run, model, study)
             if report:
-                report_labels(run, model, result.counts, result.flags, given, reading)
+                assay = result.response_rows, study.design
+                report_labels(run, model, result.count_rows, result.flags, given, reading, *assay)
             return result
 
 

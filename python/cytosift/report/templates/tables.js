@@ -1,4 +1,4 @@
-"use strict";
+// Sorting and filtering a report's tables.
 const collator = new Intl.Collator("en", { numeric: true });
 
 function sortBy(heading) {

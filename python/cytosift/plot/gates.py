@@ -1,0 +1,204 @@
+"""Gates as cytometrists draw them: on the parent's events, with outline, name and percentage."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Polygon
+from matplotlib.patheffects import withStroke
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+
+from cytosift.data.conversion import as_sample
+from cytosift.errors import GateError, SettingError
+from cytosift.gates.density import Density, cells_of, densities, plots_of
+from cytosift.gates.grid import CHANNELS, GridAxis
+from cytosift.gates.shapes import GatePath
+from cytosift.gates.tree import GateTree
+from cytosift.plot.outlines import BACKGROUND, MEMBERS, PSEUDOCOLOR, outlines, parent_title
+from cytosift.plot.style import literal
+from cytosift.plot.text import significant
+from cytosift.plot.ticks import grid_ticks
+
+_PANEL_INCHES = 2.9
+_ACROSS = {0.0: "left", 0.5: "center", 1.0: "right"}
+_UP = {0.0: "bottom", 0.5: "center", 1.0: "top"}
+
+
+def gate(sample: Any, tree: GateTree, name: str | GatePath, *, ax: Axes | None = None) -> Axes:
+    """One gate on its parent's events, with its siblings on the same axes.
+
+    A gate on one marker is drawn on a histogram. One with no shape is shown by its events, in red.
+
+    Parameters
+    ----------
+    sample
+        A Sample, or a DataFrame or AnnData of values in the gates' units.
+    tree
+        Its gates: `sample.gate_tree`, or `result.gate_tree` of a prediction.
+    name
+        The population's name or path.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Its data are in the instrument's units.
+
+    Examples
+    --------
+    >>> from cytosift import Sample, plot
+    >>> from cytosift.gates import Dimension, Gate, GateTree, Rectangle
+    >>> cd3 = Gate("T", ("T",), (Dimension("CD3", "CD3"),), Rectangle(((500, 9000),)))
+    >>> plot.gate(Sample([[20], [800]], markers=["CD3"]), GateTree([cd3]), "T").get_xlabel()
+    'CD3'
+    """
+    ((_, density),) = plots_of(as_sample(sample), _checked(tree), only=[tree[name].path])
+    if ax is None:
+        ax = pyplot.subplots(figsize=(3.6, 3.6), layout="constrained")[1]
+    draw(ax, density, tree)
+    return ax
+
+
+def strategy(sample: Any, tree: GateTree, *, columns: int = 4) -> Figure:
+    """Every gate of a sample, a panel for each parent and pair of markers, from the top down.
+
+    Parameters
+    ----------
+    sample, tree
+        As for `gate`.
+    columns
+        The most panels in a row.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from cytosift import Sample, plot
+    >>> from cytosift.gates import Dimension, Gate, GateTree, Rectangle
+    >>> cd3 = Gate("T", ("T",), (Dimension("CD3", "CD3"),), Rectangle(((500, 9000),)))
+    >>> len(plot.strategy(Sample([[20], [800]], markers=["CD3"]), GateTree([cd3])).axes)
+    1
+    """
+    if columns < 1:
+        raise SettingError(f"columns is {columns!r}; give a whole number, 1 or more.")
+    sample = as_sample(sample)
+    found = densities(sample, _checked(tree))
+    # Rows of about equal length.
+    rows = math.ceil(len(found) / columns)
+    columns = math.ceil(len(found) / rows)
+    size = _PANEL_INCHES * columns, _PANEL_INCHES * rows + 0.3
+    figure = pyplot.figure(figsize=size, layout="constrained")
+    for number, density in enumerate(found, 1):
+        draw(figure.add_subplot(rows, columns, number), density, tree)
+    figure.suptitle(literal(sample.name, 30 * columns), fontsize="medium", fontweight="bold")
+    return figure
+
+
+def draw(ax: Axes, density: Density, tree: GateTree) -> None:
+    """One plot of `densities`, with its gates."""
+    if len(density.axes) == 2:
+        _dots(ax, density.parent, _colors(*(BACKGROUND if density.members else PSEUDOCOLOR)))
+        if density.members:
+            _dots(ax, density.members, ListedColormap([MEMBERS]))
+    else:
+        _histogram(ax, density)
+    for side, axis in zip(("x", "y"), density.axes, strict=False):
+        _dress(ax, side, axis)  # type: ignore[arg-type]
+    for outline in outlines(density, tree):
+        if outline.points:
+            corners = np.array(outline.points) / CHANNELS
+            ax.add_patch(
+                Polygon(corners, fill=False, linewidth=1, transform=ax.transAxes, zorder=3)
+            )
+        x, y, across, up = outline.label
+        percent = f"{significant(100 * outline.count / density.events)}%" if density.events else ""
+        ax.text(
+            x / CHANNELS,
+            y / CHANNELS,
+            f"{literal(outline.title, 40)}\n{percent}",
+            transform=ax.transAxes,
+            horizontalalignment=_ACROSS[across],
+            verticalalignment=_UP[up],
+            fontsize=7.5,
+            path_effects=[withStroke(linewidth=2.5, foreground="white")],
+            zorder=4,
+        )
+    title = f"{literal(parent_title(density, tree), 24)}, n = {density.events:,}"
+    ax.set_title(title, fontsize="medium")
+    ax.set_box_aspect(1)
+
+
+def _checked(tree: object) -> GateTree:
+    if not isinstance(tree, GateTree) or not tree.gates:
+        raise GateError(
+            "There are no gates to draw. Give `result.gate_tree` of a prediction, or "
+            "`sample.gate_tree` of a sample from a workspace. For labels, use `plot.density`."
+        )
+    return tree
+
+
+def _colors(*stops: str) -> Colormap:
+    return LinearSegmentedColormap.from_list("density", stops)
+
+
+def _shown(histogram: bytes) -> NDArray[np.int64]:
+    x, y, counts = cells_of(histogram)
+    table = np.zeros((CHANNELS, CHANNELS), np.int64)
+    np.add.at(table, (y, x), counts)
+    return table
+
+
+def _dots(ax: Axes, histogram: bytes, colors: Colormap) -> None:
+    """Each channel that holds an event is a dot, in the colour of the density around it."""
+    table = _shown(histogram)
+    events = max(table.sum(), 1)
+    spread = float(np.clip(16 / events ** (1 / 6), 1.5, 6))
+    # Events that are piled on an edge would take all the warm colours.
+    inner = np.pad(table[1:-1, 1:-1], 1).astype(np.float64)
+    peak = max(gaussian_filter(inner, spread).max(), 1 / spread**2)
+    levels = (gaussian_filter(table.astype(np.float64), spread, mode="constant") / peak) ** 0.5
+    # The image closes the gaps between dots on a large figure.
+    image = np.ma.masked_where(table == 0, levels)
+    style: dict[str, Any] = {"cmap": colors, "vmin": 0, "vmax": 1, "transform": ax.transAxes}
+    ax.imshow(image, origin="lower", extent=(0, 1, 0, 1), aspect="auto", **style)
+    y, x = np.nonzero(table)
+    order = np.argsort(levels[y, x], kind="stable")
+    y, x = y[order], x[order]
+    size = float(np.clip(28 / events ** (1 / 3), 0.9, 4))
+    across, up = (x + 0.5) / CHANNELS, (y + 0.5) / CHANNELS
+    ax.scatter(across, up, size, levels[y, x], linewidths=0, rasterized=True, **style)
+
+
+def _histogram(ax: Axes, density: Density) -> None:
+    """Counts are on a log scale, so that rare events show."""
+    edges = density.axes[0].values(np.arange(CHANNELS + 1))
+    counts = _shown(density.parent)[0]
+    ax.stairs(counts, edges, fill=True, color=BACKGROUND[0])
+    ax.stairs(counts, edges, color=BACKGROUND[1], linewidth=0.6)
+    if density.members:
+        ax.stairs(_shown(density.members)[0], edges, fill=True, color=MEMBERS)
+    ax.set(yscale="log", ylim=(0.5, 0.5 * (2 * max(counts.max(), 5)) ** 1.2), ylabel="Events")
+    ax.tick_params(axis="y", labelsize="small")
+
+
+def _dress(ax: Axes, side: Literal["x", "y"], axis: GridAxis) -> None:
+    labels, minor = grid_ticks(axis)
+
+    def places(values: Any) -> Any:
+        return axis.places(values).clip(-1e5, 1e5)
+
+    getattr(ax, f"set_{side}scale")("function", functions=(places, axis.values))
+    own = ax.xaxis if side == "x" else ax.yaxis
+    own.set_ticks(axis.values(np.array(list(labels)) * CHANNELS), list(labels.values()))
+    own.set_ticks(axis.values(np.array(minor) * CHANNELS), minor=True)
+    own.set_tick_params(labelsize="small")
+    limits = tuple(axis.values([0, CHANNELS]))
+    ax.set(**{f"{side}lim": limits, f"{side}label": literal(axis.label)})
