@@ -151,5 +151,5 @@ def test_exported_populations(tmp_path):
 
 def test_a_renaming_that_matches_nothing_is_noted(tmp_path):
     file = write(tmp_path / "a.fcs", np.zeros((3, 2)), None, ["CD4", "CD8"])
-    with pytest.warns(cs.CytosiftWarning, match=r"Not renamed.*: CD44\.$"):
-        cs.Cohort.open(file, rename={"cd4": "T4", "CD44": "Pgp-1"}).headers()
+    with pytest.warns(cs.CytosiftWarning, match=r"Not renamed.*: CD44, FL9\.$"):
+        cs.Cohort.open(file, rename={"cd4": "T4", "CD44": "Pgp-1", "FL9": "CD8"})

@@ -84,11 +84,31 @@ SAME_VALUES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*disagree on where")
 @pytest.mark.parametrize("quirk", SAME_VALUES)
 def test_quirks_of_storage_leave_the_values_alone(read, quirk):
     sample = read(fcs_bytes(VALUES, **SAME_VALUES[quirk]))
     assert_array_equal(sample.events, VALUES.astype(np.float32), strict=True)
     assert sample.channels[0] == "FL1-A"
+
+
+def test_offsets_that_disagree_are_noted_and_the_one_of_the_right_length_is_used(read):
+    content = fcs_bytes(VALUES, header_span=lambda a, b: (a + 8, b + 40)) + bytes(40)
+    with pytest.warns(cs.CytosiftWarning, match="disagree on where its events begin"):
+        assert_array_equal(read(content).events, VALUES)
+
+
+@pytest.mark.parametrize("bits", [(9, 9, 9), (10, 16, 3), (1, 21, 12)])
+def test_packed_bits(read, tmp_path, bits):
+    values = np.random.default_rng(0).integers(0, 2 ** np.array(bits), (70_003, 3))
+    text = "".join(
+        f"{v:0{b}b}"[::-1] for row in values.tolist() for v, b in zip(row, bits, strict=True)
+    )
+    data = int(text[::-1], 2).to_bytes(-(-len(text) // 8), "little")
+    keywords = {f"$P{j}{k}": v for j, b in enumerate(bits, 1) for k, v in (("B", b), ("R", 2**b))}
+    keywords |= {"$DATATYPE": "I", "$BYTEORD": "4,3,2,1"}
+    assert_array_equal(read(fcs_bytes(values, keywords=keywords, data=data)).events, values)
+    assert cs.Cohort.open(tmp_path / "tube.fcs").headers()[0].n_events == len(values)
 
 
 def test_log_amplifiers_and_gains_give_scale_values(read):
@@ -156,7 +176,7 @@ REFUSED = {
     "byte order": fcs_bytes(VALUES, keywords={"$BYTEORD": "3,4,1,2"}),
     "data type 'A'": fcs_bytes(VALUES, keywords={"$DATATYPE": "A"}),
     "histograms": fcs_bytes(VALUES, keywords={"$MODE": "U"}),
-    "packed": fcs_bytes(VALUES, keywords=INTEGERS | {"$P1B": 10}, data=bytes(10)) + bytes(99),
+    "packed": fcs_bytes(VALUES, keywords=INTEGERS | {"$P1B": 10}, data=bytes(4)) + bytes(99),
 }
 
 

@@ -42,6 +42,10 @@ def columns(trained, new, **options):
         ("A,B", "B=CD8,A=CD4", [1, 0]),
         ("A=CD3,B=Foxp3-IgM", "B=Foxp3,A=CD3-IgD", [1, 0]),
         ("530/30-A,PE-A", "FJComp-PE-A,Comp-530_30-A", [1, 0]),
+        ("A=IFNg,B=TNF-alpha", "A=IFN-g,B=TNFα", [0, 1]),  # noqa: RUF001
+        ("A=IFN-γ,B=HLA-DR", "A=HLADR,C=IFN gamma", [1, 0]),  # noqa: RUF001
+        ("A=IL2", "A=IL-2 PE", [0]),
+        ("FITC-A,PE-A", "PE.A,FITC.A", [1, 0]),
         ("A=l/d", "B=CD4,C=L_D", [1]),
         ("PE-A=CD4", "PE-A=CD4,Comp-PE-A=CD4", [1]),
         ("PE-A=CD4", "PE-H=CD4,PE-A=CD4", [1]),
@@ -58,6 +62,8 @@ def test_markers_are_found_by_name(trained, new, expected):
     [
         ("A=CD4", "A=CD45", r"no marker CD4\. It has CD45 \(A\)"),
         ("A=CD45", "A=CD45.1", "no marker CD45"),
+        ("A=IFNg", "A=IFN-a", "no marker IFNg"),
+        ("A=CD11", "A=CD1-1", "no marker CD11"),
         ("A=CD3", "B=CD3-IgD", "no marker CD3"),
         ("CD4,CD8", "x0,x1", "no marker CD4, CD8"),
         ("A=CD4", "A=CD4,B=CD4", r"could be CD4: CD4 \(A\), CD4 \(B\)"),
@@ -98,3 +104,21 @@ def test_a_marker_that_a_gate_is_drawn_on_is_never_dropped():
 def test_unless_the_files_that_lack_it_were_gated_on_shared_markers():
     headers = [panel("A=CD3,B=CD8,C=CD45", ("CD3", "CD45")), panel("A=CD3,B=CD8", ("CD3", "CD8"))]
     assert required_markers(headers, "P") == ("CD3", "CD8")
+
+
+def test_a_marker_that_one_file_respells_is_kept():
+    headers = [panel("A=IFNg,B=CD4"), panel("A=IFN-g,B=CD4"), panel("C=IFN-gamma,B=CD4")]
+    assert shared_markers(headers) == ("IFNg", "CD4")
+
+
+def test_a_cohorts_markers_are_found_in_any_part_of_it():
+    tubes = ["A=CD3,B=Foxp3", "A=CD3-IgD,B=Foxp3-IgM", "A=CD3 BUV395,B=FoxP3"]
+    names = shared_markers(map(panel, tubes))
+    for trained in tubes:
+        assert [columns([trained], new, markers=names) for new in tubes] == [[0, 1]] * 3
+
+
+def test_one_file_of_another_panel_does_not_leave_scatter_alone():
+    headers = [panel("FSC-A,A=CD3,B=CD4")] * 2 + [panel("FSC-A,A=CD14,B=CD19")]
+    with pytest.raises(MarkerError, match="another panel is in Sample 'a'"):
+        shared_markers(headers)

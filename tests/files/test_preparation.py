@@ -18,7 +18,7 @@ from cytosift.persistence.container import read_record, write_record
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import compensation_flags
 from cytosift.qc.value_range import ValueRange
-from fcs_files import spill, write
+from fcs_files import flowjo_matrix, spill, write
 from reference_data import shared
 
 DYES = ["FITC-A", "PE-A"]
@@ -158,6 +158,10 @@ def test_matrices_that_do_not_fit(tube):
     [
         "FITC-A,PE-A\n1,0.2\n0.05,1\n",
         '"","FITC-A","PE-A"\n"PE-A",0.05,1\n"FITC-A",1,0.2\n',
+        '"","FITC-A","PE-A"\n"1",1,0.2\n"2",0.05,1\n',
+        ",FITC-A,PE-A\nFITC-A,1,20%\nPE-A,5%,1\n",
+        "Matrix 1\n<\t>\nFITC-A\tPE-A\n1\t0.2\n0.05\t1\n",
+        f'<?xml version="1.0"?><gating:gatingML>{flowjo_matrix(DYES, DYES, OWN)}</gating:gatingML>',
         "FITC-A\tPE-A\nFITC-A\t1\t0.2\nPE-A\t0.05\t1\n",
         "\ufeffPanel 3;;\r\n\r\n;FITC-A :: CD4;PE-A\r\nFITC-A :: CD4;100;20,0\r\nPE-A;5,0%;100\r\n",
     ],
@@ -169,12 +173,23 @@ def test_spillover_files(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("A,B\n1,0\n0,1\n0,0\n", "square"), ("A,B\n1.2,0\n0,1\n", "diagonal"), ("1,0\n0,1", "names")],
+    [
+        ("A,B\n1,0\n0,1\n0,0\n", "square"),
+        ("A,B\n1.2,0\n0,1\n", "diagonal"),
+        ("1,0\n0,1", "names"),
+        ("A,B\n1,20\n5,1\n", "A spills 2,000% into B"),
+    ],
 )
 def test_bad_spillover_files(tmp_path, text, cause):
     (tmp_path / "m.csv").write_text(text)
     with pytest.raises(FileError, match=rf"m\.csv.*{cause}"):
         as_spillover(tmp_path / "m.csv")
+
+
+def test_a_matrix_with_the_names_that_r_gives(tmp_path):
+    (tmp_path / "m.csv").write_text('"","PE.A","X530.30.A"\n"530/30-A",0.2,1\n"PE-A",1,0.05\n')
+    path = write(tmp_path / "a.fcs", TRUE @ OWN, ["530/30-A", "PE-A"])
+    assert_true_values(prepared(cs.read(path, compensation=tmp_path / "m.csv"), transform="none"))
 
 
 def test_a_real_file_is_compensated_as_its_publishers_did():

@@ -83,6 +83,7 @@ def test_anndata_in_and_out(tmp_path):
     assert {k: v.sum() for k, v in sample.gates.items()} == {"a": 2, "b": 2}
 
 
+@pytest.mark.filterwarnings("ignore::cytosift.CytosiftWarning")
 def test_anndata_is_compensated_only_while_it_holds_instrument_values():
     anndata = pytest.importorskip("anndata")
     matrix = pd.DataFrame([[1, 0.2], [0, 1]], ["CD4", "CD8"], ["CD4", "CD8"])

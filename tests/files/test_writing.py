@@ -54,6 +54,21 @@ def test_an_fcs_copy_keeps_values_and_keywords(sample, tmp_path):
         cs.write_fcs(sample.path, sample)
 
 
+def test_a_copy_is_not_taken_for_its_original_and_has_the_matrix_that_applies(tmp_path):
+    dyes = ["FL1-A", "FL2-A"]
+    keywords = {
+        "$FIL": "a.fcs",
+        "GUID": "17",
+        "SPILL": spill(dyes, np.eye(2) + 0.4 * np.eye(2, k=1)),
+    }
+    path = write(tmp_path / "a.fcs", STORED[:50], keywords=keywords)
+    for matrix, expected in (pd.DataFrame(MATRIX, dyes, dyes), spill(dyes, MATRIX)), ("none", None):
+        cs.write_fcs(tmp_path / "copy.fcs", cs.read(path, compensation=matrix))
+        text = flowio.FlowData(str(tmp_path / "copy.fcs")).text
+        found = [text.get(key) for key in ("fil", "guid", "originalguid", "spill", "spillover")]
+        assert found == ["copy.fcs", None, "17", expected, expected]
+
+
 def test_a_file_per_population_stays_in_its_folder(sample, tmp_path):
     masks = MASKS | {"müller": np.zeros(len(STORED), bool)}
     paths = cs.write_populations(tmp_path / "out", sample, masks)

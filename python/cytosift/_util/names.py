@@ -37,6 +37,13 @@ def name_key(name: str) -> str:
 
 
 @lru_cache(4096)
+def r_key(name: str) -> str:
+    """Equal for a name and what R makes of it: FITC-A becomes FITC.A, and 530/30-A X530.30.A."""
+    dotted = re.sub(r"[\W_]", ".", name_key(name))
+    return re.sub(r"^(?:(?:fj)?comp\.)?(?:x(?=[\d.]))?", "", dotted)
+
+
+@lru_cache(4096)
 def population_key(name: str) -> str:
     """Equal for two spellings of one population."""
     return plain(name).casefold()

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -15,11 +17,12 @@ from cytosift._util.names import Metadata, as_names, listing, name_key, text_key
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.cohort.metadata import Directory, join_metadata
 from cytosift.cohort.sources import distinctly_named, find_entries, with_options
+from cytosift.data.anndata import split_anndata
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.data.spillover import Spillover
 from cytosift.errors import CytosiftError, DataError, FileError, SettingError, note
-from cytosift.io.formats import FCS
+from cytosift.io.formats import FCS, sample_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,8 +69,11 @@ def read(
     given: Mapping[Any, Any] = gates if isinstance(gates, Mapping) else {None: gates}
     pairs = () if gates is None else given.items()
     sources = tuple(gate_source(absolute(source), file, name) for name, source in pairs)
-    entry = Entry(file.stem, file, gates=sources)
-    return with_options([entry], dataset, compensation, rename)[0].load()
+    entry = Entry(sample_name(file), file, gates=sources)
+    entries = with_options([entry], dataset, compensation, rename)
+    sample = entries[0].load()
+    _check_renaming(entries, rename or ())
+    return sample
 
 
 class Cohort:
@@ -140,11 +146,40 @@ class Cohort:
         entries = with_options(find_entries(source, dataset, group), dataset, compensation, rename)
         entries = distinctly_named(entries)
         cohort = cls(entries if metadata is None else join_metadata(entries, metadata))
+        _check_renaming(cohort.entries, rename or ())
         return cohort if samples is None else cohort.select(samples)
 
     @classmethod
+    def from_anndata(cls, adata: "AnnData", by: str | None = None) -> "Cohort":
+        """The samples of one AnnData, in order of appearance.
+
+        Parameters
+        ----------
+        adata
+            Its other `obs` columns become metadata, if they have one value within each sample.
+        by
+            The `obs` column that names each event's sample. By default `sample`, `sample_id`,
+            `file`, `batch` or the like, whichever there is.
+
+        Returns
+        -------
+        Cohort
+
+        Examples
+        --------
+        >>> adata = Sample(np.eye(3), ["CD3", "CD4", "CD8"]).to_anndata()
+        >>> adata.obs["tube"] = ["a", "a", "b"]
+        >>> Cohort.from_anndata(adata, by="tube").names
+        ['a', 'b']
+        """
+        return cls(split_anndata(adata, by, "sample_1"))
+
+    @classmethod
     def of(cls, x: Sources) -> "Cohort":
-        """`x` if it is a Cohort, or else `Cohort(x)`."""
+        """`x` if it is a Cohort, or else `Cohort(x)`.
+
+        @private
+        """
         return x if isinstance(x, Cohort) else cls(x)
 
     def __len__(self) -> int:
@@ -251,11 +286,17 @@ class Cohort:
         return {i for own in found.values() for i in own}
 
     def subset(self, indices: Iterable[int]) -> "Cohort":
-        """The samples at these positions, as a Cohort. Nothing is read or copied."""
+        """The samples at these positions, as a Cohort. Nothing is read or copied.
+
+        @private
+        """
         return Cohort(self.entries[i] for i in indices)
 
     def headers(self, gates: bool = True) -> list[Header]:
-        """Every sample's header, or one error that lists every problem."""
+        """Every sample's header, or one error that lists every problem.
+
+        @private
+        """
         if not self.entries:
             raise DataError("There are no samples. Give at least one.")
         headers, problems = [], []
@@ -276,14 +317,20 @@ class Cohort:
             raise kind(f"{len(problems)} of {len(self)} samples cannot be used:{lines}")
         if problems:
             raise problems[0]
-        _check_renaming(self.entries, headers)
         return headers
 
 
-def _check_renaming(entries: Sequence[Entry], headers: Sequence[Header]) -> None:
-    asked = {old: new for entry in entries for old, new in entry.rename.items()}
-    held = {name_key(marker) for panel in {h.markers for h in headers} for marker in panel}
-    if idle := [old for old, new in asked.items() if name_key(new) not in held]:
+def _check_renaming(entries: Sequence[Entry], rename: Iterable[str]) -> None:
+    """Mostly the first file has every name, and no other is opened."""
+    idle = list(rename)
+    for entry in entries:
+        if not idle:
+            return
+        with suppress(CytosiftError):
+            header = replace(entry, rename={}).header(gates=False)
+            held = {*map(name_key, (*header.channels, *header.markers))}
+            idle = [old for old in idle if name_key(old) not in held]
+    if idle:
         note(f"Not renamed, since no file has such a marker or detector: {listing(idle)}.")
 
 

@@ -68,7 +68,7 @@ class Entry:
     labels, rename
         Marker names from a workspace, and from the user, which override them.
     settings
-        Further files that say how to read it, such as a spillover matrix.
+        The file that `compensation` was read from, if it has one of its own.
     aliases
         Other names that a user may know it by, such as its name in a workspace.
     problem
@@ -124,7 +124,9 @@ class Entry:
         read = partial(read_sample, self._file(), self._dataset(), gates)
         if kind_of(self._file()) in FCS:
             return read()
-        return cached((self.path, gates), read, lambda s: [s.events, *s.gates.values()])
+        return cached(
+            (self.path, self.dataset, gates), read, lambda s: [s.events, *s.gates.values()]
+        )
 
     def _attached(self, sample: Sample) -> tuple[Header, dict[str, Mask]]:
         for source in self.gates:
@@ -145,9 +147,10 @@ class Entry:
         return self.path
 
     def _finish(self, header: Header) -> Header:
+        given = self.compensation and self.compensation.spelled_as(header.channels)
         return replace(
             renamed(header, self.rename),
             name=self.name,
             metadata=self.metadata,
-            compensation=self.compensation or header.compensation,
+            compensation=given or header.compensation,
         )

@@ -4,25 +4,27 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from cytosift._util.files import ARCHIVE, archive_members, on_disk
-from cytosift._util.names import Metadata, listing
+from cytosift._util.names import Metadata, listing, text_key
+from cytosift._util.paths import common_ending
 from cytosift.cohort.drawn_gates import DrawnGates, file_name, written_path
 from cytosift.cohort.entry import Entry
+from cytosift.cohort.folder import walk
 from cytosift.data import keywords as fcs
 from cytosift.errors import FileError, SettingError, note
 from cytosift.io.fcs.reader import dataset_keywords
 from cytosift.io.fcs.text import integer
-from cytosift.io.recorded import GateDocument, RecordedSample
+from cytosift.io.formats import sample_name
+from cytosift.io.recorded import SAMPLE_KEYWORD, GateDocument, RecordedSample
 
 _EVERYTHING, _CONTROLS = "All Samples", "Compensation"
 _TECHNICAL = re.compile(
     r"\$(?!(DATE|CYT|CYTSN|SRC|OP|INST|PROJ|SMNO|CELLS|COM|EXP|WELLID|PLATEID|PLATENAME)$).*|"
     r"[@#].*|.*\$P\d.*|P\d+[A-Z]+|(LASER|CST |CYTOMETER |CYTNUM|FJ_|FCSV|EXPORT |FLOWCORE).*|"
     r".*(GUID|SPILL|ASF).*|APPLY COMPENSATION|AUTOBS|CREATOR|FILENAME|SETTINGS|THRESHOLD|"
-    r"TRANSFORMATION|WINDOW EXTENSION",
+    r"TRANSFORMATION|WINDOW EXTENSION|CYTOSIFT SAMPLE",
     re.IGNORECASE,
 )
 _IDENTITY = ("$DATE", "$BTIM", "$ETIM", "$PAR", "$P1N", "$WELLID")
@@ -30,12 +32,16 @@ _IDENTITY = ("$DATE", "$BTIM", "$ETIM", "$PAR", "$P1N", "$WELLID")
 
 @dataclass(frozen=True)
 class _Place:
-    """Where a tube's events may be. Better candidates have a greater `fit`."""
+    """Where a tube's events may be. Better candidates have a greater `fit`.
+
+    `other` says how its keywords show that it is another tube, if they do.
+    """
 
     path: Path
     dataset: int | None
     events: int | None
-    fit: tuple[bool, int, int, int]
+    fit: tuple[bool, bool, int, int, int]
+    other: str = ""
 
 
 def recorded_entries(document: GateDocument, group: str | None, dataset: int | None) -> list[Entry]:
@@ -78,11 +84,13 @@ def _find_files(
     options: list[tuple[int, _Place]] = []
     for i, tube in enumerate(tubes):
         paths = [Path(os.path.normpath(folder / written_path(tube).as_posix()))]
-        if not os.path.isfile(paths[0]):  # noqa: PTH113
+        places = _places(tube, paths[0], dataset) if os.path.isfile(paths[0]) else []  # noqa: PTH113
+        if all(place.other for place in places):
             below = _files_by_name(folder) if below is None else below
             names = dict.fromkeys([file_name(tube), tube.name, tube.keywords.get("$FIL", "")])
-            paths = [path for name in names for path in below.get(name.casefold(), ())]
-        options += [(i, place) for path in paths for place in _places(tube, path, dataset)]
+            paths = [path for name in names for path in below.get(text_key(name), ())]
+            places += [place for path in paths for place in _places(tube, path, dataset)]
+        options += [(i, place) for place in places]
     found: dict[int, _Place] = {}
     taken = set()
     for i, place in sorted(options, key=lambda option: option[1].fit, reverse=True):
@@ -96,22 +104,19 @@ def _files_by_name(folder: Path) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     if (archive := on_disk(folder)).suffix.lower() == ARCHIVE and archive.is_file():
         for member in archive_members(archive):
-            found.setdefault(member.name.casefold(), []).append(member)
+            found.setdefault(text_key(member.name), []).append(member)
         return found
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(files):
-            found.setdefault(name.casefold(), []).append(Path(parent, name))
+    for path in (path for files in walk(folder) for path in files):
+        found.setdefault(text_key(path.name), []).append(path)
     return found
 
 
 def _places(tube: RecordedSample, path: Path, dataset: int | None) -> list[_Place]:
-    pairs = zip(reversed(path.parts), reversed(written_path(tube).parts), strict=False)
-    ending = len(list(takewhile(lambda pair: pair[0].casefold() == pair[1].casefold(), pairs)))
+    ending = common_ending(path, written_path(tube))
     try:
         datasets = dataset_keywords(path)
     except FileError:
-        return [_Place(path, None, None, (False, 0, 0, ending))]
+        return [_Place(path, None, None, (False, False, 0, 0, ending))]
     recorded, places = fcs.tidy(tube.keywords), []
     gated = tube.gates.detectors
     for index, keywords in enumerate(datasets):
@@ -119,10 +124,16 @@ def _places(tube: RecordedSample, path: Path, dataset: int | None) -> list[_Plac
             continue
         events = integer(keywords["$TOT"]) if "$TOT" in keywords else None
         agreed = sum(key in keywords and keywords[key] == recorded.get(key) for key in _IDENTITY)
-        fit = (events == tube.events, fcs.channels_among(keywords, gated), agreed, ending)
-        places.append(
-            _Place(path, index if len(datasets) > 1 and dataset is None else None, events, fit)
+        other = fcs.other_acquisition(recorded, keywords)
+        fit = (
+            not other,
+            events == tube.events,
+            fcs.channels_among(keywords, gated),
+            agreed,
+            ending,
         )
+        own = index if len(datasets) > 1 and dataset is None else None
+        places.append(_Place(path, own, events, fit, other))
     return places
 
 
@@ -156,9 +167,14 @@ def _entry(
             f"{document.path} gated {tube.events:,} events of {file_name(tube)}, but {place.path} "
             f"holds {place.events:,}. Put the file that was gated in its place."
         )
+    elif place.other:
+        problem = (
+            f"{document.path} gated another {file_name(tube)} than {place.path}: they were "
+            f"acquired at {place.other}. Put the file that was gated in its place."
+        )
     gates = DrawnGates.of(document, tube)
     return Entry(
-        place.path.stem,
+        tube.keywords.get(SAMPLE_KEYWORD) or sample_name(place.path),
         place.path,
         metadata,
         (gates,),

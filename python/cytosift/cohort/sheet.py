@@ -4,16 +4,19 @@ import csv
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from cytosift._util.names import Metadata, listing, text_key
+from cytosift._util.names import Metadata, listing, name_key, text_key
 from cytosift._util.paths import Finder, common_ending, typed_path
 from cytosift.cohort.entry import Entry, gate_source
 from cytosift.data.columns import gate_name, repeated
+from cytosift.data.keywords import spillover, spillover_text
+from cytosift.data.spillover import Spillover
 from cytosift.errors import FileError, note
-from cytosift.io.formats import BINARY, TEXT
+from cytosift.io.formats import BINARY, TEXT, sample_name
 from cytosift.io.tables.delimited import (
     Row,
     first_lines,
@@ -22,8 +25,8 @@ from cytosift.io.tables.delimited import (
     possible_separators,
     split_rows,
 )
-from cytosift.io.tables.sheets import WORKBOOKS, readings
-from cytosift.io.tables.spillover import as_spillover
+from cytosift.io.tables.sheets import UNCOMPUTED, WORKBOOKS, readings
+from cytosift.io.tables.spillover import as_spillover, read_spillover
 
 FILE_HEADINGS = ("file", "filename", "file name", "file_name", "fcs file", "fcs_file")
 SAMPLE_HEADINGS = ("sample", "sample name", "sample_name", "sample id", "sample_id", "name")
@@ -94,6 +97,11 @@ def sheet_rows(path: Path, by_name_too: bool = False) -> list[tuple[int, Metadat
         cells = Metadata({name: from_text(row.cell(j)) for j, name in enumerate(names) if name})
         if row.cell(0).startswith("#") and not cells[key].lower().endswith(BINARY + TEXT):
             continue
+        if UNCOMPUTED in row.cells:
+            raise FileError(
+                f"{path}, line {row.line}, has a formula with no stored value, in column "
+                f"{row.cells.index(UNCOMPUTED) + 1}. Open the file in a spreadsheet and save it."
+            )
         if any(row.cells[len(names) :]):
             raise FileError(
                 f"{path}, line {row.line}, has more cells than there are column names. Quote a "
@@ -107,7 +115,8 @@ def sheet_rows(path: Path, by_name_too: bool = False) -> list[tuple[int, Metadat
 
 def read_sheet(path: Path) -> list[Entry]:
     rows, find = sheet_rows(path), Finder(path.parent)
-    entries = [_entry(f"{path}, line {line},", cells, find) for line, cells in rows]
+    matrices = cache(read_spillover)
+    entries = [_entry(f"{path}, line {line},", cells, find, matrices) for line, cells in rows]
     entries = _without_namesakes(path, entries, rows)
     rows_seen = Counter((e.path, e.dataset, e.name, e.gates) for e in entries if not e.problem)
     if twice := [str(row[0]) for row, count in rows_seen.items() if count > 1]:
@@ -142,7 +151,9 @@ def _heading(rows: list[Row], headings: Sequence[str]) -> int | None:
     return max(found, key=lambda i: rows[i].filled, default=None)
 
 
-def _entry(where: str, cells: Metadata, find: Finder) -> Entry:
+def _entry(
+    where: str, cells: Metadata, find: Finder, matrices: Callable[[Path], Spillover]
+) -> Entry:
     own = {key: cells.get(key, "") for key in _RESERVED}
     if not own["file"]:
         raise FileError(f"{where} names no file. Fill in its 'file' cell, or remove the row.")
@@ -153,18 +164,38 @@ def _entry(where: str, cells: Metadata, find: Finder) -> Entry:
     parts = re.split(r"(?<=\.fcs|\.lmd)\s*;\s*", own["gates"], flags=re.IGNORECASE)
     given: list[tuple[str | None, str]] = [(None, part) for part in parts]
     given += [(gate_name(name), value) for name, value in cells.items() if gate_name(name)]
-    matrix = own["read:compensation"]
-    settings = () if matrix.casefold() in ("", "none") else (find(matrix),)
+    text = own["read:compensation"]
+    written_out = re.match(r"\d+,", text) is not None
+    settings = () if written_out or text.casefold() in ("", "none") else (find(text),)
+    if written_out:
+        matrix = spillover({"$SPILLOVER": text}, (), where)
+    else:
+        matrix = matrices(settings[0]) if settings else as_spillover(text or None)
     return Entry(
-        own["sample"] or path.stem,
+        own["sample"] or sample_name(path),
         path,
         Metadata({column: value for column, value in cells.items() if not is_reserved(column)}),
         tuple(gate_source(find(text), path, name) for name, text in given if text),
         int(own["dataset"]) if own["dataset"] else None,
-        as_spillover(settings[0] if settings else matrix or None),
+        matrix,
         rename=_renaming(where, own["read:rename"]),
         settings=settings,
     )
+
+
+def sheet_row(entry: Entry, gates: str) -> dict[str, str]:
+    """The row of a sheet that reads a sample as `entry` does, but with the gate file `gates`."""
+    row = {"file": str(entry.path), "sample": entry.name, "gates": gates}
+    if entry.dataset is not None:
+        row["dataset"] = str(entry.dataset)
+    if (matrix := entry.compensation) is not None:
+        own = str(entry.settings[-1]) if entry.settings else spillover_text(matrix)
+        row["read:compensation"] = own if matrix.channels else "none"
+    new = {name_key(old): name for old, name in entry.rename.items()}
+    names = {c: new.get(name_key(m), m) for c, m in entry.labels.items()} | dict(entry.rename)
+    if names:
+        row["read:rename"] = ";".join(f"{old}={name}" for old, name in names.items())
+    return row | {str(k): str(v) for k, v in entry.metadata.items() if not is_reserved(str(k))}
 
 
 def _renaming(where: str, text: str) -> dict[str, str]:

@@ -15,9 +15,10 @@ from cytosift.cohort.entry import Entry
 from cytosift.cohort.folder import read_file, read_folder
 from cytosift.cohort.recorded import recorded_entries
 from cytosift.cohort.sheet import is_sheet, read_sheet
+from cytosift.data.anndata import split_anndata
 from cytosift.data.conversion import as_sample
-from cytosift.errors import FileError, SettingError, note
-from cytosift.io.formats import BINARY, FCS, TEXT
+from cytosift.errors import CytosiftError, FileError, SettingError, note
+from cytosift.io.formats import FCS, PARQUET, TEXT, kind_of, sample_name, samples_in
 from cytosift.io.gate_files import is_gate_document, read_gate_document
 from cytosift.io.tables.spillover import as_spillover
 
@@ -28,11 +29,15 @@ def find_entries(
     """The samples of one source or of several. A template gives gates to those that have none."""
     if isinstance(source, Mapping):
         found = ((name, find_entries([item], dataset, group)) for name, item in source.items())
-        return [replace(entry, name=str(name)) for name, own in found for entry in own]
+        return [
+            replace(entry, name=f"{name}_{entry.name}" if len(own) > 1 else str(name))
+            for name, own in found
+            for entry in own
+        ]
     sources, templates, has_groups = [], [], False
     for position, item in enumerate(_items(source)):
         if not isinstance(item, str | os.PathLike) or not _is_document(absolute(item)):
-            sources.append(_entries(item, position))
+            sources.append(_entries(item, position, whole=dataset is None))
         elif (document := read_gate_document(absolute(item))).samples and (
             document.program != "Gating-ML"
         ):
@@ -64,18 +69,45 @@ def _is_cohort(x: Any) -> bool:
     return isinstance(getattr(x, "entries", None), list)
 
 
-def _entries(item: Any, position: int) -> list[Entry]:
+def _entries(item: Any, position: int, whole: bool) -> list[Entry]:
+    """With `whole`, every sample of a file that holds several."""
     if isinstance(item, Entry):
         return [item]
     if _is_cohort(item):
         return list(item.entries)
     if not isinstance(item, str | os.PathLike):
-        sample = as_sample(item, f"sample_{position + 1}")
-        return [Entry(sample.name, metadata=Metadata(sample.metadata), sample=sample)]
+        name = f"sample_{position + 1}"
+        several = hasattr(item, "var_names")
+        samples = split_anndata(item, None, name) if several else [as_sample(item, name)]
+        return [Entry(s.name, metadata=Metadata(s.metadata), sample=s) for s in samples]
     path = absolute(item)
     if os.path.isdir(path):  # noqa: PTH112
-        return read_folder(path)
-    return read_sheet(path) if is_sheet(path) else [read_file(path)]
+        entries = read_folder(path)
+    else:
+        entries = read_sheet(path) if is_sheet(path) else [read_file(path)]
+    return [part for entry in entries for part in _parts(entry)] if whole else entries
+
+
+def _parts(entry: Entry) -> list[Entry]:
+    """Each well of a plate file, or each sample of a merged .h5ad file."""
+    labelled = any(not isinstance(source, GateDocumentFile) for source in entry.gates)
+    if entry.path is None or entry.dataset is not None or entry.problem or labelled:
+        return [entry]
+    try:
+        parts = samples_in(entry.path)
+    except CytosiftError:
+        # It fails by name when its turn comes, and spoils no other file.
+        return [entry]
+    return [
+        replace(
+            entry,
+            name=f"{entry.name}_{name}" if kind_of(entry.path) in FCS else name,
+            metadata=Metadata({**metadata, **entry.metadata}),
+            dataset=index,
+            aliases=(name,),
+        )
+        for index, (name, metadata) in enumerate(parts.items())
+    ] or [entry]
 
 
 def _is_document(path: Path) -> bool:
@@ -119,7 +151,8 @@ def _is_drawn(entry: Entry) -> bool:
 
 
 def _is_renamed(entry: Entry) -> bool:
-    return entry.path is not None and entry.name != entry.path.stem
+    own = sample_name(entry.path) if entry.path else entry.name
+    return entry.name not in (own, *(f"{own}_{well}" for well in entry.aliases))
 
 
 def _merged(first: Entry, second: Entry) -> Entry:
@@ -139,7 +172,7 @@ def _merged(first: Entry, second: Entry) -> Entry:
         dataset=other.dataset if base.dataset is None else base.dataset,
         compensation=other.compensation or base.compensation,
         rename={**base.rename, **other.rename},
-        settings=base.settings + other.settings,
+        settings=other.settings if other.compensation else base.settings,
     )
 
 
@@ -170,7 +203,7 @@ def with_options(
             dataset=dataset if entry.dataset is None else entry.dataset,
             compensation=matrix or entry.compensation,
             rename={**entry.rename, **(rename or {})},
-            settings=entry.settings + settings,
+            settings=entry.settings if matrix is None else settings,
         )
         for entry in entries
     ]
@@ -179,13 +212,9 @@ def with_options(
 def _check_dataset(entries: Sequence[Entry], dataset: int) -> None:
     if own := [entry.name for entry in entries if entry.dataset not in (None, dataset)]:
         note(f"The dataset option is not used for {listing(own, 5)}: a sheet gives another.")
-    tables = [
-        e.name for e in entries if e.path and e.path.suffix.lower() in set(BINARY + TEXT) - set(FCS)
-    ]
+    tables = [e.name for e in entries if e.path and e.path.suffix.lower() in PARQUET + TEXT]
     if tables and dataset:
-        note(
-            f"The dataset option is not used for {listing(tables, 5)}: only FCS files have several."
-        )
+        note(f"The dataset option is not used for {listing(tables, 5)}: a table has only one.")
 
 
 def distinctly_named(entries: list[Entry]) -> list[Entry]:

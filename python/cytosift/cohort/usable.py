@@ -9,6 +9,7 @@ from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
 from cytosift.errors import CytosiftError, MarkerError
+from cytosift.prepare.markers import strays
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation
 
@@ -23,6 +24,9 @@ def usable(cohort: Cohort, markers: Sequence[str] | None, transform: str | float
     headers = {i: h for i, h in read if not isinstance(h, Failure) and h.n_events}
     if not headers:
         return cohort
+    if markers is None:
+        odd = set(strays([*headers.values()]))
+        headers = {i: header for i, header in headers.items() if header not in odd}
     with suppress(CytosiftError):
         Preparation.plan(headers.values(), markers, transform)
         return cohort.subset(headers)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from cytosift._util.arrays import Indices, Mask
-from cytosift._util.names import name_key, plain
-from cytosift.errors import GateError
+from cytosift._util.names import listing, name_key, plain
+from cytosift.errors import GateError, note
 
 MAX_POPULATIONS = 1_000
+LABEL_HEADINGS = {"label", "labels", "population", "cluster", "class", "gate", "cell type", "x"}
 UNGATED = {"", "ungated", "unlabeled", "unlabelled"}
 _WORDS = {"true": 1, "yes": 1, "wahr": 1, "vrai": 1, "false": 0, "no": 0, "falsch": 0, "faux": 0}
 
@@ -48,6 +49,11 @@ def channel_and_marker(column: str) -> tuple[str, str]:
     """FlowJo heads an exported column `detector :: marker`."""
     channel, _, marker = (part.strip() for part in column.partition(" :: "))
     return channel, marker or channel
+
+
+def note_words(columns: Sequence[object]) -> None:
+    if columns:
+        note(f"Columns without numbers are not read as channels: {listing(columns)}.")
 
 
 def repeated(names: Iterable[str]) -> list[str]:

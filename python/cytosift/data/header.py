@@ -26,6 +26,38 @@ def check_limits(source: object, events: int, channels: int) -> None:
             )
 
 
+@dataclass(frozen=True)
+class State:
+    """What a sample's values are, where that is not what its source implies. See `data.state`.
+
+    Attributes
+    ----------
+    compensated
+        No matrix is to be applied, unless the user or the sample's workspace gives one.
+    linear
+        The channels that still need a transform. None means all of a raw sample, and none of any
+        other.
+    span
+        How far the values reach that are transformed already; 0 if none are known to be.
+    unclear
+        The values may be linear or not, so the user must say.
+    tops
+        The end of each channel's scale, in a linear table.
+    mass
+        It comes from a mass cytometer.
+    auxiliary
+        The channels that are no markers, such as clocks and flags.
+    """
+
+    compensated: bool = False
+    linear: frozenset[str] | None = None
+    span: float = 0.0
+    unclear: bool = False
+    tops: Mapping[str, float] = field(default_factory=dict)
+    mass: bool = False
+    auxiliary: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True, eq=False)
 class Header:
     """All that is known of a sample without reading its events.
@@ -33,7 +65,8 @@ class Header:
     Attributes
     ----------
     raw
-        The values come from an instrument and still need compensating and transforming.
+        The values come from an FCS file. They need compensating and transforming, unless `state`
+        says otherwise.
     spillover, compensation
         The file's own matrix, and one from the workspace or the user that overrides it.
     populations
@@ -57,6 +90,11 @@ class Header:
     populations: tuple[str, ...] = ()
     labelled: bool = False
     gate_tree: "GateTree | None" = None
+    state: State = field(default_factory=State)
+
+    def is_linear(self, channel: str) -> bool:
+        """Whether a channel's values still need a transform."""
+        return self.raw if self.state.linear is None else channel in self.state.linear
 
     @property
     def parents(self) -> Mapping[str, str]:

@@ -17,12 +17,18 @@ from cytosift.data.columns import (
     frame_gates,
     holds_gates,
     in_row_order,
+    note_words,
 )
+from cytosift.data.export import as_anndata, as_frame
 from cytosift.data.header import Header
 from cytosift.data.spillover import Spillover
-from cytosift.errors import DataError, GateError, MarkerError, UnknownGateError, note
+from cytosift.data.state import telling_events, with_state
+from cytosift.errors import DataError, GateError, MarkerError, UnknownGateError
 
 if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
+
     from cytosift.gates.tree import GateTree
 
 T = TypeVar("T")
@@ -141,15 +147,19 @@ class Sample:
         if any(dtype == np.dtype(object) for dtype in frame.dtypes):
             frame = frame.infer_objects()
         numeric = [t.kind in "fiu" and not holds_gates(str(c)) for c, t in frame.dtypes.items()]
-        if words := [
-            c for c, n in zip(frame, numeric, strict=True) if not n and not holds_gates(str(c))
-        ]:
-            note(f"Columns without numbers are not read as channels: {listing(words)}.")
+        columns = zip(frame, numeric, strict=True)
+        note_words([name for name, kept in columns if not kept and not holds_gates(str(name))])
         sample = cls(frame if all(numeric) else frame.loc[:, numeric], None, gates, name, metadata)
         sample.labelled = labelled
         pairs = [channel_and_marker(column) for column in sample.markers]
         sample.channels, sample.markers = [c for c, _ in pairs], [m for _, m in pairs]
-        return sample if keywords is None else _as_fcs(sample, keywords)
+        header, events = sample.header, sample.events
+        if keywords is not None:
+            header, events = _as_fcs(sample, keywords)
+        elif header.channels == unnamed(len(header.channels)):
+            return sample
+        header = with_state(header, telling_events(events))
+        return cls.from_header(header, events, sample.gates)
 
     @property
     def header(self) -> Header:
@@ -188,8 +198,92 @@ class Sample:
             f"{self.source} has no gate {population!r}. It has {listing(self.gates) or 'none'}."
         )
 
+    def subset(self, which: str | ArrayLike) -> "Sample":
+        """Some of the events, with their gates and all that is known of the sample.
+
+        Parameters
+        ----------
+        which
+            A population that was gated here, or a true or false per event, such as one of a
+            result's `masks`.
+
+        Returns
+        -------
+        Sample
+            It is compensated and transformed as the whole sample is.
+
+        Examples
+        --------
+        >>> sample = Sample([[1], [5], [9]], ["CD4"], {"bright": [False, True, True]})
+        >>> sample.subset("bright").events.ravel().tolist()
+        [5.0, 9.0]
+        """
+        mask = self.gate(which) if isinstance(which, str) else self._as_mask("subset", which)
+        gates = {name: own[mask] for name, own in self.checked(self.gates).items()}
+        return Sample.from_header(self.header, self.events[mask], gates)
+
+    def to_frame(
+        self, prepared: bool = False, *, transform: str | float | None = None
+    ) -> "pd.DataFrame":
+        """A copy of the events, with a column per marker and a `gate:<name>` column per gate.
+
+        Parameters
+        ----------
+        prepared
+            Give the markers as an estimator sees them: compensated and transformed, without time
+            and the like. By default every channel is as in `events`.
+        transform
+            Implies `prepared`. An arcsinh cofactor, or "none" for compensated values alone.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> Sample([[1, 2]], ["CD4", "CD8"], {"T": [True]}).to_frame()
+           CD4  CD8  gate:T
+        0  1.0  2.0    True
+        """
+        return as_frame(*self._values(prepared, transform), self.checked(self.gates))
+
+    def to_anndata(
+        self, prepared: bool = False, *, transform: str | float | None = None
+    ) -> "AnnData":
+        """A copy of the events in pytometry's slots. Needs `cytosift[anndata]`.
+
+        Parameters
+        ----------
+        prepared, transform
+            As for `to_frame`.
+
+        Returns
+        -------
+        AnnData
+            `obs` holds the sample's name, metadata and gates, and `uns["meta"]` its keywords and
+            any matrix that is still to be applied.
+
+        Examples
+        --------
+        >>> list(Sample([[1, 2]], ["CD4", "CD8"]).to_anndata().var_names)
+        ['CD4', 'CD8']
+        """
+        # Values that are only compensated are still linear, and are read back as such.
+        is_final = (prepared or transform is not None) and str(transform).casefold() != "none"
+        return as_anndata(*self._values(prepared, transform), self.checked(self.gates), is_final)
+
+    def _values(self, prepared: bool, transform: str | float | None) -> tuple[Header, Floats]:
+        if not prepared and transform is None:
+            return self.header, self.events
+        from cytosift.prepare.preparation import prepared_values
+
+        return prepared_values(self, transform)
+
     def checked(self, masks: Mapping[str, ArrayLike]) -> dict[str, Mask]:
-        """`masks` as boolean arrays, if each has an entry per event of this sample."""
+        """`masks` as boolean arrays, if each has an entry per event of this sample.
+
+        @private
+        """
         if not hasattr(masks, "items"):
             raise GateError(f"{self.source}: give gates as {{population name: boolean mask}}.")
         return {str(name): self._as_mask(name, mask) for name, mask in masks.items()}
@@ -237,7 +331,7 @@ def _as_events(values: Any, source: str) -> Floats:
     return events
 
 
-def _as_fcs(stored: Sample, meta: Mapping[str, Any]) -> Sample:
+def _as_fcs(stored: Sample, meta: Mapping[str, Any]) -> tuple[Header, Floats]:
     """The stored values of an FCS file, in whatever column order, as its reader would give them."""
     keywords = fcs.tidy(meta)
     # With reformat_meta=True, fcsparser moves the keywords of each channel into a table.
@@ -267,4 +361,4 @@ def _as_fcs(stored: Sample, meta: Mapping[str, Any]) -> Sample:
         raw=True,
         spillover=fcs.spillover(keywords, channels, stored.source),
     )
-    return Sample.from_header(header, events, stored.gates)
+    return header, events

@@ -2,13 +2,16 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from cytosift._util.arrays import Doubles
-from cytosift._util.names import name_key
+from cytosift._util.names import name_key, r_key, without_prefix
+
+IMPLAUSIBLE = 10
+"""A dye this many times as bright in another detector as in its own is a mistake of units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,10 +19,16 @@ class Spillover:
     """The share of each row's signal that each column's detector sees.
 
     Two are equal if they hold the same numbers for the same channels, in whatever order.
+
+    Attributes
+    ----------
+    residuals
+        The detectors whose place no dye takes. Unmixing leaves in them what no dye explains.
     """
 
     channels: tuple[str, ...]
     matrix: Doubles
+    residuals: tuple[str, ...] = ()
 
     @classmethod
     def of_spectra(
@@ -39,7 +48,22 @@ class Spillover:
             roots = np.ones(len(detectors)) if weights is None else np.sqrt(weights)
             matrix -= (roots[:, None] * np.linalg.pinv(spectra * roots)) @ spectra
         matrix[list(columns)] = spectra
-        return cls(tuple(detectors), matrix)
+        residuals = tuple(name for j, name in enumerate(detectors) if j not in columns)
+        return cls(tuple(detectors), matrix, residuals)
+
+    def spelled_as(self, channels: Sequence[str]) -> "Spillover":
+        """With a sample's names for the channels that R has respelled."""
+        held = {*map(name_key, channels)}
+        if all(name_key(name) in held for name in self.channels):
+            return self
+        own = {r_key(channel): without_prefix(channel) for channel in channels}
+        names = (n if name_key(n) in held else own.get(r_key(n), n) for n in self.channels)
+        return replace(self, channels=tuple(names))
+
+    @property
+    def inverse(self) -> Doubles | None:
+        """None if the matrix cannot be inverted."""
+        return _inverse(self.matrix.astype(np.float64).tobytes(), len(self.channels))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -61,3 +85,12 @@ class Spillover:
 
     def __repr__(self) -> str:
         return f"Spillover({len(self.channels)} channels)"
+
+
+@lru_cache(16)
+def _inverse(values: bytes, size: int) -> Doubles | None:
+    matrix = np.frombuffer(values).reshape(size, size)
+    with np.errstate(all="ignore"):
+        if not np.linalg.cond(matrix, 1) < 1e8 or np.abs(matrix).max() < 1e-9:
+            return None
+    return np.linalg.inv(matrix).astype(np.float64)

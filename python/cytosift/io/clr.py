@@ -16,6 +16,7 @@ from cytosift._util.arrays import Indices, Mask
 from cytosift._util.files import as_path, atomic_path, reading
 from cytosift._util.names import listing, plain
 from cytosift.data.columns import (
+    LABEL_HEADINGS,
     MAX_POPULATIONS,
     UNGATED,
     Coded,
@@ -39,7 +40,6 @@ from cytosift.io.tables.delimited import (
 )
 
 _KIND = "a gate file"
-_LABEL_HEADINGS = {"label", "labels", "population", "cluster", "class", "gate", "cell type", "x"}
 _BLOCK_BYTES = 1 << 18
 
 
@@ -111,7 +111,7 @@ def _heading(rows: list[Row], width: int) -> Row:
     none = Row(0, [])
     for row in rows[:20]:
         # A label may itself be "x" or "class", but then it comes again.
-        known = [c for c in row.cells if holds_gates(c) or c.casefold() in _LABEL_HEADINGS]
+        known = [c for c in row.cells if holds_gates(c) or c.casefold() in LABEL_HEADINGS]
         if known and sum(known[0] in other.cells for other in rows) == 1:
             return row
     data = [_is_data(row) for row in rows]
@@ -134,8 +134,9 @@ def _starts_with_heading(labels: Coded) -> bool:
 def _holds_labels(name: str, column: Coded, alone: bool) -> bool:
     """As against a column of a CLR file, even one with a stray word among its 0s and 1s."""
     others = [value for value in column.values if not _is_share(value)]
-    if name.casefold() in _LABEL_HEADINGS:
-        return alone or bool(others)
+    if name.casefold() in LABEL_HEADINGS:
+        # A population may itself be called Gate, and then its column holds only 0 and 1.
+        return bool(others) or (alone and name.casefold() != "gate")
     stray = not any(is_number(value) or value.casefold() in UNGATED for value in others)
     return alone and bool(others) and not (stray and {"0", "1"} <= {*column.values})
 

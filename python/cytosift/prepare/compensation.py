@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
-from cytosift._util.arrays import Doubles, Floats
+from cytosift._util.arrays import Floats
 from cytosift._util.names import is_compensated, listing, name_key
 from cytosift.data.header import Header
 from cytosift.data.spillover import Spillover
@@ -40,7 +39,7 @@ def overrides(headers: Iterable[Header]) -> tuple[CompensationOverride, ...]:
     """One per matrix that the files carry; none at all unless some matrix was overridden."""
     treatments: dict[str, Counter[Spillover | None]] = {}
     for header in headers:
-        if header.raw:
+        if header.raw and not header.state.compensated:
             treatments.setdefault(_fingerprint(header.spillover), Counter())[_override(header)] += 1
     if not any(matrix for counts in treatments.values() for matrix in counts):
         return ()
@@ -56,7 +55,7 @@ def matrix_for(
     """The matrix to compensate this file with, and any reason to doubt it."""
     if not header.compensation and header.spillover and _unrelated(header.spillover, header):
         return None, ["not compensated: its spillover matrix names none of its channels"]
-    if header.compensation or not known or not header.raw:
+    if header.compensation or not known or not header.raw or header.state.compensated:
         return header.compensation or header.spillover, []
     own = _fingerprint(header.spillover)
     override = next((p for p in known if p.fingerprint == own), None)
@@ -82,6 +81,8 @@ def unmixing(
     """
     if matrix is None or not matrix.fingerprint:
         return list(columns), None
+    if header.state.compensated and matrix != header.compensation:
+        return list(columns), None
     if matrix is header.compensation and _unrelated(matrix, header):
         raise MarkerError(
             f"{header.source} has none of the channels of the compensation matrix "
@@ -91,7 +92,7 @@ def unmixing(
     inputs = [place.get(name_key(channel)) for channel in matrix.channels]
     if not any(column in inputs for column in columns):
         return list(columns), None
-    inverse = _inverse(matrix.matrix.astype(np.float64).tobytes(), len(inputs))
+    inverse = matrix.inverse
     present = [column for column in inputs if column is not None]
     if inverse is None or len(set(present)) < len(present):
         raise DataError(
@@ -121,12 +122,3 @@ def _raw_columns(header: Header) -> dict[str, int]:
     uses = Counter(name_key(header.markers[j]) for j in raw)
     by_marker = {key: j for j in raw if uses[key := name_key(header.markers[j])] == 1}
     return by_marker | {name_key(header.channels[j]): j for j in raw}
-
-
-@lru_cache(16)
-def _inverse(values: bytes, size: int) -> Doubles | None:
-    matrix = np.frombuffer(values).reshape(size, size)
-    with np.errstate(all="ignore"):
-        if not np.linalg.cond(matrix, 1) < 1e8 or np.abs(matrix).max() < 1e-9:
-            return None
-    return np.linalg.inv(matrix).astype(np.float64)

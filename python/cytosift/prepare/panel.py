@@ -4,10 +4,17 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import combinations
 
-from cytosift._util.names import is_compensated, listing, name_key, unnamed, without_prefix
+from cytosift._util.names import is_compensated, listing, name_key, r_key, unnamed, without_prefix
 from cytosift.data.header import Header
 from cytosift.errors import MarkerError
+
+_GREEK_LETTERS = str.maketrans("αβγɣδεζκλμ", "abggdezklm")
+_GREEK_NAMES = re.compile("alpha|beta|gamma|delta|epsilon|zeta|kappa|lambda")
+# The chain that is meant where none is named.
+_SYNONYMS = {"cd3e": "cd3", "cd8a": "cd8", "tnfa": "tnf"}
+_MOST_WORDS = 12
 
 
 @dataclass(frozen=True)
@@ -56,20 +63,41 @@ def panel(channels: tuple[str, ...], markers: tuple[str, ...]) -> Panel:
     return tuple(found)
 
 
+@lru_cache(4096)
+def _words(key: str) -> tuple[str, ...]:
+    """The words of a name, with Greek letters as Latin ones. CD45.1 is one word."""
+    latin = _GREEK_NAMES.sub(lambda letter: letter[0][0], key.translate(_GREEK_LETTERS))
+    return tuple(re.findall(r"(?:[^\W_]|(?<=\d)\.(?=\d))+", latin))
+
+
+@lru_cache(4096)
+def spelling_key(key: str) -> str:
+    """Equal for IFNg, IFN-g, IFN gamma and the same with a Greek letter."""
+    # Between two digits a mark means something: CD1-1 is not CD11.
+    joined = re.sub(r"(?<!\d) | (?!\d)", "", " ".join(_words(key)))
+    return _SYNONYMS.get(joined, joined) or key
+
+
+@lru_cache(4096)
 def extends(first: str, second: str) -> bool:
     """Whether one key is the other with more words: CD3 and CD3-IgD, never CD4 and CD45."""
-    short, long = sorted((first, second), key=len)
-    word = rf"(?<![^\W_]){re.escape(short)}(?![^\W_]|\.\d)"
-    return short in long and re.search(word, long) is not None
+    short, long = sorted((first, second), key=lambda key: len(spelling_key(key)))
+    words = _words(long)[:_MOST_WORDS]
+    runs = (" ".join(words[i:j]) for i, j in combinations(range(len(words) + 1), 2))
+    return spelling_key(short) in map(spelling_key, runs)
 
 
 def candidates(marker: Marker, panel: Panel) -> list[Channel]:
     """The channels that could be `marker`, by the first rule that finds any."""
     usual = [channel for channel in panel if channel.detector in marker.detectors]
     if not marker.names:
-        return usual or [channel for channel in panel if channel.label in marker.detectors]
+        labelled = usual or [channel for channel in panel if channel.label in marker.detectors]
+        return labelled or [c for c in panel if r_key(c.detector) in map(r_key, marker.detectors)]
     named = [channel for channel in panel if (channel.label or channel.detector) in marker.names]
     exact = [channel for channel in named if channel.label == name_key(marker.name)]
+    if not named:
+        spellings = {*map(spelling_key, marker.names)}
+        named = [c for c in panel if spelling_key(c.label or c.detector) in spellings]
     named = exact or named
     # The area, height and width of one detector often share a label.
     if len({re.sub(r"[ _-]?(a|h|w|area|height|width)$", "", c.detector) for c in named}) == 1:
@@ -137,13 +165,17 @@ def match_notes(markers: Sequence[Marker], found: Sequence[Channel]) -> list[str
     blank, longer = [], []
     for marker, channel in zip(markers, found, strict=True):
         if marker.names and name_key(marker.name) != (channel.label or channel.detector):
-            if channel.label:
+            if (
+                channel.label
+                or channel.detector not in marker.detectors
+                or spelling_key(channel.detector) in map(spelling_key, marker.names)
+            ):
                 longer.append(f"{channel.marker} as {marker.name}")
             else:
                 blank.append(f"{channel.name} as {marker.name}")
     kinds = (
         ("Channels with no marker name were matched by their detector", blank),
-        ("Two names on one detector were matched, since one extends the other", longer),
+        ("Two names were matched, since one respells or extends the other", longer),
     )
     return [f"{text}: {listing(pairs)}." for text, pairs in kinds if pairs]
 

@@ -1,9 +1,7 @@
 """The fixed recipe that turns any sample of a study into the same features."""
 
-import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,15 +13,13 @@ from cytosift._util.arrays import Doubles, Floats, Indices
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.data.spillover import Spillover
-from cytosift.errors import DataError, SettingError, note
-from cytosift.prepare.channels import instrument_cofactor, is_bookkeeping, is_scatter, scatter_top
+from cytosift.data.state import already_compensated
+from cytosift.errors import DataError, note
 from cytosift.prepare.compensation import CompensationOverride, matrix_for, overrides, unmixing
+from cytosift.prepare.curves import default_curves, given_curves, is_divisor
 from cytosift.prepare.markers import choose_markers
 from cytosift.prepare.panel import Marker, locate, match_notes
 
-PAPER_COFACTOR = 100.0
-# A linear channel's whole scale becomes this many units, about what arcsinh leaves of the others.
-_LINEAR_UNITS = 5.0
 _BLOCK_VALUES = 2**22
 
 
@@ -56,7 +52,7 @@ class Preparation:
             Those to use; by default all that the files share.
         transform
             "none", or an arcsinh cofactor. By default FCS files get their instrument's cofactor,
-            and arrays and tables are left as they are.
+            as do tables of linear values; transformed values and arrays are left as they are.
         required
             Markers that gates are drawn on, which no file may lack.
         paper
@@ -66,11 +62,11 @@ class Preparation:
         features, notes = choose_markers(headers, markers, required)
         # Evenly spaced files show which instrument prevails, at a cost that does not grow.
         some = headers[:: -(-len(headers) // 25)]
-        cofactor = _cofactor(headers, some, transform, paper)
-        curves = [
-            Counter(options).most_common(1)[0][0]
-            for options in zip(*(_curves(features, h, cofactor) for h in some), strict=True)
-        ]
+        if transform is None:
+            curves, remarks = default_curves(features, headers, some, paper)
+            notes += remarks
+        else:
+            curves = given_curves(features, some, transform)
         for header in {(h.channels, h.markers): h for h in headers}.values():
             notes += match_notes(features, locate(features, header))
         known = overrides(headers)
@@ -152,13 +148,25 @@ class Preparation:
             for m in state["markers"]
         )
         divisors, curved = tuple(map(float, state["divisors"])), tuple(map(bool, state["curved"]))
-        if not 0 < len(features) == len(divisors) == len(curved) or not all(map(_usable, divisors)):
+        if not 0 < len(features) == len(divisors) == len(curved) or not all(
+            map(is_divisor, divisors)
+        ):
             raise ValueError("its transform does not fit its markers")
         known = tuple(
             CompensationOverride(str(p["fingerprint"]), _stored_matrix(p), bool(p["unanimous"]))
             for p in state["overrides"]
         )
         return cls(features, divisors, curved, known)
+
+
+def prepared_values(sample: Sample, transform: str | float | None) -> tuple[Header, Floats]:
+    """A sample's features by its own preparation, and a header that describes them."""
+    header = sample.header
+    plan = Preparation.plan([header], transform=transform)
+    channels = tuple(channel.name for channel in locate(plan.features, header))
+    described = replace(header, channels=channels, markers=plan.markers, compensation=None)
+    events = plan.apply(sample) if header.n_events else np.empty((0, len(channels)), np.float32)
+    return already_compensated(described), events
 
 
 def row_blocks(sample: Sample) -> list[slice]:
@@ -173,51 +181,6 @@ def _stored_matrix(state: Mapping[str, Any]) -> Spillover | None:
     channels = tuple(map(str, state["channels"]))
     matrix = np.asarray_chkfinite(state["matrix"], np.float64)
     return Spillover(channels, matrix.reshape(len(channels), len(channels)))
-
-
-def _usable(divisor: float) -> bool:
-    return 1e-3 <= divisor <= 1e12
-
-
-def _cofactor(
-    headers: Sequence[Header], some: Sequence[Header], transform: str | float | None, paper: bool
-) -> float | None:
-    if transform is not None:
-        if str(transform).strip().casefold() == "none":
-            return None
-        try:
-            cofactor = math.nan if isinstance(transform, bool) else float(transform)
-        except (TypeError, ValueError):
-            cofactor = math.nan
-        if not _usable(cofactor):
-            raise SettingError(
-                f"transform is {transform!r}; give 'none', or an arcsinh cofactor such as 150."
-            )
-        return cofactor
-    kinds = {header.raw: header.source for header in headers}
-    if len(kinds) == 2:
-        raise SettingError(
-            f"{kinds[True]} holds instrument values, but {kinds[False]} is a table, which is taken "
-            "as already transformed. Set transform to 'none' or a cofactor, to treat all alike."
-        )
-    if False in kinds:
-        return None
-    return PAPER_COFACTOR if paper else Counter(map(instrument_cofactor, some)).most_common(1)[0][0]
-
-
-def _curves(
-    features: Sequence[Marker], header: Header, cofactor: float | None
-) -> list[tuple[float, bool]]:
-    """The divisor of each feature in this file, and whether arcsinh follows."""
-    curves = []
-    for channel in locate(features, header):
-        if any(is_scatter(name) or is_bookkeeping(name) for name in (channel.name, channel.marker)):
-            top, logarithmic = scatter_top(header, channel.column)
-            if cofactor and not logarithmic:
-                curves.append((max(top / _LINEAR_UNITS, 1e-3), False))
-                continue
-        curves.append((cofactor or 1.0, cofactor is not None))
-    return curves
 
 
 def _unusable(sample: Sample, sources: Sequence[int]) -> DataError:

@@ -1,36 +1,20 @@
 """FCS 2.0 to 3.2 and LMD files, read as scale values."""
 
-import math
-from dataclasses import dataclass
-from itertools import groupby
 from numbers import Integral
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-import numpy as np
-
-from cytosift._util.arrays import Floats
 from cytosift._util.files import open_binary, reading, size_of
 from cytosift._util.names import listing
 from cytosift.data import keywords as fcs
 from cytosift.data.header import Header, check_limits
 from cytosift.data.sample import Sample
+from cytosift.data.state import telling_events, telling_rows, with_state
 from cytosift.errors import FileError, SettingError, note
-from cytosift.io.fcs.text import Dataset, integer, read_datasets
+from cytosift.io.fcs.events import Layout, read_events
+from cytosift.io.fcs.text import Dataset, has_more, integer, read_datasets
 
-# A block of this size is converted while it is still in the cache.
-_BLOCK_BYTES = 1 << 18
-_PIECE_BYTES = 1 << 24
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """Where the events lie, and each column's kind ("u" or "f") and width in bytes."""
-
-    offset: int
-    events: int
-    order: str
-    columns: list[tuple[str, int]]
+_WELL_KEYWORDS = ("$WELLID", "WELL ID", "GTI$WELL", "$SMNO", "TUBE NAME")
 
 
 def dataset_keywords(path: Path) -> list[dict[str, str]]:
@@ -44,18 +28,37 @@ def count_datasets(path: Path) -> int:
 
 
 def read_fcs_header(path: Path, dataset: int | None = None) -> Header:
-    """Reads the keywords, and checks that the file holds the events that they promise."""
+    """Reads the keywords and a few events, and checks that the file holds all that they promise."""
     with reading(path, "an FCS file"), open_binary(path) as file:
-        return _describe(file, path, dataset)[0]
+        header, layout = _describe(file, path, dataset)
+        return with_state(header, read_events(file, header, layout, telling_rows(layout.events)))
 
 
 def read_fcs(path: Path, dataset: int | None = None) -> Sample:
     with reading(path, "an FCS file"), open_binary(path) as file:
         header, layout = _describe(file, path, dataset)
-        return Sample.from_header(header, _events(file, path, layout, dict(header.keywords)))
+        events = read_events(file, header, layout, [range(layout.events)])
+    return Sample.from_header(with_state(header, telling_events(events)), events)
 
 
-def _describe(file: IO[bytes], path: Path, index: int | None) -> tuple[Header, _Layout]:
+def wells(path: Path) -> list[str]:
+    """A name for each data set of a plate file. Empty for a file that holds one sample."""
+    with reading(path, "an FCS file"), open_binary(path) as file:
+        datasets = [d.keywords for d in read_datasets(file, path)] if has_more(file) else []
+    if len(datasets) < 2:
+        return []
+    for key in _WELL_KEYWORDS:
+        names = [keywords.get(key, "") for keywords in datasets]
+        if all(names) and len({*names}) == len(names):
+            return names
+    # An LMD file holds one tube's events twice, in two resolutions.
+    sizes, scales = ({keywords.get(key) for keywords in datasets} for key in ("$TOT", "$P1R"))
+    if len(datasets) == 2 and (path.suffix.lower() == ".lmd" or len(sizes) < len(scales)):
+        return []
+    return [str(index) for index in range(len(datasets))]
+
+
+def _describe(file: IO[bytes], path: Path, index: int | None) -> tuple[Header, Layout]:
     datasets = read_datasets(file, path)
     if index is None and len(datasets) > 1:
         note(
@@ -74,7 +77,7 @@ def _describe(file: IO[bytes], path: Path, index: int | None) -> tuple[Header, _
     if logs := [channels[j] for j in floats if fcs.decades(keywords, j)]:
         note(
             f"{path} calls its floating-point channels {listing(logs)} logarithmic, which FCS does "
-            "not allow. They are read as stored; prefer their linear twins if it has any."
+            "not allow. They are read as stored."
         )
     header = Header(
         path.stem,
@@ -93,7 +96,7 @@ def _unreadable(path: Path, cause: str) -> FileError:
     return FileError(f"{path} cannot be read: {cause}. Export it again as list-mode FCS 3.1.")
 
 
-def _layout(dataset: Dataset, path: Path, size: int) -> _Layout:
+def _layout(dataset: Dataset, path: Path, size: int) -> Layout:
     keywords = dataset.keywords
     count = integer(keywords.get("$PAR", ""))
     check_limits(path, 0, count)
@@ -116,10 +119,15 @@ def _layout(dataset: Dataset, path: Path, size: int) -> _Layout:
     events = int(total)
     check_limits(path, events, count)
     needed = events * record
-    if any(integer(keywords[f"$P{j + 1}B"]) % 8 for j in range(count)) and not any(
-        length + 1 >= needed for length in lengths
-    ):
-        raise _unreadable(path, "its values are packed into fractions of a byte")
+    bits = tuple(integer(keywords[f"$P{j + 1}B"]) for j in range(count))
+    # Most instruments give a value of 10 bits two whole bytes; only the length of DATA tells.
+    packed = any(width % 8 for width in bits) and not any(n + 1 >= needed for n in lengths)
+    if packed:
+        needed = -(-events * sum(bits) // 8)
+        if any(kind != "u" for kind, _ in columns) or all(abs(n - needed) > 4 for n in lengths):
+            raise _unreadable(
+                path, "its DATA has the length of neither packed bits nor whole bytes"
+            )
 
     text, text_end = dataset.text_span
     fitting = [
@@ -133,7 +141,17 @@ def _layout(dataset: Dataset, path: Path, size: int) -> _Layout:
             f"which do not fit where it puts them in its {size:,} bytes. Copy or export it again."
         )
     offset = min(fitting, key=lambda span: span[0])[1] if events else 0
-    return _Layout(offset, events, "<" if digits == ascending else ">", columns)
+    if events and len({begin for begin, _ in dataset.data_spans}) > 1:
+        # Where only one of the two has the length of the events, that one is right.
+        exact = {b for b, end in dataset.data_spans if abs(end + 1 - b - needed) <= 1}
+        exact &= {begin for _, begin in fitting}
+        offset = exact.pop() if len(exact) == 1 else offset
+        note(
+            f"{path}: its header and its keywords disagree on where its events begin. They are "
+            f"read from byte {offset:,}. Check that its plots look right."
+        )
+    order = "<" if digits == ascending else ">"
+    return Layout(offset, events, order, columns, bits if packed else ())
 
 
 def _column(keywords: dict[str, str], j: int, path: Path) -> tuple[str, int]:
@@ -145,60 +163,3 @@ def _column(keywords: dict[str, str], j: int, path: Path) -> tuple[str, int]:
     if (kind, bits) in (("F", 32), ("D", 64)):
         return "f", bits // 8
     raise _unreadable(path, f"channel {j + 1} has data type {kind!r:.20} with {bits} bits")
-
-
-def _events(file: IO[bytes], path: Path, layout: _Layout, keywords: dict[str, str]) -> Floats:
-    count = len(layout.columns)
-    events = np.empty((layout.events, count), np.float32)
-    record = sum(width for _, width in layout.columns)
-    scaled = {j for j in range(count) if fcs.is_log(keywords, j) or fcs.gain(keywords, j) != 1}
-    masks = [_mask(keywords, j, width) for j, (_, width) in enumerate(layout.columns)]
-    # Neighbouring columns of one type are converted together.
-    runs = [list(run) for _, run in groupby(range(count), layout.columns.__getitem__)]
-    native = len(runs) == 1 and layout.columns[0] == ("f", 4) and not scaled
-    native = native and np.dtype(f"{layout.order}f4").isnative
-    rows = max(layout.events if native else _BLOCK_BYTES // record, 1)
-    block = events.view(np.uint8) if native else np.empty((rows, record), np.uint8)
-
-    file.seek(layout.offset)
-    for start in range(0, layout.events, rows):
-        out = events[start : start + rows]
-        raw = block[: len(out)]
-        if _read_into(file, raw) != raw.size:
-            raise FileError(f"{path} was cut short while it was read. Copy it again.")
-        at = 0
-        for run in () if native else runs:
-            kind, width = layout.columns[run[0]]
-            stored = _words(raw[:, at : at + width * len(run)], layout.order, kind, width)
-            if kind == "u":
-                stored = stored & np.array(masks[run[0] : run[-1] + 1], stored.dtype.str[1:])
-            with np.errstate(all="ignore"):
-                out[:, run[0] : run[-1] + 1] = stored
-                for j in scaled.intersection(run):
-                    out[:, j] = fcs.to_scale(keywords, j, stored[:, j - run[0]])
-            at += width * len(run)
-    return events
-
-
-def _mask(keywords: dict[str, str], j: int, width: int) -> int:
-    """Instruments keep flags in the bits above a channel's range."""
-    top = math.ceil(fcs.stored_range(keywords, j))
-    return (1 << min((top - 1).bit_length() if top > 1 else 64, 8 * width)) - 1
-
-
-def _words(raw: Any, order: str, kind: str, width: int) -> Any:
-    """Bytes, a row per event, as numbers of `width` bytes."""
-    size = 1 << (width - 1).bit_length()
-    if size != width:
-        padded = np.zeros((len(raw), raw.shape[1] // width, size), np.uint8)
-        place = slice(width) if order == "<" else slice(size - width, size)
-        padded[:, :, place] = raw.reshape(len(raw), -1, width)
-        raw = padded.reshape(len(raw), -1)
-    return raw.view(f"{order}{kind}{size}")
-
-
-def _read_into(file: IO[bytes], raw: Any) -> int:
-    """In pieces, since a member of an archive is first read whole into memory of its own."""
-    flat = raw.reshape(-1)
-    pieces = (flat[start : start + _PIECE_BYTES] for start in range(0, len(flat), _PIECE_BYTES))
-    return sum(file.readinto(piece) for piece in pieces)  # type: ignore[attr-defined]

@@ -45,6 +45,15 @@ def parse_keywords(text: str) -> dict[str, str]:
     }
 
 
+def has_more(file: IO[bytes]) -> bool:
+    """Whether $NEXTDATA may point to a second data set. Far quicker than parsing the keywords."""
+    header = file.read(HEADER_BYTES).decode("ascii", "replace")
+    first, last = integer(header[10:18]), integer(header[18:26])
+    file.seek(first)
+    text = file.read(min(max(last - first + 1, 0), MAX_TEXT_BYTES))
+    return re.search(rb"\$(?i:NEXTDATA)\s*.[\s0]*[1-9]", text, re.DOTALL) is not None
+
+
 def read_datasets(file: IO[bytes], path: Path) -> list[Dataset]:
     """Every data set that can be reached. A broken link to a later one spoils no earlier one."""
     datasets = [_dataset(file, path, 0, MAX_TEXT_BYTES)]

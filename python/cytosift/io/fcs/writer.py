@@ -22,15 +22,31 @@ from cytosift.io.tables.results import safe_name
 _CHANNEL_KEYWORD = re.compile(r"(\$?P)(\d{1,4})(\D.*)")
 # These describe how values were stored, and would be applied to scale values a second time.
 _STORAGE = {"B", "E", "G", "R", "N", "S", "DATATYPE"}
+# Programs find a workspace's files by these, and would take a copy for its original.
+_IDENTITY = re.compile(r"[$@]?(FILE ?)?GUID|\$?FIL(ENAME)?")
+_MATRIX = re.compile(r"\$?(SPILL(OVER)?|COMP|DFC\d+TO\d+)")
 _BLOCK_ROWS = 2048
 
 
 def write_fcs(
     path: str | os.PathLike[str], sample: Sample, masks: Mapping[str, ArrayLike] | None = None
 ) -> None:
-    """Write a copy of a sample, with a further channel of 0 and 1 for each population in `masks`.
+    """Write a copy of a sample as FCS 3.1, with a further channel of 0 and 1 per population.
 
-    The channel's $PnN is the population's name, and its $PnS is `gate:<name>`.
+    Parameters
+    ----------
+    path
+        The new file.
+    sample
+        Its scale values are written, with its keywords and the matrix that it is compensated by.
+    masks
+        By population name. A channel's $PnN is the name, and its $PnS is `gate:<name>`.
+
+    Examples
+    --------
+    >>> write_fcs("copy.fcs", Sample([[1], [9]], ["CD4"]), {"bright": [False, True]})
+    >>> cs.read("copy.fcs").channels
+    ['CD4', 'bright']
     """
     _write(as_path(path), sample, _keywords(sample), None, sample.checked(masks or {}))
 
@@ -38,7 +54,26 @@ def write_fcs(
 def write_populations(
     folder: str | os.PathLike[str], sample: Sample, masks: Mapping[str, ArrayLike]
 ) -> list[Path]:
-    """Write each population's events to `<sample>_<population>.fcs`, and return the paths."""
+    """Write each population's events to `<sample>_<population>.fcs`.
+
+    Parameters
+    ----------
+    folder
+        Where to write them. It is made if need be.
+    sample, masks
+        As for `write_fcs`.
+
+    Returns
+    -------
+    list of Path
+        The files, in the order of `masks`.
+
+    Examples
+    --------
+    >>> sample = Sample([[1], [9]], ["CD4"], name="d1")
+    >>> [path.name for path in write_populations("out", sample, {"bright": [False, True]})]
+    ['d1_bright.fcs']
+    """
     paths: dict[str, Path] = {}
     keywords = _keywords(sample)
     for name, mask in sample.checked(masks).items():
@@ -71,7 +106,8 @@ def _write(
         table[:, :width] = sample.events
     else:
         sample.events.take(rows, axis=0, out=table, mode="clip")
-    keywords, channels, labels = dict(keywords), list(sample.channels), _labels(sample)
+    keywords = {**keywords, "$FIL": path.name}
+    channels, labels = list(sample.channels), _labels(sample)
     for j, (name, mask) in enumerate(masks.items(), width):
         table[:, j] = mask
         channel = name.replace(",", "_")
@@ -96,11 +132,13 @@ def _value(text: str) -> str:
 
 def _keywords(sample: Sample) -> dict[str, str]:
     """The keywords to keep, with channels numbered as they are now."""
-    original = sample.keywords
+    original, state = sample.keywords, sample.header.state
     places = fcs.channel_numbers(original, sample.channels)
     now = {j: column for column, j in enumerate(places) if j is not None}
     keywords = {}
     for key, value in original.items():
+        if _IDENTITY.fullmatch(key) or _MATRIX.fullmatch(key):
+            continue
         match = _CHANNEL_KEYWORD.fullmatch(key)
         if match and match[3] not in _STORAGE and int(match[2]) - 1 in now:
             keywords[f"{match[1]}{now[int(match[2]) - 1] + 1}{match[3]}"] = value
@@ -109,7 +147,21 @@ def _keywords(sample: Sample) -> dict[str, str]:
     tops = cache(partial(_tops, sample.events))
     for column, j in enumerate(places):
         keywords[f"$P{column + 1}R"] = _range(original, j) or _as_range(tops()[column] + 1)
-    return keywords | {"$DATATYPE": "F", "$ORIGINALITY": "DataModified"}
+    if "GUID" in original:
+        keywords.setdefault("ORIGINALGUID", original["GUID"])
+    if state.span:
+        keywords["TRANSFORMATION"] = "custom"
+    return keywords | _matrix(sample) | {"$DATATYPE": "F", "$ORIGINALITY": "DataModified"}
+
+
+def _matrix(sample: Sample) -> dict[str, str]:
+    """The matrix that is still to be applied to these values, if any."""
+    matrix = sample.compensation or sample.spillover
+    if matrix is None or not matrix.channels:
+        return {}
+    text = fcs.spillover_text(matrix)
+    # Older programs look for SPILL alone.
+    return {"$SPILLOVER": text} | ({"SPILL": text} if "SPILL" in sample.keywords else {})
 
 
 def _labels(sample: Sample) -> list[str]:
@@ -117,7 +169,7 @@ def _labels(sample: Sample) -> list[str]:
     places = fcs.channel_numbers(sample.keywords, sample.channels)
     labels = ["" if j is None else sample.keywords.get(f"$P{j + 1}S", "") for j in places]
     named = zip(labels, sample.channels, sample.markers, strict=True)
-    return [label or (marker if marker != channel else "") for label, channel, marker in named]
+    return [marker if marker != channel else label for label, channel, marker in named]
 
 
 def _range(keywords: Mapping[str, str], j: int | None) -> str | None:

@@ -12,10 +12,21 @@ from cytosift._parallel.resources import job
 from cytosift._util.arrays import Floats, Mask
 from cytosift._util.files import reading
 from cytosift._util.names import listing
-from cytosift.data.columns import Coded, channel_and_marker, holds_gates, repeated, table_gates
+from cytosift.data.channels import is_bookkeeping, is_scatter
+from cytosift.data.columns import (
+    LABEL_HEADINGS,
+    Coded,
+    channel_and_marker,
+    holds_gates,
+    note_words,
+    repeated,
+    share,
+    table_gates,
+)
 from cytosift.data.header import Header, check_limits
 from cytosift.data.sample import Sample
-from cytosift.errors import FileError, note
+from cytosift.data.state import LARGEST_DISPLAYED, telling_events, with_state
+from cytosift.errors import FileError
 from cytosift.io.tables.delimited import (
     Row,
     from_text,
@@ -26,7 +37,7 @@ from cytosift.io.tables.delimited import (
 )
 
 _KIND = "a table of events"
-_BLOCK_ROWS = 1 << 13
+_BLOCK_ROWS = _FIRST_ROWS = 1 << 13
 
 
 def read_text_table(path: Path, gates: bool = True) -> Sample:
@@ -43,7 +54,21 @@ def read_text_table(path: Path, gates: bool = True) -> Sample:
         events = _events(table.select([*map(str, numeric)]))
     columns = {names[j]: _coded(table.column(str(j))) for j in gating if gates}
     masks, labelled = table_gates(columns, path)
-    return Sample.from_header(replace(header, labelled=labelled), events, masks)
+    header = with_state(replace(header, labelled=labelled), telling_events(events))
+    return Sample.from_header(header, events, masks)
+
+
+def holds_events(path: Path) -> bool:
+    """As against gates, which are probabilities, or labels beside at most the rows' numbers."""
+    try:
+        rows = head(path, _KIND)[1]
+    except FileError:
+        return False
+    if any(holds_gates(cell) or cell.casefold() in LABEL_HEADINGS for cell in rows[0].cells):
+        return False
+    later = rows[len(rows) // 2 :]
+    columns = ([share(row.cell(j)) for row in later] for j in range(usual_width(rows)))
+    return sum(2 * sum(abs(value) > 1 for value in own) > len(own) for own in columns) > 1
 
 
 def read_parquet_header(path: Path, gates: bool = True) -> Header:
@@ -51,14 +76,13 @@ def read_parquet_header(path: Path, gates: bool = True) -> Header:
 
 
 def read_parquet(path: Path, gates: bool = True) -> Sample:
-    header, table, masks = _read_parquet(path, gates, with_events=True)
-    with reading(path, _KIND):
-        return Sample.from_header(header, _events(table), masks)
+    return Sample.from_header(*_read_parquet(path, gates, with_events=True))
 
 
 def _read_parquet(
     path: Path, gates: bool, with_events: bool
-) -> tuple[Header, Any, dict[str, Mask]]:
+) -> tuple[Header, Floats, dict[str, Mask]]:
+    """Even without events the first few are read, since they tell the state of the values."""
     # Arrow's errors have many types.
     with reading(path, "a Parquet file", Exception), path.open("rb") as stream:
         import pyarrow as pa
@@ -73,12 +97,36 @@ def _read_parquet(
             if field.name not in gating and not field.name.startswith("__index_level_")
         ]
         header = _header(path, numeric, gating, file.metadata.num_rows)
-        gating, numeric = gating if gates else [], numeric if with_events else []
-        table = file.read(numeric + gating, use_threads=False)
+        gating = gating if gates else []
+        table = file.read(numeric * with_events + gating, use_threads=False)
         coded: dict[str, Coded] = {name: _coded(table.column(name)) for name in gating}
-        table = pa.table({n: table.column(n).cast(pa.float32(), safe=False) for n in numeric})
+        if not with_events:
+            batches = file.iter_batches(_FIRST_ROWS, columns=numeric, use_threads=False)
+            table = next(batches, file.schema_arrow.empty_table())
+        events = _events(
+            pa.table({n: table.column(n).cast(pa.float32(), safe=False) for n in numeric})
+        )
     masks, labelled = table_gates(coded, path)
-    return replace(header, populations=tuple(masks), labelled=labelled), table, masks
+    header = replace(header, populations=tuple(masks), labelled=labelled)
+    judged = with_state(header, telling_events(events[:_FIRST_ROWS]))
+    # In a table that is sorted by population, the first events may all be dim.
+    if not judged.state.linear and header.n_events > _FIRST_ROWS and _has_bright(file.metadata):
+        events = events if with_events else _read_parquet(path, False, with_events=True)[1]
+        judged = with_state(header, telling_events(events))
+    return judged, events, masks
+
+
+def _has_bright(metadata: Any) -> bool:
+    """Whether a Parquet file's statistics show a marker that reaches beyond any display's scale."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return any(
+        column.statistics.max > 2 * LARGEST_DISPLAYED
+        for group in groups
+        for column in map(group.column, range(group.num_columns))
+        if column.physical_type in ("FLOAT", "DOUBLE")
+        if column.statistics and column.statistics.has_min_max
+        if not (is_scatter(column.path_in_schema) or is_bookkeeping(column.path_in_schema))
+    )
 
 
 def _header(path: Path, numeric: Sequence[str], gating: Sequence[str], events: int) -> Header:
@@ -120,8 +168,7 @@ def _text_layout(path: Path, rows: list[Row]) -> tuple[list[str], list[int], lis
             "cells. With decimal commas, separate the cells by semicolons."
         )
     channels = [j for j in range(width) if names[j] and not holds_gates(names[j])]
-    if words := [names[j] for j in channels if j not in numeric]:
-        note(f"Columns without numbers are not read as channels: {listing(words)}.")
+    note_words([names[j] for j in channels if j not in numeric])
     return names[:width], [j for j in channels if j in numeric], body + rows[first:]
 
 

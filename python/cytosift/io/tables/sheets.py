@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -13,7 +14,11 @@ from cytosift.io.tables.delimited import Row, first_lines, possible_separators, 
 
 WORKBOOKS = (".xlsx", ".xlsm")
 MAX_BYTES = 256 << 20
+UNCOMPUTED = "=?"
+"""What stands for a formula whose value the workbook does not hold."""
 _MAX_COLUMNS = 1_024
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
+_FORMULA = re.compile(rb"<(?:\w+:)?c ([^<>]*)>(<(?:\w+:)?f\b.{0,9000}?)</(?:\w+:)?c>", re.DOTALL)
 
 
 def readings(path: Path, kind: str) -> Iterator[list[Row]]:
@@ -23,14 +28,14 @@ def readings(path: Path, kind: str) -> Iterator[list[Row]]:
         return
     first_lines(path, kind)
     with reading(path, kind, csv.Error):
-        _check_size(path, path.stat().st_size)
+        check_size(path, path.stat().st_size)
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = file.readlines()
         for separator in possible_separators(lines):
             yield list(split_rows(lines, separator))
 
 
-def _check_size(path: Path, size: int) -> None:
+def check_size(path: Path, size: int) -> None:
     if size > MAX_BYTES:
         raise FileError(f"{path} holds {size:,} bytes, and the limit is {MAX_BYTES:,}. Split it.")
 
@@ -41,17 +46,48 @@ def _worksheets(path: Path, kind: str) -> list[list[Row]]:
     # openpyxl raises whatever its parsers do, and warns of styles that it cannot keep.
     with reading(path, kind, Exception), path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")
-        _check_size(path, sum(part.file_size for part in zipfile.ZipFile(file).infolist()))
+        archive = zipfile.ZipFile(file)
+        check_size(path, sum(part.file_size for part in archive.infolist()))
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         sheets = []
         for sheet in book.worksheets:
             sheet.reset_dimensions()
-            rows = (
+            rows = [
                 Row(line, [_as_shown(c.value, c.number_format) for c in cells[:_MAX_COLUMNS]])
                 for line, cells in enumerate(sheet.iter_rows(max_row=1 << 20), 1)
-            )
-            sheets.append([row for row in rows if row.filled])
+            ]
+            # Read row by row, openpyxl tells neither of merged cells nor of formulas.
+            xml = archive.read(sheet._worksheet_path)
+            _mark_uncomputed(rows, xml)
+            sheets.append([row for row in _with_merged(rows, xml) if row.filled])
     return sheets
+
+
+def _mark_uncomputed(rows: list[Row], xml: bytes) -> None:
+    from openpyxl.utils.cell import coordinate_to_tuple
+
+    for attributes, content in _FORMULA.findall(xml):
+        place = re.search(rb'\br="(\w+)"', attributes)
+        # Empty text is a value; Excel marks it as text.
+        stored = re.search(rb"<(\w+:)?v\b[^>/]*>[^<]", content) or b't="str"' in attributes
+        if place and not stored:
+            line, column = coordinate_to_tuple(place[1].decode())
+            if line <= len(rows) and column <= len(rows[line - 1].cells):
+                rows[line - 1].cells[column - 1] = UNCOMPUTED
+
+
+def _with_merged(rows: list[Row], xml: bytes) -> list[Row]:
+    """A value that is merged down several rows stands in each. Across columns it is a title."""
+    from openpyxl.utils.cell import range_boundaries
+
+    for area in _MERGED.findall(xml):
+        column, first, _, last = (bound or 1 for bound in range_boundaries(area.decode()))
+        if first > len(rows) or not (value := rows[first - 1].cell(column - 1)):
+            continue
+        for row in (row for row in rows[first:last] if row.filled):
+            row.cells.extend([""] * (column - len(row.cells)))
+            row.cells[column - 1] = value
+    return rows
 
 
 def _as_shown(value: object, number_format: str | None) -> str:
