@@ -105,12 +105,13 @@ def test_each_well_of_a_plate_is_a_sample_and_an_lmd_file_is_one(tmp_path):
     (tmp_path / "t.lmd").write_bytes(datasets((X, {"$P1R": 1024}), (X * 1024, {})))
     assert names(tmp_path) == [*(f"p_A0{n}" for n in range(1, 7)), "t"]
     assert names(tmp_path / "p.fcs", dataset=1) == ["p"]
-    rows = "".join(f"p.fcs,{n},{n / 2}\n" for n in range(6))
+    rows = "".join(f"p.fcs,{n:.1f},{n / 2}\n" for n in range(6))
     (tmp_path / "wells.csv").write_text(f"file,dataset,dose\n{rows}")
     joined = cs.Cohort.open(tmp_path / "p.fcs", metadata=tmp_path / "wells.csv")
     for cohort in cs.Cohort.open(tmp_path / "wells.csv"), joined:
         found = [(len(sample.events), sample.metadata["dose"]) for sample in cohort]
         assert found == [(n + 1, str(n / 2)) for n in range(6)]
+        assert cohort.select(dose=1).names == ["p_A03"]
 
 
 def test_pooled_events_that_name_their_file_are_no_sheet(tmp_path):

@@ -241,6 +241,8 @@ def test_anndata_on_a_biexponential_scale_or_from_a_mass_cytometer():
     shown = (460 + 400 * np.arcsinh(TRUE / 50)).clip(0, 4096).astype(np.float32)
     assert_prepared(as_readfcs(shown), shown)
     metals = {"channels": ["Er170Di", "Nd145Di", "Nd146Di"], "labels": MARKERS, "matrix": None}
+    shown = (460 + 400 * np.arcsinh(IONS / 50)).astype(np.float32)
+    assert_prepared(as_readfcs(shown, **metals), shown)
     for values in IONS, np.arcsinh(IONS / 5):
         assert_prepared(as_readfcs(values, **metals), np.arcsinh(IONS / 5))
 

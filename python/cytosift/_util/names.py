@@ -27,7 +27,7 @@ def plain(name: str) -> str:
 
 def text_key(text: str) -> str:
     """Equal for two spellings of one file, sample, column or value."""
-    return plain(text).casefold()
+    return unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
 
 
 @lru_cache(4096)

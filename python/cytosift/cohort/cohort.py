@@ -1,5 +1,6 @@
 """A study's samples, read on demand."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ from cytosift.cohort.metadata import Directory, join_metadata
 from cytosift.cohort.sources import distinctly_named, find_entries, with_options
 from cytosift.data.anndata import split_anndata
 from cytosift.data.header import Header
+from cytosift.data.keywords import number
 from cytosift.data.sample import Sample
 from cytosift.data.spillover import Spillover
 from cytosift.errors import CytosiftError, DataError, FileError, SettingError, note
@@ -264,12 +266,14 @@ class Cohort:
                 known = listing(self.metadata.columns) or "none"
                 raise SettingError(f"There is no column {column!r}. There are: {known}.")
             own = [str(entry.metadata.get(column, "")) for entry in self.entries]
-            if absent := [value for value in as_names(wanted) if not _is_among(value, own)]:
-                raise SettingError(
-                    f"No sample has {column} {listing(absent)}. "
-                    f"There are: {listing(dict.fromkeys(filter(None, own)))}."
-                )
-            kept &= {i for i, value in enumerate(own) if _is_among(value, wanted)}
+            several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+            found: set[int] = set()
+            for value in wanted if isinstance(wanted, Iterable) and several else [wanted]:
+                if not (alike := [i for i, cell in enumerate(own) if _means(cell, value)]):
+                    known = listing(dict.fromkeys(filter(None, own)))
+                    raise SettingError(f"No sample has {column} {value}. There are: {known}.")
+                found.update(alike)
+            kept &= found
         return self.subset(sorted(kept))
 
     def _named(self, names: Sequence[str]) -> set[int]:
@@ -342,5 +346,6 @@ def _checked_header(entry: Entry, gates: bool) -> Header | CytosiftError:
     return header if header.n_events else DataError(f"{header.source} holds no events. Omit it.")
 
 
-def _is_among(value: object, wanted: object) -> bool:
-    return text_key(str(value)) in map(text_key, as_names(wanted))
+def _means(cell: str, value: object) -> bool:
+    """A number that is asked for is found however a sheet writes it."""
+    return text_key(cell) == text_key(str(value)) or number(cell, math.nan) == value

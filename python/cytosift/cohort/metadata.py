@@ -17,6 +17,7 @@ from cytosift.cohort.sheet import (
     sheet_rows,
     with_one_spelling,
 )
+from cytosift.data.keywords import number
 from cytosift.errors import FileError, SettingError, note
 
 if TYPE_CHECKING:
@@ -147,8 +148,8 @@ def _samples_of(
 ) -> tuple[int, list[int]]:
     file, name, dataset = (str(row.get(key, "")) for key in ("file", "sample", "dataset"))
     fit, found = directory.filed(file, folder) if file else directory.named(name, folder)
-    if dataset.removesuffix(".0").isdecimal():
-        found = [i for i in found if entries[i].dataset in (None, int(float(dataset)))]
+    if dataset:
+        found = [i for i in found if entries[i].dataset in (None, number(dataset, -1))]
     if len(found) > 1:
         named = [i for i in found if text_key(name) in map(text_key, entries[i].known_as)]
         found = named or found

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unicodedata import normalize
 
 from cytosift._util.names import Metadata, listing, name_key, text_key
 from cytosift._util.paths import Finder, common_ending, typed_path
@@ -60,15 +61,10 @@ def _lists_files(rows: list[Row]) -> bool:
     if (at := _heading(rows, FILE_HEADINGS)) is None:
         return False
     # Pooled events may name their file too, but the same one row after row, among measurements.
-    columns = {*map(text_key, rows[at].cells)}
+    keys = [j for j, c in enumerate(rows[at].cells) if text_key(c) in (*FILE_HEADINGS, "dataset")]
+    distinct = len({tuple(map(row.cell, keys)) for row in later}) > len(later) / 2
     measured = all(2 * sum(map(is_number, row.cells)) > row.filled for row in later)
-    by_number = all(any(map(str.isdecimal, row.cells)) for row in later) and "dataset" in columns
-    return len(rows) < 4 or not measured or (by_number and not _has_fractions(later))
-
-
-def _has_fractions(rows: list[Row]) -> bool:
-    """Whether several columns hold fractions throughout, as measurements do."""
-    return all(sum(is_number(c) and not c.isdecimal() for c in row.cells) > 2 for row in rows)
+    return len(rows) < 4 or distinct or not measured
 
 
 def sheet_rows(path: Path, by_name_too: bool = False) -> list[tuple[int, Metadata]]:
@@ -94,7 +90,9 @@ def sheet_rows(path: Path, by_name_too: bool = False) -> list[tuple[int, Metadat
     names[next(keys.index(heading) for heading in wanted[key] if heading in keys)] = key
     found = []
     for row in (row for row in rows[at + 1 :] if row.cells != rows[at].cells):
-        cells = Metadata({name: from_text(row.cell(j)) for j, name in enumerate(names) if name})
+        cells = Metadata(
+            {name: normalize("NFC", from_text(row.cell(j))) for j, name in enumerate(names) if name}
+        )
         if row.cell(0).startswith("#") and not cells[key].lower().endswith(BINARY + TEXT):
             continue
         if UNCOMPUTED in row.cells:
@@ -157,6 +155,8 @@ def _entry(
     own = {key: cells.get(key, "") for key in _RESERVED}
     if not own["file"]:
         raise FileError(f"{where} names no file. Fill in its 'file' cell, or remove the row.")
+    # pandas writes whole numbers so, if their column has a blank.
+    own["dataset"] = re.sub(r"[.,]0+$", "", own["dataset"])
     if own["dataset"] and not (own["dataset"].isdecimal() and len(own["dataset"]) < 9):
         raise FileError(f"{where} has dataset {own['dataset']!r}. Give 0 for the first, and so on.")
     path = find(own["file"])

@@ -2,8 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -85,29 +87,36 @@ def _entries(item: Any, position: int, whole: bool) -> list[Entry]:
         entries = read_folder(path)
     else:
         entries = read_sheet(path) if is_sheet(path) else [read_file(path)]
-    return [part for entry in entries for part in _parts(entry)] if whole else entries
+    parts = cache(_samples_in)
+    return [part for entry in entries for part in _parts(entry, parts)] if whole else entries
 
 
-def _parts(entry: Entry) -> list[Entry]:
-    """Each well of a plate file, or each sample of a merged .h5ad file."""
+def _samples_in(path: Path) -> list[tuple[str, Metadata]]:
+    # A bad file fails by name when its turn comes, and spoils no other.
+    with suppress(CytosiftError):
+        return [*samples_in(path).items()]
+    return []
+
+
+def _parts(entry: Entry, samples: Callable[[Path], list[tuple[str, Metadata]]]) -> list[Entry]:
+    """Each well of a plate file, or each sample of a merged .h5ad file, or the one asked for."""
     labelled = any(not isinstance(source, GateDocumentFile) for source in entry.gates)
-    if entry.path is None or entry.dataset is not None or entry.problem or labelled:
+    if entry.path is None or entry.problem or (labelled and entry.dataset is None):
         return [entry]
-    try:
-        parts = samples_in(entry.path)
-    except CytosiftError:
-        # It fails by name when its turn comes, and spoils no other file.
-        return [entry]
-    return [
-        replace(
-            entry,
-            name=f"{entry.name}_{name}" if kind_of(entry.path) in FCS else name,
-            metadata=Metadata({**metadata, **entry.metadata}),
-            dataset=index,
-            aliases=(name,),
-        )
-        for index, (name, metadata) in enumerate(parts.items())
-    ] or [entry]
+    parts = []
+    for index, (name, metadata) in enumerate(samples(entry.path)):
+        if entry.dataset in (None, index):
+            own = f"{entry.name}_{name}" if kind_of(entry.path) in FCS else name
+            parts.append(
+                replace(
+                    entry,
+                    name=entry.name if entry.dataset == index and _is_renamed(entry) else own,
+                    metadata=Metadata({**metadata, **entry.metadata}),
+                    dataset=index,
+                    aliases=(name,),
+                )
+            )
+    return parts or [entry]
 
 
 def _is_document(path: Path) -> bool:

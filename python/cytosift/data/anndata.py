@@ -89,7 +89,7 @@ def _moved(
     }
     scatter = {str(c): (str(c),) * 2 for c in obs.columns if str(c).startswith(("FSC", "SSC"))}
     known = {name: pair for name, pair in scatter.items() if name not in markers} | known
-    return {c: known[str(c)] for c, t in obs.dtypes.items() if t.kind == "f" and str(c) in known}
+    return {c: known[str(c)] for c, t in obs.dtypes.items() if t.kind in "fiu" and str(c) in known}
 
 
 def _matrix(

@@ -129,6 +129,10 @@ def _instrument_scale(
         enough = len(lit) if plain else np.inf
     if len(small) >= enough:
         return _transformed(header, reach, small, signals + scatter)
+    # A biexponential puts zero well up its scale, where no linear channel has its dimmest events.
+    lifted = values[lit].min() > 200 and reach[lit].max() <= LARGEST_DISPLAYED
+    if (marked or edited) and lifted and values.shape[1] >= TELLING_EVENTS:
+        return _transformed(header, reach, lit, signals + scatter)
     if top >= _DIGITAL_RANGE and (shown := _displayed(values, lit, marked, edited)):
         return _transformed(header, reach, shown, signals + scatter)
     # Guava stores the logarithm of each detector beside its linear value.

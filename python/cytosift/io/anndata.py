@@ -82,7 +82,7 @@ def _shape(matrix: Any) -> Any:
 
 
 def _is_real(column: Any) -> bool:
-    return hasattr(column, "dtype") and column.dtype.kind == "f"
+    return hasattr(column, "dtype") and column.dtype.kind in "fiu"
 
 
 def _used_parts(file: Any, anndata: Any, path: Path, for_metadata: bool = False) -> SimpleNamespace:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import IO, Any
 
 import numpy as np
@@ -47,15 +47,16 @@ def read_events(file: IO[bytes], header: Header, layout: Layout, rows: Sequence[
     block = np.empty((0 if native else step, record), np.uint8)
     order = "<" if layout.bits else layout.order
 
-    for first, out in _blocks(events, rows, step):
+    stretches = _pieces(rows, step)
+    for start in range(0, len(events), step):
+        out = events[start : start + step]
         raw = out.view(np.uint8) if native else block[: len(out)]
-        if layout.bits:
-            whole = _unpack_into(file, raw, layout, first)
-        else:
-            file.seek(layout.offset + first * record)
-            whole = _read_into(file, raw) == raw.size
-        if not whole:
-            raise FileError(f"{header.source} was cut short while it was read. Copy it again.")
+        filled = 0
+        while filled < len(raw):
+            piece = next(stretches)
+            if not _read_rows(file, raw[filled : filled + len(piece)], layout, piece.start):
+                raise FileError(f"{header.source} was cut short while it was read. Copy it again.")
+            filled += len(piece)
         at = 0
         for run in () if native else runs:
             kind, width = layout.columns[run[0]]
@@ -70,11 +71,23 @@ def read_events(file: IO[bytes], header: Header, layout: Layout, rows: Sequence[
     return events
 
 
-def _blocks(events: Floats, rows: Sequence[range], step: int) -> Iterator[tuple[int, Floats]]:
-    """The first row of each block in the file, and the part of `events` that it fills."""
-    for stretch, end in zip(rows, accumulate(map(len, rows)), strict=True):
-        own = events[end - len(stretch) : end]
-        yield from ((stretch[i], own[i : i + step]) for i in range(0, len(own), step))
+def _pieces(rows: Sequence[range], step: int) -> Iterator[range]:
+    """The stretches, cut wherever a block of `step` events is full."""
+    room = step
+    for stretch in rows:
+        rest = stretch
+        while rest:
+            piece, rest = rest[:room], rest[room:]
+            room = room - len(piece) or step
+            yield piece
+
+
+def _read_rows(file: IO[bytes], raw: Any, layout: Layout, first: int) -> bool:
+    """Fill `raw` with the bytes of the events from row `first` on, and say if all were there."""
+    if layout.bits:
+        return _unpack_into(file, raw, layout, first)
+    file.seek(layout.offset + first * raw.shape[1])
+    return bool(_read_into(file, raw) == raw.size)
 
 
 def _unpack_into(file: IO[bytes], raw: Any, layout: Layout, first: int) -> bool:
