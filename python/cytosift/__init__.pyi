@@ -49,3 +49,4 @@ from .similarity.downsample import faithful_downsample as faithful_downsample
 from .similarity.hellinger import hellinger_matrix as hellinger_matrix
 from .similarity.suggest import SuggestResult as SuggestResult
 from .similarity.suggest import suggest as suggest
+from .gating.study import StudyResult as StudyResult

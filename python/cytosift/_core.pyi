@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from cytosift._util.arrays import Doubles, Floats, Indices, Labels, Mask
 from cytosift.gates.kernel import BoundGate, Parameter
+from cytosift.gating.drawn.kernel import BoundEvents, Node
 from cytosift.gating.qiu2015.method import Member
 from cytosift.similarity.paper_divergence import Density, Summary
 
@@ -129,3 +130,52 @@ def gate_histograms(
     axes: Sequence[tuple[int, Doubles]],
     requests: Sequence[tuple[NDArray[np.uint64], Sequence[int]]],
 ) -> list[tuple[NDArray[np.uint32], NDArray[np.uint32]]]: ...
+
+MARGIN_STEP: float
+FEWEST_EVENTS: float
+
+@final
+class Placed:
+    @property
+    def drawing(self) -> int: ...
+    @property
+    def numbers(self) -> list[float] | None: ...
+    @property
+    def distance(self) -> float: ...
+    @property
+    def fit(self) -> float: ...
+    @property
+    def drift(self) -> float: ...
+    @property
+    def forced(self) -> bool: ...
+
+@final
+class Template:
+    def __new__(
+        cls, axes: Sequence[Curve], files: Sequence[Sequence[Floats | None]], nodes: Sequence[Node]
+    ) -> Self: ...
+    def place(
+        self,
+        job: Job,
+        events: BoundEvents,
+        given: Sequence[BoundGate | None],
+        preferred: Sequence[bool],
+        moving: bool,
+    ) -> tuple[list[float], list[Placed | None]]: ...
+
+def plot_counts(
+    job: Job,
+    events: BoundEvents,
+    gates: Sequence[BoundGate],
+    plots: Sequence[tuple[int | None, Sequence[int]]],
+) -> list[Floats]: ...
+def plot_distance(a: Floats, b: Floats, axes: int) -> float: ...
+def gate_margins(
+    job: Job, events: BoundEvents, gates: Sequence[BoundGate], edge: tuple[int, Sequence[int]]
+) -> Floats: ...
+def margin_profiles(
+    job: Job,
+    events: BoundEvents,
+    gates: Sequence[BoundGate],
+    edges: Sequence[tuple[int, Sequence[int]]],
+) -> tuple[NDArray[np.uint32], list[int]]: ...

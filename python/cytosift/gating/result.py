@@ -1,13 +1,16 @@
 """The populations found in one sample."""
 
+import math
+from cytosift.gating.populations import lineage
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from cytosift._util.arrays import Floats, Mask
+from cytosift.assay.statistics import percent_interval
 from cytosift.data.counts import count_row, with_metadata
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
@@ -47,19 +50,43 @@ class GatingResult:
 
     Attributes
     ----------
+    sample, metadata, events
+        The sample's name, its metadata, and how many events it has.
+    populations
+        Those that were counted.
+    left_out
+        Those that this sample's panel does not allow, each with the cause.
     gate_tree
         This sample's gates. Applied to the sample, they give `masks`.
     masks, scores
         Per population and parent, an entry per event in file order: whether it is called, and
         its chance of being in a person's gate. Called events are those that score above 0.5.
+    packed
+        The masks, kept as a bit per event.
     counts
-        A row per population.
-    flags
-        Per population, the reasons why a person should look.
-    sources
-        Per population, whether its gate was "predicted" or "corrected".
-    neighbors
-        The training samples that are most like this one, nearest first.
+        A row per population, with the columns of `counts.csv`.
+    parents, within
+        The parent of each population that has one; and those that the `parent` setting gave.
+    flags, estimates
+        Per population, the reasons why a person should look; and all that is known of its error.
+    sources, corrected
+        Per population, whether its gate was "predicted" or "corrected"; and the paths of those.
+    neighbors, nearest
+        The training samples that are most like this one, nearest first, as a table and by name.
+
+    Examples
+    --------
+    >>> gated, new = (cs.datasets.cytokine_tube(n, "SEB", events=5_000).sample for n in (1, 2))
+    >>> result = cs.GateEnsemble().fit([gated]).predict(new)
+    >>> result.gate_tree["CD4"].kind
+    'polygon'
+    >>> bool((result.gate_tree.apply(new)["CD4"] == (result.scores_of("CD4") > 0.5)).all())
+    True
+    >>> result.count_rows()[0]["source"]
+    'predicted'
+    >>> subsets = cs.assay.subset_gates(result.gate_tree, "IFNg,IL2")
+    >>> len(result.with_gates(subsets, new).populations) - len(result.populations)
+    10
     """
 
     sample: str
@@ -70,14 +97,17 @@ class GatingResult:
     estimates: Mapping[str, Estimate]
     nearest: Mapping[str, float]
     corrected: frozenset[GatePath] = frozenset()
+    within: Mapping[str, str] = field(default_factory=dict)
+    left_out: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def events(self) -> int:
         return self.packed.events
 
-    @property
+    @cached_property
     def parents(self) -> Mapping[str, str]:
-        return self.gate_tree.parents
+        tree = self.gate_tree
+        return tree.parents | {n: p for n, p in self.within.items() if n in tree and p in tree}
 
     @cached_property
     def masks(self) -> dict[str, Mask]:
@@ -88,7 +118,13 @@ class GatingResult:
         return {name: self.scores_of(name) for name in self._names}
 
     def scores_of(self, name: str) -> Floats:
-        """One population's `scores`, without computing the others'."""
+        """The scores of the population `name`, without computing the others'.
+
+        Returns
+        -------
+        ndarray
+            An entry per event.
+        """
         mask = self.packed[name]
         if name not in self.estimates or self.sources[name] == "corrected":
             return mask.astype(np.float32)
@@ -113,7 +149,13 @@ class GatingResult:
         }
 
     def with_gates(self, gates: Iterable[Gate], sample: Sample) -> "GatingResult":
-        """The same, with more gates, such as Boolean ones, applied to the same `sample`."""
+        """Count more `gates`, such as Boolean ones, in the same `sample`.
+
+        Returns
+        -------
+        GatingResult
+            With the old populations and the new.
+        """
         added = list(gates)
         tree = GateTree([*self.gate_tree.gates, *added])
         packed = evaluate(tree.gates, sample.header, sample.events)[0]
@@ -127,7 +169,13 @@ class GatingResult:
         return pd.DataFrame(self.count_rows())
 
     def count_rows(self) -> list[dict[str, Any]]:
-        """The rows of `counts`, which are far quicker to make than the DataFrame."""
+        """The rows of `counts`, which are far quicker to make than the DataFrame.
+
+        Returns
+        -------
+        list of dict
+            One per population.
+        """
         return [self._row(name) for name in self.populations]
 
     @cached_property
@@ -155,17 +203,26 @@ class GatingResult:
         return self.packed.counts[name]
 
     def _row(self, name: str) -> dict[str, Any]:
-        count = self._count(name)
-        row = count_row(self.sample, name, count, self.events)
-        if any(name in self.parents for name in self.populations):
-            # A population at the top of a hierarchy lies within all events.
-            whole = self._count(self.parents[name]) if name in self.parents else self.events
-            row["parent"], row["parent_count"] = self.parents.get(name, ""), whole
-            row["percent_of_parent"] = 100 * count / whole if whole else np.nan
-        row["low"] = row["high"] = row["detection_limit"] = np.nan
+        count, tree = self._count(name), self.gate_tree
+        # A population at the top of a hierarchy lies within all events.
+        whole = self._count(self.parents[name]) if name in self.parents else self.events
+        low = high = limit = math.nan
         if estimate := self.estimates.get(name):
-            exact = self.sources[name] == "corrected"
-            row["low"], row["high"] = (count, count) if exact else estimate.interval()
-            row["detection_limit"] = estimate.detection_limit()
-        row["review"] = review_text(self.flags[name])
+            low, high = (count, count) if self.sources[name] == "corrected" else estimate.interval()
+            limit = estimate.detection_limit()
+        line = lineage(name, tree.parents)[::-1]
+        percent_low, percent_high = percent_interval(count, whole, low, high)
+        row = count_row(self.sample, name, count, self.events) | {
+            "parent": self.parents.get(name, ""),
+            "parent_count": whole,
+            "percent_of_parent": 100 * count / whole if whole else math.nan,
+            "low": low,
+            "high": high,
+            "detection_limit": limit,
+            "review": review_text(self.flags[name]),
+            "percent_of_parent_low": percent_low,
+            "percent_of_parent_high": percent_high,
+            "path": "/".join(tree[older].path[-1] for older in line),
+            "source": self.sources[name],
+        }
         return with_metadata(row, self.metadata)

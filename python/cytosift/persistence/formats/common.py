@@ -97,3 +97,14 @@ class ValueRangeV1(Schema):
     low: Doubles
     high: Doubles
     narrowest: Doubles
+
+
+class StainingV1(Schema):
+    profiles: Floats
+    limits: Doubles
+
+
+class ReviewV1(Schema):
+    staining: StainingV1
+    least_events: int
+    usual_events: int

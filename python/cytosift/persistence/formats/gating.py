@@ -1,12 +1,13 @@
 """A gating model, and the part of it that the published method learns."""
 
 from cytosift.persistence.container import State
-from cytosift.persistence.formats import boundaries
+from cytosift.persistence.formats import boundaries, drawn
 from cytosift.persistence.formats.common import (
     Doubles,
     Floats,
     PreparationV1,
     PreparationV2,
+    ReviewV1,
     Schema,
     ValueRangeV1,
     preparation_to_v2,
@@ -22,17 +23,6 @@ class SettingsV1(Schema):
     parent: str | None
     n_jobs: None
     random_state: int
-
-
-class StainingV1(Schema):
-    profiles: Floats
-    limits: Doubles
-
-
-class ReviewV1(Schema):
-    staining: StainingV1
-    least_events: int
-    usual_events: int
 
 
 class DensityV1(Schema):
@@ -102,11 +92,12 @@ class ModelV2(Schema):
     populations: list[str]
     parents: dict[str, str]
     groups: list[PanelV2]
+    drawn: drawn.ModelV2 | None
     digest: str | None
 
 
 def to_v2(state: State) -> State:
-    return state | {"groups": [_panel_to_v2(panel) for panel in state["groups"]]}
+    return state | {"groups": [_panel_to_v2(panel) for panel in state["groups"]], "drawn": None}
 
 
 def _panel_to_v2(state: State) -> State:

@@ -1,0 +1,1 @@
+"""Moving the gates that a person drew to other files."""

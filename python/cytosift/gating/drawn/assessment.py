@@ -1,0 +1,229 @@
+"""Scores, intervals and flags for the moved gates of one sample, each computed on demand."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from dataclasses import replace as changed
+from cytosift.data.header import Header
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from cytosift import _core
+from cytosift._parallel.resources import job
+from cytosift._util.arrays import Doubles, Floats
+from cytosift.data.sample import Sample
+from cytosift.gates.gate import Gate
+from cytosift.gates.kernel import evaluate
+from cytosift.gates.masks import PackedMasks, unpack
+from cytosift.gates.shapes import Boolean, GatePath
+from cytosift.gating.drawn import uncertainty
+from cytosift.gating.drawn.kernel import bind, on_rows
+from cytosift.gating.drawn.placement import Move, Placement
+from cytosift.gating.drawn.uncertainty import EXACT, Spread
+from cytosift.qc.flags import Flag
+from cytosift.qc.timing import Timeline
+
+# A move is flagged if it changes a count this much, and by so many events.
+MOST_FOLD, LEAST_CHANGE = 2.0, 10
+# A gate is uncertain if its interval, with so many events added to both ends, spans this factor.
+MOST_SPAN, CHANCE_EVENTS = 3.0, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """
+    Attributes
+    ----------
+    stretches, detection_limits
+        What the gated files showed, by population.
+    sample_flags
+        Gives the reasons that concern the whole sample.
+    """
+
+    sample: Sample = field(repr=False)
+    placement: Placement
+    masks: PackedMasks
+    stretches: Mapping[str, float]
+    detection_limit: Callable[[str, int], float]
+    sample_flags: Callable[[], list[Flag]]
+
+    @property
+    def estimates(self) -> "dict[str, MovedEstimate]":
+        return {g.name: MovedEstimate(self, g) for g in self.placement.gates if not g.helper}
+
+    @cached_property
+    def moves(self) -> dict[GatePath, Move]:
+        return {move.gate.path: move for move in self.placement.moves}
+
+    @cached_property
+    def edges(self) -> list[Move]:
+        """The gates whose shapes were placed, and so may be misplaced."""
+        return [m for m in self.placement.moves if m.placed and not m.template.timed]
+
+    @cached_property
+    def held(self) -> Doubles:
+        """Per edge, as `uncertainty.held_by_offset`, of the events that placed the gates."""
+        return uncertainty.held_by_offset(self._profiles[0])
+
+    @cached_property
+    def intervals(self) -> dict[str, tuple[int, int]]:
+        widths = [self._width(move) for move in self.edges]
+        paths = (move.gate.path for move in self.edges)
+        spreads = dict(zip(paths, uncertainty.spreads(self.held, widths), strict=True))
+        counts = self._looked_at
+        for gate in self.placement.gates:
+            own = spreads.get(gate.path, EXACT)
+            if gate.operands:
+                own = _combined(gate, spreads, counts)
+            spreads[gate.path] = own.within(spreads.get(gate.parent, EXACT))
+        return {
+            gate.name: spreads[gate.path].interval(self.masks.counts[gate.name], self.masks.events)
+            for gate in self.placement.gates
+            if not gate.helper
+        }
+
+    @cached_property
+    def flags(self) -> dict[str, list[Flag]]:
+        shared, found = self.sample_flags(), {}
+        timeline = Timeline.of(self.sample)
+        inner = {gate.parent for gate in self.placement.gates}
+        for move in self.placement.moves:
+            if not (gate := move.gate).helper:
+                own = [] if gate.path in self.placement.fixed else self._own_flags(move)
+                # A clog shows best in the smallest populations.
+                if timeline and gate.path not in inner:
+                    own += timeline.bunched(np.flatnonzero(self.masks[gate.name]))
+                found[gate.name] = [*shared, *move.template.flags, *own]
+        return found
+
+    def scores(self, path: GatePath) -> Floats:
+        """An event's chance is the least that it has in this gate and in those above it."""
+        gate = self._gates[path]
+        if isinstance(shape := gate.shape, Boolean) and gate.operands:
+            parts = [*map(self.scores, shape.operands), *(1 - self.scores(p) for p in shape.complements)]
+            own = np.min(parts, axis=0) if shape.operator == "and" else np.max(parts, axis=0)
+            own = own if gate.inside else 1 - own
+        else:
+            own = self._own_scores(gate)
+        scores: Floats = np.minimum(own, self.scores(gate.parent)) if gate.parent else own
+        return scores
+
+    @cached_property
+    def _gates(self) -> dict[GatePath, Gate]:
+        return {gate.path: gate for gate in self.placement.gates}
+
+    @cached_property
+    def _profiles(self) -> tuple[np.ndarray, list[int]]:
+        placement, places = self.placement, {path: i for i, path in enumerate(self._gates)}
+        gates = on_rows(placement.gates, placement.rows)
+        bound = bind(placement.header, placement.values, placement.template.axes, gates)
+        edges = [(places[move.gate.path], move.template.axes) for move in self.edges]
+        return _core.margin_profiles(job(), *bound, edges)
+
+    @cached_property
+    def _looked_at(self) -> dict[GatePath, int]:
+        """The gates' counts among the events that placed them."""
+        counts = dict(zip(self._gates, self._profiles[1], strict=True))
+        return {(): len(self.placement.values), **counts}
+
+    @cached_property
+    def _unmoved(self) -> Mapping[str, int]:
+        """The counts with no gate moved, if any is so different that it has to be quoted."""
+        placement, moves = self.placement, self.moves
+        gates = [moves[g.path].unmoved if g.path in moves else g for g in placement.gates]
+        if gates == placement.gates:
+            return self.masks.counts
+        some = evaluate(on_rows(gates, placement.rows), _with_events(placement), placement.values)
+        if placement.rows.step == 1:
+            return some[0].counts
+        named = [gate for gate in gates if not gate.helper]
+        if any(_far(some[0].counts[g.name], self._looked_at[g.path], 0.75, 2) for g in named):
+            return evaluate(gates, placement.header, self.sample.events)[0].counts
+        return self.masks.counts
+
+    def _width(self, move: Move) -> float:
+        assert move.placed is not None
+        stretch = self.stretches.get(move.gate.name, self.stretches[""])
+        return stretch * uncertainty.prior_width(move.placed)
+
+    def _own_scores(self, gate: Gate) -> Floats:
+        """As if the gate had no parent."""
+        header, events, move = self.placement.header, self.sample.events, self.moves.get(gate.path)
+        alone = replace(gate, path=("",), helper=False)
+        if move is None or move not in self.edges:
+            return evaluate([alone], header, events)[0][gate.name].astype(np.float32)
+        axes = [self.placement.template.axes[k] for k in move.template.axes]
+        margins = _core.gate_margins(job(), *bind(header, events, axes, [alone]), (0, [*range(len(axes))]))
+        return uncertainty.chances(margins, self._width(move))
+
+    def _own_flags(self, move: Move) -> list[Flag]:
+        gate, flags = move.gate, []
+        count, (low, high) = self.masks.counts[gate.name], self.intervals[gate.name]
+        if move.template.timed:
+            return self._flow_flags()
+        if move.placed and (parent := self._looked_at[gate.parent]) < _core.FEWEST_EVENTS:
+            parent *= self.placement.rows.step
+            flags.append(Flag("empty_parent", f"not moved, since its parent has {parent} events"))
+        elif high + CHANCE_EVENTS > MOST_SPAN * (low + CHANCE_EVENTS):
+            text = f"the gate is uncertain: a person's may hold {low:,} to {high:,} events"
+            flags.append(Flag("uncertain", text))
+        if _far(count, unmoved := self._unmoved[gate.name]):
+            change = "doubled" if count > unmoved else "halved"
+            text = f"moving the gates more than {change} this count: unmoved, they hold {unmoved:,}"
+            flags.append(Flag("large_move", text))
+        if move.placed and move.placed.forced:
+            text = "this gate never moved in the gated files, but here it had to follow the drift"
+            flags.append(Flag("new_drift", text))
+        return flags
+
+    def _flow_flags(self) -> list[Flag]:
+        flow = self.placement.flow
+        if flow and flow.erratic:
+            return [Flag("clog", "the flow is unsteady for much of the time, and all is kept")]
+        if flow and flow.unsteady:
+            text = f"the flow is unsteady for {1 - flow.kept.mean():.0%} of the events, left out"
+            return [Flag("clog", text)]
+        return []
+
+
+@dataclass(frozen=True)
+class MovedEstimate:
+    """The `Estimate` of one population."""
+
+    assessment: Assessment
+    gate: Gate
+
+    @property
+    def flags(self) -> Sequence[Flag]:
+        return self.assessment.flags[self.gate.name]
+
+    def scores(self) -> Floats:
+        return self.assessment.scores(self.gate.path)
+
+    def interval(self) -> tuple[float, float]:
+        return self.assessment.intervals[self.gate.name]
+
+    def detection_limit(self) -> float:
+        return self.assessment.detection_limit(self.gate.name, self.assessment.masks.events)
+
+
+def _far(first: int, second: int, share: float = 1.0, least: int = LEAST_CHANGE) -> bool:
+    low, high = sorted((first, second))
+    return high >= share * MOST_FOLD * low and high - low >= least
+
+
+def _with_events(placement: Placement) -> Header:
+    return changed(placement.header, n_events=len(placement.values))
+
+
+def _combined(gate: Gate, spreads: Mapping[GatePath, Spread], counts: Mapping[GatePath, int]) -> Spread:
+    """A Boolean gate gains and loses with its operands, as far as it overlaps them."""
+    assert isinstance(gate.shape, Boolean)
+    own, errors = counts[gate.path] + 1, []
+    for path in gate.operands:
+        inverted = (path in gate.shape.complements) == gate.inside
+        side = counts[gate.parent] - counts[path] if inverted else counts[path]
+        events = np.array(spreads[path])[:: -1 if inverted else 1] * (counts[path] + 1)
+        errors.append(events / max(side + 1, own))
+    return Spread(*np.linalg.norm(errors, axis=0).tolist())

@@ -1,0 +1,227 @@
+"""The model of the gates that have shapes: the gated files, and how well they predict each other."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from cytosift._util.names import listing, spelled
+from cytosift.data.header import Header
+from cytosift.data.sample import Sample
+from cytosift.errors import DataError, MarkerError
+from cytosift.gates.gate import Gate
+from cytosift.gates.kernel import evaluate
+from cytosift.gates.masks import PackedMasks
+from cytosift.gates.shapes import Boolean, GatePath, Rectangle
+from cytosift.gates.stored import StoredGates
+from cytosift.gates.tree import GateTree
+from cytosift.gating.drawn.assessment import Assessment, MovedEstimate
+from cytosift.gating.drawn.axes import SharedAxis, in_sample
+from cytosift.gating.drawn.drawings import Drawings
+from cytosift.gating.drawn.gated_file import GatedFile, fingerprint
+from cytosift.gating.drawn.placement import Placement
+from cytosift.gating.drawn.screening import Screening
+from cytosift.gating.drawn.template import Template
+from cytosift.gating.drawn.tmp import detection_limit
+from cytosift.gating.panel_model import matched_value
+from cytosift.gating.result import Estimate
+from cytosift.prepare.compensation import matrix_for
+from cytosift.prepare.panel import panel_of
+from cytosift.prepare.preparation import Preparation
+from cytosift.qc.flags import Flag
+
+_NEIGHBORS, _MOST_TEMPLATES = 50, 32
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnModel:
+    """
+    Attributes
+    ----------
+    populations
+        All that it can count, the ancestors of the wanted ones too.
+    moving
+        If not, it copies the nearest file's gates.
+    match
+        The metadata column by which gated files are preferred.
+    stretches
+        Per population, as `uncertainty.stretches` gives them.
+    backgrounds
+        Per population, the share of events that it holds where it is absent, and the deviation.
+    """
+
+    populations: list[str]
+    moving: bool
+    match: str | None
+    axes: list[SharedAxis]
+    files: list[GatedFile]
+    screening: Screening
+    stretches: dict[str, float] = field(default_factory=lambda: {"": 1.0})
+    backgrounds: dict[str, list[float]] = field(default_factory=dict)
+
+    @cached_property
+    def drawings(self) -> Drawings:
+        return Drawings(self.files, self.populations)
+
+    @cached_property
+    def _templates(self) -> dict[object, Template]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def template(self, header: Header, wanted: Sequence[str], like: int | None = None) -> Template:
+        matrix = matrix_for(header, self.screening.preparation.overrides)[0]
+        own = matrix == (header.compensation or header.spillover)
+        key = header.channels, header.markers, None if own else matrix, tuple(wanted), like
+        if (found := self._templates.get(key)) is None:
+            if len(self._templates) >= _MOST_TEMPLATES:
+                self._templates.clear()
+            axes = in_sample(self.axes, header, matrix)
+            found = self._templates[key] = Template.of(self.drawings, self.axes, axes, wanted, like)
+        return found
+
+    def place(
+        self, sample: Sample, wanted: Sequence[str], fixed: Mapping[GatePath, Gate] | None = None, without: int | None = None,
+    ) -> Placement:
+        """The `wanted` populations that this sample's panel allows, and the gates above them.
+
+        `fixed` gates are used as they are. The gated file `without` is left out where it can be.
+        """
+        header = sample.header
+        if not header.n_events:
+            raise DataError(f"{header.source} holds no events. Leave it out.")
+        preferred = [True] * len(self.files)
+        if self.match is not None:
+            preferred = [file.matched == matched_value(header, self.match) for file in self.files]
+        if without is not None:
+            preferred[without] = False
+            if not any(preferred):
+                preferred = [number != without for number in range(len(self.files))]
+        template = self.template(header, wanted)
+        if fixed and fixed.keys() - {own.choices[0].path for own in template.gates}:
+            # These are a gated file's own gates, in a tree that is not the usual one.
+            known = [len(fixed.keys() & file.places.keys()) - len(file.gates) for file in self.files]
+            if 0 in known:
+                whole = [n for n, missing in enumerate(known) if not missing]
+                template = self.template(header, wanted, max(whole, key=lambda n: len(self.files[n].gates)))
+        return Placement.of(template, sample, fixed or {}, preferred, self.moving)
+
+    def predict(
+        self,
+        sample: Sample,
+        wanted: Sequence[str],
+        corrections: Iterable[Gate] = (),
+        shared: GateTree | None = None,
+    ) -> Assessment:
+        """A gate among the `corrections`, or else in `shared`, replaces the one at its path."""
+        corrected = {gate.path: gate for gate in corrections}
+        placement = self.place(sample, wanted, corrected)
+        if shared is not None:
+            placement = placement.sharing(shared, corrected)
+        return self.assess(sample, placement, self.screening.check_scale(sample))
+
+    def assess(
+        self, sample: Sample, placement: Placement, flags: Sequence[Flag] = ()
+    ) -> Assessment:
+        """Applies the gates to all the events. `flags` are those that the sample has already."""
+        masks, finite = evaluate(placement.gates, placement.header, sample.events)
+        if not finite:
+            self._refuse_values(sample, placement)
+        sample_flags = partial(self._sample_flags, sample, list(flags))
+        return Assessment(
+            sample, placement, masks, self.stretches, self._detection_limit, sample_flags
+        )
+
+    def nearest(self, placement: Placement) -> dict[str, float]:
+        """The gated files with their distances, nearest first."""
+        pairs = list(zip(self.files, placement.distances, strict=True))
+        if self.match is not None:
+            value = matched_value(placement.header, self.match)
+            pairs = [pair for pair in pairs if pair[0].matched == value] or pairs
+        pairs.sort(key=lambda pair: pair[1])
+        return {file.name: distance for file, distance in pairs[:_NEIGHBORS]}
+
+    def manual_gates(self, sample: Sample) -> GateTree | None:
+        own = fingerprint(sample)
+        same = [file for file in self.files if file.fingerprint == own]
+        # Two people may have gated one file, under two names.
+        same = [file for file in same if file.name == sample.name] or same
+        return GateTree(same[0].gates) if same else None
+
+    @cached_property
+    def usual_tree(self) -> GateTree:
+        """The unmoved gates of a file that has every marker."""
+        axes = [axis.spellings[0] for axis in self.axes]
+        template = Template.of(self.drawings, self.axes, [*axes], self.populations)
+        return GateTree(own.choices[0] for own in template.gates)
+
+    @cached_property
+    def markers(self) -> dict[str, tuple[str, ...]]:
+        """Those that each population and its ancestors are drawn on."""
+        needs: dict[GatePath, dict[str, None]] = {}
+        for gate in self.usual_tree.gates:
+            older = (marker for path in gate.needs for marker in needs[path])
+            needs[gate.path] = dict.fromkeys([*older, *(d.label for d in gate.dimensions)])
+        return {name: tuple(needs[gate.path]) for name, gate in self.usual_tree.items()}
+
+    def rules(self) -> list[tuple[str, str]]:
+        """Each population, and its gate in words."""
+        tree, rules = self.usual_tree, []
+        for name, gate in tree.items():
+            drawings = self.drawings[name]
+            if -1 in drawings[0].axes:
+                rule = "the stretches of time in which the flow is steady"
+            elif isinstance(shape := gate.shape, Boolean):
+                parts = [tree[path].name for path in shape.operands]
+                parts += [f"not {tree[path].name}" for path in shape.complements]
+                rule = f" {shape.operator} ".join(parts)
+            else:
+                rule = f"{gate.kind} on {' and '.join(d.label for d in gate.dimensions)}"
+                rule += f", from {len(drawings)} of {len(self.files)} gated files"
+            rules.append((name, rule if gate.inside else f"outside: {rule}"))
+        return rules
+
+    def state(self) -> dict[str, Any]:
+        holders = [Gate("", (), tuple(axis.spellings), Rectangle(())) for axis in self.axes]
+        return {
+            "populations": self.populations,
+            "axes": msgspec.to_builtins(StoredGates.of(holders)),
+            "files": [file.state() for file in self.files],
+            "screening": self.screening.state(),
+            "stretches": self.stretches,
+            "backgrounds": self.backgrounds,
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], moving: bool, match: str | None) -> "DrawnModel":
+        holders = msgspec.convert(state["axes"], StoredGates).restored()
+        return cls(
+            list(state["populations"]),
+            moving,
+            match,
+            [SharedAxis(list(holder.dimensions)) for holder in holders],
+            [GatedFile.from_state(file) for file in state["files"]],
+            Screening.from_state(state["screening"]),
+            dict(state["stretches"]),
+            dict(state["backgrounds"]),
+        )
+
+    def _sample_flags(self, sample: Sample, scale_flags: list[Flag]) -> list[Flag]:
+        flags, header = scale_flags + self.screening.flags(sample), sample.header
+        if self.match and matched_value(header, self.match) not in {f.matched for f in self.files}:
+            text = f"no training sample has {self.match} {header.metadata[self.match]}"
+            flags.append(Flag("unmatched", text))
+        return flags
+
+    def _detection_limit(self, name: str, events: int) -> float:
+        known = self.backgrounds.get(name)
+        return detection_limit(*known, events) if known else np.nan
+
+    def _refuse_values(self, sample: Sample, placement: Placement) -> None:
+        markers = list(dict.fromkeys(axis.detector for axis in placement.template.axes if axis))
+        Preparation.plan([sample.header], markers, "none").apply(sample)
+        raise DataError(f"{sample.source}: some gated values are NaN or infinite. Remove those events.")

@@ -1,0 +1,86 @@
+"""Checks of a whole sample against the gated files, on the markers that gates are drawn on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cytosift._util.arrays import Floats
+from cytosift._util.sampling import subsample_rows
+from cytosift.data.header import Header
+from cytosift.data.sample import Sample
+from cytosift.prepare.panel import candidates, panel_of
+from cytosift.prepare.preparation import Preparation
+from cytosift.qc.flags import Flag, compensation_flags
+from cytosift.gating.review import Review
+from cytosift.qc.value_range import ValueRange
+
+_EVENTS, _FOR_SCALE = 4_000, 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """`preparation` has the drawn markers that all the gated files share."""
+
+    preparation: Preparation
+    scale: ValueRange
+    review: Review
+
+    @classmethod
+    def of(
+        cls, preparation: Preparation, headers: Sequence[Header], subsamples: Sequence[Floats]
+    ) -> "Screening":
+        """From each gated file's `subsample`. One that is on another scale is an error."""
+        scale = ValueRange.of(subsamples)
+        for header, subsample in zip(headers, subsamples, strict=True):
+            scale.check(header, preparation, subsample, may_be_dim=True)
+        return cls(preparation, scale, Review.of(subsamples, [h.n_events for h in headers]))
+
+    def preparation_for(self, header: Header) -> Preparation:
+        """Without the markers that this sample lacks."""
+        whole, held = self.preparation, self._held(header)
+        if len(held) in (0, len(whole.features)):
+            return whole
+        parts = "features", "divisors", "curved"
+        kept: dict[str, Any] = {name: tuple(getattr(whole, name)[j] for j in held) for name in parts}
+        return replace(whole, **kept)
+
+    def check_scale(self, sample: Sample) -> list[Flag]:
+        """Raises `DataError` for a sample on another scale, which no gate would fit."""
+        header = sample.header
+        if not (held := self._held(header)):
+            return []
+        scale, preparation = self.scale, self.preparation_for(header)
+        if preparation is not self.preparation:
+            scale = ValueRange(*(row[held] for row in scale.state().values()))
+        rows = slice(None, None, max(len(sample.events) // _FOR_SCALE, 1))
+        return scale.check(header, preparation, preparation.apply(sample, rows))
+
+    def flags(self, sample: Sample) -> list[Flag]:
+        header = sample.header
+        flags = compensation_flags(header, self.preparation)
+        if len(self._held(header)) == len(self.preparation.features):
+            some = subsample(self.preparation, sample)
+            flags += self.review.flags(some, self.preparation.markers, header.n_events)
+        return flags
+
+    def state(self) -> dict[str, Any]:
+        return {name: part.state() for name, part in vars(self).items()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Screening":
+        return cls(
+            Preparation.from_state(state["preparation"]),
+            ValueRange.from_state(state["scale"]),
+            Review.from_state(state["review"]),
+        )
+
+    def _held(self, header: Header) -> list[int]:
+        panel = panel_of(header)
+        return [j for j, f in enumerate(self.preparation.features) if len(candidates(f, panel)) == 1]
+
+
+def subsample(preparation: Preparation, sample: Sample) -> Floats:
+    """A few thousand prepared events in random order, the same for any seed."""
+    return preparation.apply(sample, subsample_rows(len(sample.events), 0, _EVENTS))

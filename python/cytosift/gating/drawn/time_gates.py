@@ -1,0 +1,149 @@
+"""A time gate belongs to its own acquisition. In a new file it keeps the steady stretches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from cytosift._util.arrays import Floats, Mask
+from cytosift.data import keywords as fcs
+from cytosift.data.header import Header
+from cytosift.data.sample import Sample
+from cytosift.gates.gate import UNLIMITED, Dimension, Gate
+from cytosift.gates.kernel import column_of, evaluate
+from cytosift.gates.shapes import Boolean, Point, Polygon, Rectangle
+from cytosift.gates.transforms import Linear
+from cytosift.gating.drawn.axes import is_time
+from cytosift.gating.drawn.kernel import on_axes
+
+# The acquisition is cut into up to so many slices, with at least so many events in each.
+_SLICES, _SLICE_EVENTS, _LOOKED_AT = 100, 100, 20_000
+# In a steady slice, about half the events lie above a channel's median: at most this much more or
+# less, or so many standard errors. And they come at no other rate than the usual times this.
+_MOST_SHIFT, _CHANCE, _MOST_RATE = 0.15, 5.0, 4.0
+# With more than this share of the slices unsteady, there is no telling which are sound.
+_MOST_UNSTEADY = 0.4
+
+
+@dataclass(frozen=True)
+class Flow:
+    """One acquisition. `steady` and `unsteady` stretches are on its `clock`, in seconds."""
+
+    clock: Dimension
+    steady: list[Point]
+    unsteady: list[Point]
+    kept: Mask
+    erratic: bool
+
+    @classmethod
+    def of(
+        cls, drawn: Dimension, sample: Sample, values: Floats, channels: Sequence[int]
+    ) -> "Flow | None":
+        """From evenly spaced `values` of a sample, judged on `channels`. None without a clock."""
+        header = sample.header
+        if (column := column_of(drawn, header)) is None:
+            return None
+        ticks = values[:, column]
+        step = -(-len(values) // _LOOKED_AT)
+        starts, unsteady = _slices(ticks[::step], values[::step][:, list(channels)])
+        erratic = bool(unsteady.mean() > _MOST_UNSTEADY)
+        unsteady &= not erratic
+        changes = np.flatnonzero(np.diff(unsteady)) + 1
+        every = sample.events[:, column]
+        first, last = min(float(every.min()), 0.0), float(every.max())
+        if not np.isfinite([first, last]).all():
+            return None
+        room = max(0.02 * (last - first), 1.0)
+        edges = np.array([first - room, *starts[changes], last + room])
+        odd = unsteady[[0, *changes]]
+        factor = fcs.number(header.keywords.get("$TIMESTEP", "")) or 1.0
+        stretches = list(zip((edges[:-1] * factor).tolist(), (edges[1:] * factor).tolist()))
+        names = header.markers[column], header.channels[column]
+        scale = Linear(first * factor, (last + room) * factor)
+        return cls(
+            Dimension(*names, None, scale, UNLIMITED, factor),
+            [stretch for stretch, bad in zip(stretches, odd, strict=True) if not bad],
+            [stretch for stretch, bad in zip(stretches, odd, strict=True) if bad],
+            ~odd[np.searchsorted(edges[1:-1], ticks, "right")],
+            erratic,
+        )
+
+    def gates(self, drawn: Gate, placed: Gate, excluded: bool) -> list[Gate]:
+        """The gate for this acquisition, after the helpers that it needs for several stretches.
+
+        `placed` has its bounds on any other axis. One that is `excluded` holds the bad stretches.
+        """
+        at = [is_time(dimension) for dimension in drawn.dimensions].index(True)
+        dimensions = (*placed.dimensions[:at], self.clock, *placed.dimensions[at:])
+        others = placed.shape.bounds if isinstance(placed.shape, Rectangle) else ()
+        never = [(self.steady[-1][1],) * 2]
+        gates = []
+        for stretch in (self.unsteady or never) if excluded else self.steady:
+            shape: Rectangle | Polygon = Rectangle((*others[:at], stretch, *others[at:]))
+            if isinstance(drawn.shape, Polygon):
+                (left, right), (low, high) = shape.bounds  # type: ignore[union-attr]
+                shape = Polygon(((left, low), (right, low), (right, high), (left, high)))
+            gates.append(replace(placed, dimensions=dimensions, shape=shape, inside=drawn.inside))
+        if len(gates) == 1:
+            return gates
+        names = [f"{placed.path[-1]}, stretch {k + 1}" for k in range(len(gates))]
+        parts = [
+            replace(gate, name=name, path=(*placed.parent, name), inside=True, helper=True)
+            for name, gate in zip(names, gates, strict=True)
+        ]
+        either = Boolean("or", tuple(part.path for part in parts))
+        return [*parts, replace(gates[0], dimensions=(), shape=either)]
+
+
+def on_time(gate: Gate) -> bool:
+    return any(map(is_time, gate.dimensions))
+
+
+def excludes(gate: Gate, gates: Sequence[Gate]) -> bool:
+    """Whether a gate was drawn around what is to be left out."""
+    shapes = ((other.shape, other.inside) for other in gates)
+    return not gate.inside or any(
+        gate.path in (shape.complements if inside else shape.operands)
+        for shape, inside in shapes
+        if isinstance(shape, Boolean)
+    )
+
+
+def rows_in_windows(gates: Sequence[Gate], header: Header, values: Floats) -> Mask | slice:
+    """The events of a gated file that its time gates keep, since the others teach nothing."""
+    timed = [gate for gate in gates if on_time(gate)]
+    if not timed:
+        return slice(None)
+    kept, dropped = np.zeros(len(values), bool), np.zeros(len(values), bool)
+    for gate in timed:
+        window = on_axes(gate, [[*map(is_time, gate.dimensions)].index(True)])
+        alone = replace(window, path=("",), inside=True, helper=False)
+        mask = evaluate([alone], header, values)[0][gate.name]
+        (dropped if excludes(gate, gates) else kept)[mask] = True
+    rows = (kept if kept.any() else ~kept) & ~dropped
+    return rows if rows.any() else slice(None)
+
+
+def _slices(ticks: Floats, signals: Floats) -> tuple[Floats, Mask]:
+    """Slices of equally many events: when each starts, and whether it is unsteady."""
+    count = min(_SLICES, len(ticks) // _SLICE_EVENTS)
+    if count < 5:
+        return ticks[:1], np.zeros(1, bool)
+    order = np.argsort(ticks, kind="stable")
+    size = len(ticks) // count
+    times = ticks[order[: count * size]].reshape(count, size)
+    middles = np.median(signals[:: len(signals) // 1_000 + 1], axis=0)
+    above = (signals > middles)[order[: count * size]].reshape(count, size, -1)
+    shares = np.einsum("ijk->ik", above, dtype=np.float32) / size
+    shifts = np.abs(shares - np.median(shares, axis=0)).max(axis=1, initial=0)
+    # The middle half of a slice, so that one pause does not make it slow.
+    lengths = np.diff(times[:, [size // 4, size // 2, 3 * size // 4]], axis=1)
+    usual, tick = np.median(lengths), np.diff(np.unique(times[count // 2])).min(initial=np.inf)
+    timed = usual > 2 * tick
+    uneven = (lengths.min(1) > _MOST_RATE * usual) | (_MOST_RATE * (lengths.max(1) + tick) < usual)
+    unsteady = (shifts > max(_MOST_SHIFT, _CHANCE * 0.5 / size**0.5)) | (uneven & timed)
+    # A clog begins and ends within a slice; and one steady slice between two bad ones is suspect.
+    lasting = np.convolve(unsteady[1:] & unsteady[:-1], [1, 1]) > 0
+    unsteady |= np.convolve(lasting, [1, 0, 1], "same") > 0
+    return times[:, 0], unsteady

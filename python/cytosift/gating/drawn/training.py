@@ -1,0 +1,228 @@
+"""Reads the gated files into a model, and calibrates it by leaving each of them out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from cytosift._parallel.mapping import map_samples
+from cytosift._util.arrays import Floats
+from cytosift._util.names import as_names, name_key, spelled
+from cytosift._util.sampling import evenly_spaced
+from cytosift.cohort.entry import Entry
+from cytosift.data.header import Header
+from cytosift.data.sample import Sample
+from cytosift.errors import DataError, note
+from cytosift.gates.gate import Dimension, Gate
+from cytosift.gates.kernel import Binding, evaluate
+from cytosift.gates.shapes import GatePath, Membership
+from cytosift.gates.tree import GateTree
+from cytosift.gating.drawn import uncertainty
+from cytosift.gating.drawn.axes import SharedAxis, as_gated, is_time, number_axes
+from cytosift.gating.drawn.gated_file import GatedFile
+from cytosift.gating.drawn.kernel import span
+from cytosift.gating.drawn.model import DrawnModel
+from cytosift.gating.drawn.screening import Screening, subsample
+from cytosift.gating.drawn.tmp import background
+from cytosift.gating.labelled import Settings
+from cytosift.gating.method import Memo, map_memoized
+from cytosift.gating.panel_model import matched_value
+from cytosift.gating.populations import lineage
+from cytosift.prepare.panel import Marker
+from cytosift.prepare.preparation import Preparation
+
+_MOST_LEFT_OUT = 12
+# With fewer events near its edge, a gate tells nothing of how well it was placed.
+_TELLING_EVENTS = 20
+
+
+def drawn_populations(
+    entries: Sequence[Entry], headers: Sequence[Header], wanted: Sequence[str], settings: Settings
+) -> list[str]:
+    """Those of `wanted` that have shapes in at least half of the files that gate them.
+
+    A shape does not serve if it is on a marker that the user left out, or outside their `parent`.
+    """
+    if settings.method == "paper":
+        return []
+    shaped = [_shaped(*pair, settings) for pair in zip(entries, headers, strict=True)]
+    drawn = []
+    for name in wanted:
+        gated = [own for own, header in zip(shaped, headers, strict=True) if header.gated(name)]
+        if 2 * sum(spelled(name, own) is not None for own in gated) >= max(len(gated), 1):
+            drawn.append(name)
+    return drawn
+
+
+def train(
+    entries: Sequence[Entry],
+    headers: Sequence[Header],
+    drawn: Sequence[str],
+    settings: Settings,
+    memo: Memo | None,
+) -> DrawnModel:
+    """A model of the `drawn` populations and their ancestors."""
+    axes: list[SharedAxis] = []
+    tasks = []
+    for entry, header in zip(entries, headers, strict=True):
+        shaped = _shaped(entry, header, settings)
+        if names := [own for name in drawn if (own := spelled(name, shaped))]:
+            tasks.append(_Task.of(entry, header, names, axes, settings.match))
+    gated = [as_gated(task.header) for task in tasks]
+    preparation = _preparation(gated, axes, settings.transform)
+    by_entry = {task.entry: task for task in tasks}
+    summarize = partial(_summarize, by_entry, axes, preparation)
+    setting = tuple(axis.spellings[0] for axis in axes), preparation, tuple(drawn)
+    read = map_memoized(summarize, by_entry, "Reading gates", memo, setting)
+    files, subsamples = zip(*read, strict=True)
+    screening = Screening.of(preparation, gated, subsamples)
+    populations = [*drawn]
+    for gate in (gate for file in files for gate in file.gates if not gate.helper):
+        if spelled(gate.name, populations) is None:
+            populations.append(gate.name)
+    moving = settings.method != "copy"
+    model = DrawnModel(populations, moving, settings.match, axes, list(files), screening)
+    for text in model.drawings.notes():
+        note(text)
+    return _calibrated(model, [task.entry for task in tasks])
+
+
+class _Task(NamedTuple):
+    """A gated file, and the shared axis of each dimension of the gates that are needed of it."""
+
+    entry: Entry
+    header: Header
+    paths: frozenset[GatePath]
+    axes: dict[Dimension, int]
+    matched: str
+
+    @classmethod
+    def of(
+        cls,
+        entry: Entry,
+        header: Header,
+        names: Sequence[str],
+        shared: list[SharedAxis],
+        match: str | None,
+    ) -> "_Task":
+        """Adds to the `shared` axes those that no earlier file had."""
+        tree = header.gate_tree
+        assert tree is not None
+        if not header.n_events:
+            raise DataError(f"{header.source} holds no events. Leave it out.")
+        paths = {tree[name].path for name in names}
+        for gate in reversed(tree.gates):
+            if gate.path in paths:
+                paths.update(gate.needs)
+        known, gated = len(shared), as_gated(header)
+        drawn_on = (d for gate in tree.gates if gate.path in paths for d in gate.dimensions)
+        axes = number_axes(shared, gated, drawn_on)
+        if shared[known:]:
+            sample = entry.load()
+            for number, axis in enumerate(shared[known:], known):
+                spans = [
+                    span(gate, k)
+                    for gate in tree.gates
+                    for k, dimension in enumerate(gate.dimensions)
+                    if axes.get(dimension) == number
+                ]
+                axis.rescale(gated, sample.events, spans)
+        matched = "" if match is None else matched_value(header, match)
+        return cls(entry, header, frozenset(paths), axes, matched)
+
+
+def _shaped(entry: Entry, header: Header, settings: Settings) -> set[str]:
+    """The populations that a shape explains here, with all the gates that they rest on."""
+    if (tree := header.gate_tree) is None:
+        return set()
+    allowed = None if settings.markers is None else {*map(name_key, as_names(settings.markers))}
+    edited = _edited(entry.sample) if entry.sample else set()
+    sound: set[GatePath] = set()
+    for gate in tree.gates:
+        names = [{name_key(d.marker), name_key(d.detector)} for d in gate.dimensions if not is_time(d)]
+        if (
+            sound.issuperset(gate.needs)
+            and not isinstance(gate.shape, Membership)
+            and gate.name not in edited
+            and (allowed is None or all(allowed & own for own in names))
+        ):
+            sound.add(gate.path)
+    shaped = {name for name, gate in tree.items() if gate.path in sound}
+    if settings.parent is None:
+        return shaped
+    parent = spelled(settings.parent, tree)
+    return {n for n in shaped if parent and (parent in lineage(n, tree.parents) or n in lineage(parent, tree.parents))}
+
+
+def _edited(sample: Sample) -> set[str]:
+    """The populations whose masks someone has changed since they came from the tree."""
+    if not sample.gate_tree or not len(sample.events):
+        return set()
+    masks = evaluate(sample.gate_tree.gates, sample.header, sample.events)[0]
+    return {n for n in masks if n in sample.gates and not np.array_equal(masks[n], sample.gate(n))}
+
+
+def _preparation(
+    headers: Sequence[Header], axes: Sequence[SharedAxis], transform: str | float | None
+) -> Preparation:
+    """Of the markers that gates are drawn on and that all the files have."""
+    panels = list({(header.channels, header.markers): header for header in headers}.values())
+    found = [[axis.in_sample(header) for header in panels] for axis in axes]
+    markers = [own[0].marker for own in found if own[0] and all(own)]
+    return Preparation.plan(headers, markers or None, transform)
+
+
+def _summarize(
+    tasks: Mapping[Entry, _Task], axes: Sequence[SharedAxis], preparation: Preparation, entry: Entry
+) -> tuple[GatedFile, Floats]:
+    task, sample = tasks[entry], entry.load()
+    some = subsample(preparation, sample)
+    assert sample.gate_tree is not None
+    gates = [gate for gate in sample.gate_tree.gates if gate.path in task.paths]
+    return GatedFile.of(sample, gates, task.axes, axes, task.matched), some
+
+
+class _LeftOut(NamedTuple):
+    """Per population of one gated file: the stretch it needed, and its counts."""
+
+    needs: dict[str, float]
+    counts: dict[str, tuple[int, int, int, int]]
+
+
+def _calibrated(model: DrawnModel, entries: Sequence[Entry]) -> DrawnModel:
+    if len(entries) < 2:
+        return model
+    items = [(int(i), entries[i]) for i in evenly_spaced(len(entries), _MOST_LEFT_OUT)]
+    left_out = list(map_samples(partial(_leave_out, model), items, "Checking gates"))
+    backgrounds = {}
+    for name in model.populations:
+        if rows := [own.counts[name] for own in left_out if name in own.counts]:
+            backgrounds[name] = list(background(*np.array(rows, float).T))
+    stretches = uncertainty.stretches([own.needs for own in left_out])
+    return replace(model, stretches=stretches, backgrounds=backgrounds)
+
+
+def _leave_out(model: DrawnModel, item: tuple[int, Entry]) -> _LeftOut:
+    number, sample = item[0], item[1].load()
+    assessment = model.assess(sample, model.place(sample, model.populations, without=number))
+    ours, events = assessment.masks, len(sample.events)
+    parents = GateTree(assessment.placement.gates).parents
+    found = _LeftOut({}, {})
+    for move, held in zip(assessment.edges, assessment.held, strict=True):
+        name, placed = move.gate.name, move.placed
+        assert placed is not None
+        if move.gate.helper or not sample.gated(name) or move.template.files[placed.drawing] == number:
+            continue
+        manual, called = sample.gate(name), ours[name]
+        missed, added = manual & ~called, called & ~manual
+        found.counts[name] = int(manual.sum()), ours.counts[name], int(added.sum()), events
+        # What the parent's gate got wrong is not this gate's error.
+        if (parent := parents.get(name)) and sample.gated(parent):
+            missed, added = missed & ours[parent], added & sample.gate(parent)
+        gained = (int(missed.sum()) - int(added.sum())) / assessment.placement.rows.step
+        if held[-1] - held[0] >= _TELLING_EVENTS:
+            found.needs[name] = uncertainty.needed_width(held, gained) / uncertainty.prior_width(placed)
+    return found
