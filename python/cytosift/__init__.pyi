@@ -22,6 +22,7 @@ from .gates.transforms import Transform as Transform
 from .gates.tree import GateTree as GateTree
 from .gating.ensemble import GateEnsemble as GateEnsemble
 from .gating.result import GatingResult as GatingResult
+from .gating.study import StudyResult as StudyResult
 from .io.anndata import to_obs as to_obs
 from .io.clr import write_clr as write_clr
 from .io.fcs.writer import write_fcs as write_fcs
@@ -49,4 +50,3 @@ from .similarity.downsample import faithful_downsample as faithful_downsample
 from .similarity.hellinger import hellinger_matrix as hellinger_matrix
 from .similarity.suggest import SuggestResult as SuggestResult
 from .similarity.suggest import suggest as suggest
-from .gating.study import StudyResult as StudyResult

@@ -1,16 +1,16 @@
 """A fitted model's two parts, moved gates and learned boundaries, as one tree."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from cytosift._util.names import as_names, listing
+from cytosift._util.names import listing
 from cytosift.assay.subsets import subset_gates
 from cytosift.cohort.cohort import Cohort
 from cytosift.data.conversion import as_sample
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
-from cytosift.errors import DataError, GateError, MarkerError, note
+from cytosift.errors import GateError, MarkerError, note
 from cytosift.gates.gate import Gate
 from cytosift.gates.shapes import Membership
 from cytosift.gates.tree import GateTree
@@ -76,7 +76,7 @@ class CombinedModel:
         if left_out and (asked is not None or not wanted):
             raise MarkerError(
                 f"{sample.source} lacks a marker. {_causes(left_out)} It has "
-                f"{listing(panel_of(sample.header), 100)}. Rename a channel that is the same marker."
+                f"{listing(panel_of(sample.header), 100)}. Rename a channel that is that marker."
             )
         if left_out:
             note(f"Not counted in samples that lack a marker. {_causes(left_out)}")
@@ -85,17 +85,32 @@ class CombinedModel:
         nearest: dict[str, float] = {}
         if self.drawn and moved:
             found = self.drawn.predict(sample, moved, corrections, shared)
-            above, masks, nearest = found.placement.gates, found.masks, self.drawn.nearest(found.placement)
+            above, masks, nearest = (
+                found.placement.gates,
+                found.masks,
+                self.drawn.nearest(found.placement),
+            )
             estimates |= found.estimates
         if learned:
-            tree, masks, more, others = self.labelled.place(sample, learned, above, corrections, shared)
+            tree, masks, more, others = self.labelled.place(
+                sample, learned, above, corrections, shared
+            )
             estimates, nearest = estimates | more, nearest or others
         else:
             tree = GateTree(above)
         corrected = frozenset(gate.path for gate in corrections)
         within = self.parents if self.labelled.settings.parent is not None else {}
         result = GatingResult(
-            sample.name, sample.metadata, wanted, tree, masks, estimates, nearest, corrected, within, left_out
+            sample.name,
+            sample.metadata,
+            wanted,
+            tree,
+            masks,
+            estimates,
+            nearest,
+            corrected,
+            within,
+            left_out,
         )
         return result.with_gates(subset_gates(tree, combine), sample) if combine else result
 
@@ -116,7 +131,9 @@ class CombinedModel:
         for name, line in lines.items():
             if line[-1] in left_out:
                 left_out[name] = f"it lies within {line[-1]}"
-        moved, learned = ([name for name in own if name not in left_out] for own in (moved, learned))
+        moved, learned = (
+            [name for name in own if name not in left_out] for own in (moved, learned)
+        )
         return moved, learned, left_out
 
     def shared_gates(self, samples: Iterable[Sample], controls: Iterable[Sample]) -> GateTree:
@@ -134,7 +151,9 @@ class CombinedModel:
         if self.drawn and moved:
             gates = [own.choices[0] for own in self.drawn.template(header, moved).gates]
         paths = {gate.name: gate.path for gate in gates}
-        for name in (n for own in learned for n in choice.lineage(own, self.labelled.parents)[::-1]):
+        for name in (
+            n for own in learned for n in choice.lineage(own, self.labelled.parents)[::-1]
+        ):
             if name not in paths:
                 paths[name] = (*paths.get(self.labelled.parents.get(name, ""), ()), name)
                 gates.append(Gate(name, paths[name], (), Membership(b"", 0)))
@@ -144,7 +163,9 @@ class CombinedModel:
         if self.drawn:
             return self.drawn.screening.preparation_for(header)
         countable = {*self.countable(header)[1]}
-        return max(self.labelled.groups, key=lambda g: len(countable & {*g.populations})).preparation
+        return max(
+            self.labelled.groups, key=lambda g: len(countable & {*g.populations})
+        ).preparation
 
     @property
     def markers(self) -> dict[str, tuple[str, ...]]:

@@ -100,7 +100,9 @@ class GateEnsemble:
     n_jobs: int | None = None
     random_state: int = 0
 
-    def fit(self, cohort: Sources, client: "Client | None" = None, memo: Memo | None = None) -> Self:
+    def fit(
+        self, cohort: Sources, client: "Client | None" = None, memo: Memo | None = None
+    ) -> Self:
         """Learn from gated samples, which are read twice and never held all at once.
 
         Parameters
@@ -186,7 +188,9 @@ class GateEnsemble:
             The first for one sample, and the second for a cohort.
         """
         model, corrections = self._fitted(), list(corrections)
-        several = isinstance(sample, list | tuple) and any(isinstance(s, Sample) for s in sample[:1])
+        several = isinstance(sample, list | tuple) and any(
+            isinstance(s, Sample) for s in sample[:1]
+        )
         with using(self.n_jobs):
             if isinstance(sample, Cohort) or several:
                 if corrections or shared:

@@ -1,7 +1,6 @@
 """The populations found in one sample."""
 
 import math
-from cytosift.gating.populations import lineage
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,6 +18,7 @@ from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
 from cytosift.gating.method import Calls
+from cytosift.gating.populations import lineage
 from cytosift.qc.flags import Flag, review_text
 
 if TYPE_CHECKING:

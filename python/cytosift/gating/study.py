@@ -56,7 +56,9 @@ class StudyResult:
         from cytosift.assay.tables import with_detection_limits
 
         counts = pd.DataFrame([row for result in self.results for row in result.count_rows()])
-        return with_detection_limits(counts, self.control, self.together) if self.control else counts
+        return (
+            with_detection_limits(counts, self.control, self.together) if self.control else counts
+        )
 
     @cached_property
     def table(self) -> "pd.DataFrame":

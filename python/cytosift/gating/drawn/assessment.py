@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
-from cytosift.data.header import Header
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +11,11 @@ from msgspec.structs import replace
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats
+from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
 from cytosift.gates.kernel import evaluate
-from cytosift.gates.masks import PackedMasks, unpack
+from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import Boolean, GatePath
 from cytosift.gating.drawn import uncertainty
 from cytosift.gating.drawn.kernel import bind, on_rows
@@ -101,7 +101,10 @@ class Assessment:
         """An event's chance is the least that it has in this gate and in those above it."""
         gate = self._gates[path]
         if isinstance(shape := gate.shape, Boolean) and gate.operands:
-            parts = [*map(self.scores, shape.operands), *(1 - self.scores(p) for p in shape.complements)]
+            parts = [
+                *map(self.scores, shape.operands),
+                *(1 - self.scores(p) for p in shape.complements),
+            ]
             own = np.min(parts, axis=0) if shape.operator == "and" else np.max(parts, axis=0)
             own = own if gate.inside else 1 - own
         else:
@@ -154,7 +157,9 @@ class Assessment:
         if move is None or move not in self.edges:
             return evaluate([alone], header, events)[0][gate.name].astype(np.float32)
         axes = [self.placement.template.axes[k] for k in move.template.axes]
-        margins = _core.gate_margins(job(), *bind(header, events, axes, [alone]), (0, [*range(len(axes))]))
+        margins = _core.gate_margins(
+            job(), *bind(header, events, axes, [alone]), (0, [*range(len(axes))])
+        )
         return uncertainty.chances(margins, self._width(move))
 
     def _own_flags(self, move: Move) -> list[Flag]:
@@ -217,7 +222,9 @@ def _with_events(placement: Placement) -> Header:
     return changed(placement.header, n_events=len(placement.values))
 
 
-def _combined(gate: Gate, spreads: Mapping[GatePath, Spread], counts: Mapping[GatePath, int]) -> Spread:
+def _combined(
+    gate: Gate, spreads: Mapping[GatePath, Spread], counts: Mapping[GatePath, int]
+) -> Spread:
     """A Boolean gate gains and loses with its operands, as far as it overlaps them."""
     assert isinstance(gate.shape, Boolean)
     own, errors = counts[gate.path] + 1, []

@@ -9,16 +9,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from cytosift._util.arrays import Doubles, Floats
-from cytosift._util.sampling import evenly_spaced
-from cytosift.gates.shapes import Point
-from cytosift.similarity.warp import BINS
 from cytosift._util.names import name_key, without_prefix
+from cytosift._util.sampling import evenly_spaced
 from cytosift.data.header import Header
 from cytosift.data.spillover import Spillover
 from cytosift.gates.gate import UNLIMITED, Dimension
 from cytosift.gates.kernel import Binding, column_of, parts_of
+from cytosift.gates.shapes import Point
 from cytosift.gates.transforms import AnyTransform, Arcsinh, Linear
 from cytosift.prepare.channels import is_bookkeeping
+from cytosift.similarity.warp import BINS
 
 # A gate's own axis serves unless another spreads the events over this many times as many bins.
 _BETTER_SPREAD = 2.5
@@ -78,7 +78,7 @@ def number_axes(
     axes: list[SharedAxis], header: Header, dimensions: Iterable[Dimension]
 ) -> dict[Dimension, int]:
     """Each dimension's place among `axes`, which gain those that are new. Time is at -1."""
-    numbers = {}
+    numbers: dict[Dimension, int] = {}
     found = [axis.in_sample(header) for axis in axes]
     for dimension in dimensions:
         if dimension in numbers or is_time(dimension):
@@ -103,7 +103,9 @@ def in_sample(
     found = [axis.in_sample(header) for axis in axes]
     if matrix is None or matrix == (header.compensation or header.spillover):
         return found
-    return [d and (replace(d, compensation=matrix) if d.compensation == "file" else d) for d in found]
+    return [
+        d and (replace(d, compensation=matrix) if d.compensation == "file" else d) for d in found
+    ]
 
 
 def _portable(dimension: Dimension, header: Header) -> Dimension:

@@ -117,7 +117,9 @@ class Drawings:
         drawings = self[key]
         copies = [d for d in drawings if d.gate.from_template and max(d.axes, default=-1) >= 0]
         unchanged = Counter(copy.gate.shape for copy in copies)
-        adjusted = [d for d in drawings if not d.gate.from_template and d.gate.shape not in unchanged]
+        adjusted = [
+            d for d in drawings if not d.gate.from_template and d.gate.shape not in unchanged
+        ]
         if not copies or not adjusted:
             return
         aside = []

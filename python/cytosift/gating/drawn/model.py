@@ -1,24 +1,22 @@
-"""The model of the gates that have shapes: the gated files, and how well they predict each other."""
+"""The model of the gates that have shapes: the gated files, and how well they agree."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from cytosift._util.names import listing, spelled
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
-from cytosift.errors import DataError, MarkerError
+from cytosift.errors import DataError
 from cytosift.gates.gate import Gate
 from cytosift.gates.kernel import evaluate
-from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import Boolean, GatePath, Rectangle
 from cytosift.gates.stored import StoredGates
 from cytosift.gates.tree import GateTree
-from cytosift.gating.drawn.assessment import Assessment, MovedEstimate
+from cytosift.gating.drawn.assessment import Assessment
 from cytosift.gating.drawn.axes import SharedAxis, in_sample
 from cytosift.gating.drawn.drawings import Drawings
 from cytosift.gating.drawn.gated_file import GatedFile, fingerprint
@@ -27,9 +25,7 @@ from cytosift.gating.drawn.screening import Screening
 from cytosift.gating.drawn.template import Template
 from cytosift.gating.drawn.tmp import detection_limit
 from cytosift.gating.panel_model import matched_value
-from cytosift.gating.result import Estimate
 from cytosift.prepare.compensation import matrix_for
-from cytosift.prepare.panel import panel_of
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag
 
@@ -85,7 +81,11 @@ class DrawnModel:
         return found
 
     def place(
-        self, sample: Sample, wanted: Sequence[str], fixed: Mapping[GatePath, Gate] | None = None, without: int | None = None,
+        self,
+        sample: Sample,
+        wanted: Sequence[str],
+        fixed: Mapping[GatePath, Gate] | None = None,
+        without: int | None = None,
     ) -> Placement:
         """The `wanted` populations that this sample's panel allows, and the gates above them.
 
@@ -104,10 +104,14 @@ class DrawnModel:
         template = self.template(header, wanted)
         if fixed and fixed.keys() - {own.choices[0].path for own in template.gates}:
             # These are a gated file's own gates, in a tree that is not the usual one.
-            known = [len(fixed.keys() & file.places.keys()) - len(file.gates) for file in self.files]
+            known = [
+                len(fixed.keys() & file.places.keys()) - len(file.gates) for file in self.files
+            ]
             if 0 in known:
                 whole = [n for n, missing in enumerate(known) if not missing]
-                template = self.template(header, wanted, max(whole, key=lambda n: len(self.files[n].gates)))
+                template = self.template(
+                    header, wanted, max(whole, key=lambda n: len(self.files[n].gates))
+                )
         return Placement.of(template, sample, fixed or {}, preferred, self.moving)
 
     def predict(
@@ -219,9 +223,11 @@ class DrawnModel:
 
     def _detection_limit(self, name: str, events: int) -> float:
         known = self.backgrounds.get(name)
-        return detection_limit(*known, events) if known else np.nan
+        return detection_limit(known[0], known[1], events) if known else np.nan
 
     def _refuse_values(self, sample: Sample, placement: Placement) -> None:
         markers = list(dict.fromkeys(axis.detector for axis in placement.template.axes if axis))
         Preparation.plan([sample.header], markers, "none").apply(sample)
-        raise DataError(f"{sample.source}: some gated values are NaN or infinite. Remove those events.")
+        raise DataError(
+            f"{sample.source}: some gated values are NaN or infinite. Remove those events."
+        )

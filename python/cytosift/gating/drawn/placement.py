@@ -3,7 +3,6 @@
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
-from cytosift.gates.tree import GateTree
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,6 +15,7 @@ from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
 from cytosift.gates.kernel import column_of
 from cytosift.gates.shapes import Drawn, GatePath
+from cytosift.gates.tree import GateTree
 from cytosift.gating.drawn.axes import is_time
 from cytosift.gating.drawn.kernel import bind, on_rows, spaced, with_numbers
 from cytosift.gating.drawn.template import Template, TemplateGate
@@ -76,17 +76,21 @@ class Placement:
         fixed = {
             path: gate
             for path, gate in fixed.items()
-            if all(places.get(operand, len(places)) < places.get(path, 0) for operand in gate.operands)
+            if all(
+                places.get(operand, len(places)) < places.get(path, 0) for operand in gate.operands
+            )
         }
         given = [
-            _in_place(fixed[gate.path], gate) if gate.path in fixed else gate
-            for gate in firsts
+            _in_place(fixed[gate.path], gate) if gate.path in fixed else gate for gate in firsts
         ]
         steady: Mask | slice = flow.kept if flow and flow.unsteady else slice(None)
         # Moved gates are bound too, though unused, so that the others find their parents.
         bound = on_rows(on_rows(given, rows), steady)
         events, gates = bind(header, values[steady], template.axes, bound)
-        keep = [gate.path in fixed or not own.axes for gate, own in zip(firsts, template.gates, strict=True)]
+        keep = [
+            gate.path in fixed or not own.axes
+            for gate, own in zip(firsts, template.gates, strict=True)
+        ]
         chosen = [gate if kept else None for gate, kept in zip(gates, keep, strict=True)]
         distances, found = template.core.place(job(), events, chosen, list(preferred), moving)
         moves, tree = [], []
@@ -108,11 +112,11 @@ class Placement:
         theirs, moves = {gate.path: gate for gate in shared.gates}, []
         for move in self.moves:
             own, other = move.gate, theirs.get(move.gate.path)
-            if move.placed and not move.template.timed and own.path not in corrected:
-                if other and other.markers == own.markers:
-                    pairs = zip(own.dimensions, other.dimensions, strict=True)
-                    axes = (replace(a, transform=b.transform, limits=b.limits) for a, b in pairs)
-                    own = replace(own, dimensions=tuple(axes), shape=other.shape)
+            moved = move.placed and not move.template.timed and own.path not in corrected
+            if moved and other and other.markers == own.markers:
+                pairs = zip(own.dimensions, other.dimensions, strict=True)
+                axes = (replace(a, transform=b.transform, limits=b.limits) for a, b in pairs)
+                own = replace(own, dimensions=tuple(axes), shape=other.shape)
             moves.append(move._replace(gate=own))
         taken = {move.gate.path: move.gate for move in moves}
         return changed(self, moves=moves, gates=[taken.get(g.path, g) for g in self.gates])

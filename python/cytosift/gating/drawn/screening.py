@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from cytosift._util.arrays import Floats
 from cytosift._util.sampling import subsample_rows
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
+from cytosift.gating.drawn.tmp import Review
 from cytosift.prepare.panel import candidates, panel_of
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag, compensation_flags
-from cytosift.gating.review import Review
 from cytosift.qc.value_range import ValueRange
 
 _EVENTS, _FOR_SCALE = 4_000, 1_000
@@ -43,7 +41,9 @@ class Screening:
         if len(held) in (0, len(whole.features)):
             return whole
         parts = "features", "divisors", "curved"
-        kept: dict[str, Any] = {name: tuple(getattr(whole, name)[j] for j in held) for name in parts}
+        kept: dict[str, Any] = {
+            name: tuple(getattr(whole, name)[j] for j in held) for name in parts
+        }
         return replace(whole, **kept)
 
     def check_scale(self, sample: Sample) -> list[Flag]:
@@ -78,7 +78,9 @@ class Screening:
 
     def _held(self, header: Header) -> list[int]:
         panel = panel_of(header)
-        return [j for j, f in enumerate(self.preparation.features) if len(candidates(f, panel)) == 1]
+        return [
+            j for j, f in enumerate(self.preparation.features) if len(candidates(f, panel)) == 1
+        ]
 
 
 def subsample(preparation: Preparation, sample: Sample) -> Floats:

@@ -104,7 +104,10 @@ class _Choice:
             # Two files may have two gates within each other, the other way round.
             every = self.drawings[key]
             options = [d for d in every if {*below}.isdisjoint(d.ancestry)] or every
-            ranks = [(d.file != self.like, len(self._lacking(d.all_axes)), self._unlike[d.file]) for d in options]
+            ranks = [
+                (d.file != self.like, len(self._lacking(d.all_axes)), self._unlike[d.file])
+                for d in options
+            ]
             best = [d for d, rank in zip(options, ranks, strict=True) if rank == min(ranks)]
             votes = Counter(drawing.form for drawing in best)
             self.models[key] = max(best, key=lambda drawing: votes[drawing.form])
@@ -118,7 +121,9 @@ class _Choice:
         markers = self._lacking(model.axes)
         for operand in model.operands:
             harmful = [gap for gap in self.gaps_above(operand) if self._harms(gap, operand)]
-            markers += [m for gap in filter(None, [self.gap(operand), *harmful]) for m in gap.markers]
+            markers += [
+                m for gap in filter(None, [self.gap(operand), *harmful]) for m in gap.markers
+            ]
         if not markers:
             return None
         left = [k for k, axis in enumerate(model.axes) if axis >= 0 and self.axes[axis]]
@@ -149,7 +154,11 @@ class _Choice:
         for drawing in self.drawings[key]:
             if older := above.get(drawing.file):
                 file = self.drawings.files[drawing.file]
-                row = older.index, NO_AXIS if kept is None else older.axes.index(kept), drawing.index
+                row = (
+                    older.index,
+                    NO_AXIS if kept is None else older.axes.index(kept),
+                    drawing.index,
+                )
                 found = file.leaks[(file.leaks[:, :3] == row).all(axis=1), 3].tolist()
                 gained += found
                 held += file.counts[drawing.index] * len(found)
@@ -180,7 +189,10 @@ class _Builder:
         if gap and gap.kept == NO_AXIS:
             self.places[key] = parent
             return parent
-        paths = {path: self._path(self.add(k)) for path, k in zip(model.gate.operands, model.operands, strict=True)}
+        paths = {
+            path: self._path(self.add(k))
+            for path, k in zip(model.gate.operands, model.operands, strict=True)
+        }
         path = (*self._path(parent), model.gate.path[-1])
         if any(other.choices[0].path == path for other in self.gates):
             path = (*path[:-1], " ".join(model.gate.path))
@@ -246,5 +258,7 @@ def _undrawn(
         return replace(gate, dimensions=(), shape=Boolean("or") if timed[1] else _EVERYTHING)
     shape = gate.shape
     assert isinstance(shape, Boolean)
-    operands, complements = (tuple(map(paths.__getitem__, own)) for own in (shape.operands, shape.complements))
+    operands, complements = (
+        tuple(map(paths.__getitem__, own)) for own in (shape.operands, shape.complements)
+    )
     return replace(gate, shape=Boolean(shape.operator, operands, complements))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from msgspec.structs import replace
@@ -58,7 +59,7 @@ class Flow:
         edges = np.array([first - room, *starts[changes], last + room])
         odd = unsteady[[0, *changes]]
         factor = fcs.number(header.keywords.get("$TIMESTEP", "")) or 1.0
-        stretches = list(zip((edges[:-1] * factor).tolist(), (edges[1:] * factor).tolist()))
+        stretches = list(pairwise((edges * factor).tolist()))
         names = header.markers[column], header.channels[column]
         scale = Linear(first * factor, (last + room) * factor)
         return cls(

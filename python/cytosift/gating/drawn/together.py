@@ -24,7 +24,9 @@ def shared_gates(samples: Sequence[Placement], controls: Sequence[Placement]) ->
     if controls:
         reference = max(controls, key=lambda tube: tube.header.n_events)
     else:
-        reference = min(samples, key=lambda tube: sum(m.placed.drift for m in tube.moves if m.placed))
+        reference = min(
+            samples, key=lambda tube: sum(m.placed.drift for m in tube.moves if m.placed)
+        )
     tubes = [reference, *(tube for tube in (*controls, *samples) if tube is not reference)]
     tubes = [tube for tube in tubes if tube.template.axes == reference.template.axes]
     parents = {gate.parent for gate in reference.gates}
@@ -57,7 +59,9 @@ def _kept(
     for t, other in enumerate(tubes):
         for i in wanted:
             own, theirs = tube.moves[i].gate, other.moves[i].gate
-            gates.append(replace(theirs, name=f"{t} {i}", path=(*own.parent, f"\0{t} {i}"), helper=False))
+            gates.append(
+                replace(theirs, name=f"{t} {i}", path=(*own.parent, f"\0{t} {i}"), helper=False)
+            )
             both = Boolean("and", (gates[-1].path,))
             gates.append(Gate(f"{t} {i} both", (*own.path, f"\0{t}"), (), both))
     header = changed(tube.header, n_events=len(tube.values))

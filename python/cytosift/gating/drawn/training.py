@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from cytosift._parallel.mapping import map_samples
 from cytosift._util.arrays import Floats
@@ -16,8 +15,8 @@ from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError, note
-from cytosift.gates.gate import Dimension, Gate
-from cytosift.gates.kernel import Binding, evaluate
+from cytosift.gates.gate import Dimension
+from cytosift.gates.kernel import evaluate
 from cytosift.gates.shapes import GatePath, Membership
 from cytosift.gates.tree import GateTree
 from cytosift.gating.drawn import uncertainty
@@ -31,7 +30,6 @@ from cytosift.gating.labelled import Settings
 from cytosift.gating.method import Memo, map_memoized
 from cytosift.gating.panel_model import matched_value
 from cytosift.gating.populations import lineage
-from cytosift.prepare.panel import Marker
 from cytosift.prepare.preparation import Preparation
 
 _MOST_LEFT_OUT = 12
@@ -142,7 +140,9 @@ def _shaped(entry: Entry, header: Header, settings: Settings) -> set[str]:
     edited = _edited(entry.sample) if entry.sample else set()
     sound: set[GatePath] = set()
     for gate in tree.gates:
-        names = [{name_key(d.marker), name_key(d.detector)} for d in gate.dimensions if not is_time(d)]
+        names = [
+            {name_key(d.marker), name_key(d.detector)} for d in gate.dimensions if not is_time(d)
+        ]
         if (
             sound.issuperset(gate.needs)
             and not isinstance(gate.shape, Membership)
@@ -154,7 +154,11 @@ def _shaped(entry: Entry, header: Header, settings: Settings) -> set[str]:
     if settings.parent is None:
         return shaped
     parent = spelled(settings.parent, tree)
-    return {n for n in shaped if parent and (parent in lineage(n, tree.parents) or n in lineage(parent, tree.parents))}
+    return {
+        n
+        for n in shaped
+        if parent and (parent in lineage(n, tree.parents) or n in lineage(parent, tree.parents))
+    }
 
 
 def _edited(sample: Sample) -> set[str]:
@@ -214,7 +218,11 @@ def _leave_out(model: DrawnModel, item: tuple[int, Entry]) -> _LeftOut:
     for move, held in zip(assessment.edges, assessment.held, strict=True):
         name, placed = move.gate.name, move.placed
         assert placed is not None
-        if move.gate.helper or not sample.gated(name) or move.template.files[placed.drawing] == number:
+        if (
+            move.gate.helper
+            or not sample.gated(name)
+            or move.template.files[placed.drawing] == number
+        ):
             continue
         manual, called = sample.gate(name), ours[name]
         missed, added = manual & ~called, called & ~manual
@@ -224,5 +232,7 @@ def _leave_out(model: DrawnModel, item: tuple[int, Entry]) -> _LeftOut:
             missed, added = missed & ours[parent], added & sample.gate(parent)
         gained = (int(missed.sum()) - int(added.sum())) / assessment.placement.rows.step
         if held[-1] - held[0] >= _TELLING_EVENTS:
-            found.needs[name] = uncertainty.needed_width(held, gained) / uncertainty.prior_width(placed)
+            found.needs[name] = uncertainty.needed_width(held, gained) / uncertainty.prior_width(
+                placed
+            )
     return found

@@ -82,8 +82,12 @@ def stretches(needs: Sequence[Mapping[str, float]]) -> dict[str, float]:
 
     `needs` has, for each gated file that was left out, the multiple that each gate needed.
     """
-    each = [{name: NINE_IN_TEN * min(n, MOST_NEED) for name, n in own.items()} for own in needs if own]
-    pooled = (sum(np.mean([*own.values()]) for own in each) + PRIOR_FILES) / (len(each) + PRIOR_FILES)
+    each = [
+        {name: NINE_IN_TEN * min(n, MOST_NEED) for name, n in own.items()} for own in needs if own
+    ]
+    pooled = (sum(np.mean([*own.values()]) for own in each) + PRIOR_FILES) / (
+        len(each) + PRIOR_FILES
+    )
     found = {"": float(pooled)}
     for name in dict.fromkeys(name for own in each for name in own):
         seen = [own[name] for own in each if name in own]
