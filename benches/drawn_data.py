@@ -108,7 +108,9 @@ def ot():
     samples = list(cs.Cohort.open(shared("data/ot_activation/samples.csv")))
     markers, logicle = samples[0].markers, Logicle(width=0.8)
     scales = {m: Linear() if is_scatter(m) else logicle for m in markers}
-    positions = [s.events / [Linear().high if is_scatter(m) else 4.5 for m in markers] for s in samples]
+    positions = [
+        s.events / [Linear().high if is_scatter(m) else 4.5 for m in markers] for s in samples
+    ]
 
     def members(sample, name):
         below = (child for child, (parent, *_) in OT_PLOTS.items() if parent == name)
@@ -125,7 +127,9 @@ def ot():
         points = np.concatenate([own[members(sample, name)][:, columns] for sample, own in pairs])
         hull = points[ConvexHull(points).vertices]
         hull += 1e-5 * np.sign(hull - hull.mean(axis=0))
-        vertices = zip(*(scales[m].inverse(hull[:, k]).tolist() for k, m in enumerate(plot)), strict=True)
+        vertices = zip(
+            *(scales[m].inverse(hull[:, k]).tolist() for k, m in enumerate(plot)), strict=True
+        )
         axes = tuple(Dimension(marker, marker, transform=scales[marker]) for marker in plot)
         gates[name] = Gate(name, path, axes, Polygon(tuple(vertices)))
     linear = (

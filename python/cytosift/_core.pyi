@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Self, Any, TypeAlias, final
+from typing import Any, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,21 +13,27 @@ from cytosift._parallel.resources import job, resources, using
 from cytosift._util.arrays import Floats, Indices
 from cytosift._util.names import listing, spelled
 from cytosift.cohort.cache import caching
-from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.cohort import Cohort, Sources
 from cytosift.cohort.entry import Entry
 from cytosift.data.counts import with_metadata
 from cytosift.data.header import Header
-from cytosift.errors import GateError, MarkerError, SettingError
+from cytosift.errors import GateError, MarkerError, SettingError, note
 from cytosift.evaluation.audit import audit
 from cytosift.gates.gate import Gate
+from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import Membership
+from cytosift.gates.tree import GateTree
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.method import Memo
 from cytosift.gating.panel_model import matched_value
 from cytosift.gating.populations import chosen, drawn_on, known_populations
+from cytosift.gating.result import GatingResult
 from cytosift.metrics import Agreement, bootstrap_interval
 from cytosift.prepare.markers import shared_markers
 from cytosift.qc.flags import Flag, FlagTable, review_text
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _SCORES = ("precision", "recall", "f1")
 _MOST_MISTAKES = 1_000
@@ -62,6 +68,16 @@ class CrossValidation:
         Per sample, the training samples of its fold that are nearest, with their divergences.
     flags
         By sample and population, the reasons for review.
+    trees
+        Per sample, the gates that the model of its fold gave it.
+    estimator, cohort, by
+        As they were given.
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(n, "SEB", events=3_000).sample for n in (1, 2)]
+    >>> cs.cross_validate(cs.GateEnsemble(["CD4"]), tubes).summary["samples"].tolist()
+    [2]
     """
 
     estimator: GateEnsemble
@@ -71,6 +87,7 @@ class CrossValidation:
     mistakes: Mapping[tuple[str, str], Mistakes]
     neighbors: Mapping[str, Mapping[str, float]]
     flags: FlagTable
+    trees: Mapping[str, GateTree]
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -92,7 +109,7 @@ class CrossValidation:
 
 
 def cross_validate(
-    estimator: GateEnsemble, cohort: Any, by: str | None = None, client: Any = None
+    estimator: GateEnsemble, cohort: Sources, by: str | None = None, client: "Client | None" = None
 ) -> CrossValidation:
     """Score each gated sample with a model that was fitted without it.
 
@@ -110,6 +127,17 @@ def cross_validate(
         By default each sample is left out alone.
     client
         A Dask client, to spread each fold's work over its workers.
+
+    Returns
+    -------
+    CrossValidation
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(n, "SEB", events=3_000).sample for n in (1, 2)]
+    >>> check = cs.cross_validate(cs.GateEnsemble(["CD4"]), tubes)
+    >>> bool(check.table["f1"].min() > 0.9)
+    True
     """
     if not isinstance(estimator, GateEnsemble):
         raise SettingError(f"Give cross_validate a GateEnsemble, not {estimator!r:.60}.")
@@ -119,10 +147,14 @@ def cross_validate(
         wanted = chosen(estimator.populations, known_populations(headers))
         gated = [i for i, header in enumerate(headers) if any(map(header.gated, wanted))]
         folds = _folds(cohort.entries, headers, gated, by)
-        found = map_samples(partial(_present, wanted), cohort.entries, "Checking gates")
+        # A gate with a shape can be learned although it is empty.
+        shaped = estimator.method != "paper" and estimator.markers is None
+        found = map_samples(partial(_present, wanted, shaped), cohort.entries, "Checking gates")
         run = _Run(estimator, cohort, headers, wanted, list(found), {})
         outcomes = sorted(run.all(folds), key=lambda outcome: outcome.position)
     rows = [row for outcome in outcomes for row in outcome.rows]
+    if not rows:
+        raise MarkerError("No sample has the markers that the others' gates are drawn on.")
     columns = dict.fromkeys(key for row in [max(rows, key=len), *rows] for key in row)
     return CrossValidation(
         estimator,
@@ -132,6 +164,7 @@ def cross_validate(
         {key: events for outcome in outcomes for key, events in outcome.mistakes.items()},
         {headers[outcome.position].name: outcome.nearest for outcome in outcomes},
         {headers[outcome.position].name: outcome.flags for outcome in outcomes},
+        {headers[outcome.position].name: outcome.tree for outcome in outcomes},
     )
 
 
@@ -154,9 +187,11 @@ def _folds(
     return list(folds.values())
 
 
-def _present(populations: Sequence[str], entry: Entry) -> set[str]:
+def _present(populations: Sequence[str], shaped: bool, entry: Entry) -> set[str]:
     sample = entry.load()
-    return {name for name in populations if sample.gated(name) and sample.gate(name).any()}
+    drawn = sample.gate_tree if shaped and sample.gate_tree else ()
+    gated = filter(sample.gated, populations)
+    return {name for name in gated if spelled(name, drawn) or sample.gate(name).any()}
 
 
 class _Outcome(NamedTuple):
@@ -165,6 +200,7 @@ class _Outcome(NamedTuple):
     mistakes: dict[tuple[str, str], Mistakes]
     nearest: Mapping[str, float]
     flags: Mapping[str, Sequence[Flag]]
+    tree: GateTree
 
 
 class _ReadCohort(Cohort):
@@ -179,7 +215,7 @@ class _ReadCohort(Cohort):
 
 @dataclass(frozen=True)
 class _Run:
-    """`present` has, per sample, the wanted populations that hold any of its events."""
+    """`present` has, per sample, the wanted populations that it can teach."""
 
     estimator: GateEnsemble
     cohort: Cohort
@@ -233,7 +269,23 @@ def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Ent
     scored = [name for name in populations if sample.gated(name)]
     # A fold's own samples may spell a population differently.
     learned = {name: own for name in scored if (own := spelled(name, model.populations_))}
-    result = model.predict(sample, populations=[*learned.values()])
+    # As in `predict`, a drawn gate is not counted in a file that lacks its marker.
+    uncounted = model.model_.countable(sample.header, [*learned.values()])[2] if learned else {}
+    if lacking := [name for name, own in learned.items() if own in uncounted]:
+        note(f"{sample.source} lacks a marker for {listing(lacking, 10)}; they are not scored.")
+        scored = [name for name in scored if name not in lacking]
+    if asked := [own for own in learned.values() if own not in uncounted]:
+        result = model.predict(sample, populations=asked)
+    else:
+        result = GatingResult(
+            sample.name,
+            sample.metadata,
+            [],
+            GateTree([]),
+            PackedMasks({}, {}, len(sample.events)),
+            {},
+            {},
+        )
     # What only the left-out samples hold counts as missed.
     nothing = Membership.of(np.zeros(result.events, bool))
     if unlearned := [Gate(n, (n,), (), nothing) for n in scored if n not in learned]:
@@ -256,4 +308,4 @@ def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Ent
         wrong = np.flatnonzero(truth != called)
         wrong = wrong[:: len(wrong) // _MOST_MISTAKES + 1].copy()
         mistakes[sample.name, name] = Mistakes(wrong, result.scores_of(own)[wrong])
-    return _Outcome(index, rows, mistakes, result.nearest, flags)
+    return _Outcome(index, rows, mistakes, result.nearest, flags, result.gate_tree)

@@ -10,6 +10,7 @@ from cytosift._util.names import as_names, listing
 from cytosift._util.sampling import checked_seed
 from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort, Source, Sources
+from cytosift.data.anndata import is_merged
 from cytosift.data.conversion import as_sample
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
@@ -192,14 +193,20 @@ class GateEnsemble:
             isinstance(s, Sample) for s in sample[:1]
         )
         with using(self.n_jobs):
-            if isinstance(sample, Cohort) or several:
+            if (
+                isinstance(sample, Cohort)
+                or several
+                or (hasattr(sample, "obs") and is_merged(sample))
+            ):
                 if corrections or shared:
                     raise SettingError("Gates belong to one sample. Pass that sample alone.")
                 cohort = Cohort.of(sample)
                 return predict_study(model, cohort, populations, together, control, combine)
             if together or control:
                 raise SettingError("together and control compare samples. Pass a Cohort.")
-            return model.predict(as_sample(sample), populations, corrections, shared, combine)
+            return model.predict(
+                as_sample(sample, pool=False), populations, corrections, shared, combine
+            )
 
     def shared_gates(self, samples: Iterable[Sample], controls: Iterable[Sample] = ()) -> GateTree:
         """One set of gates for the tubes of one donor, to pass to `predict` as `shared`.

@@ -17,7 +17,6 @@ from cytosift.gates.kernel import evaluate
 from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
-from cytosift.gating.method import Calls
 from cytosift.gating.populations import lineage
 from cytosift.qc.flags import Flag, review_text
 
@@ -130,11 +129,6 @@ class GatingResult:
             return mask.astype(np.float32)
         scores = self.estimates[name].scores()
         return np.where(mask, np.maximum(scores, _ABOVE_HALF), np.minimum(scores, np.float32(0.5)))
-
-    @cached_property
-    def calls(self) -> dict[str, Calls]:
-        rows = {name: np.flatnonzero(scores) for name, scores in self.scores.items()}
-        return {name: Calls(some, self.scores[name][some]) for name, some in rows.items()}
 
     @cached_property
     def flags(self) -> dict[str, list[Flag]]:

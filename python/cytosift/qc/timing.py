@@ -6,8 +6,8 @@ import numpy as np
 
 from cytosift._util.arrays import Floats, Indices
 from cytosift._util.names import name_key
+from cytosift.data.channels import is_bookkeeping
 from cytosift.data.sample import Sample
-from cytosift.prepare.channels import is_bookkeeping
 from cytosift.qc.flags import Flag
 
 SLICES, TICKS, MOST_CALLS = 64, 1_024, 1_000

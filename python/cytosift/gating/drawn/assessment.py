@@ -99,6 +99,8 @@ class Assessment:
 
     def scores(self, path: GatePath) -> Floats:
         """An event's chance is the least that it has in this gate and in those above it."""
+        if path in self._parents_scores:
+            return self._parents_scores[path]
         gate = self._gates[path]
         if isinstance(shape := gate.shape, Boolean) and gate.operands:
             parts = [
@@ -110,7 +112,13 @@ class Assessment:
         else:
             own = self._own_scores(gate)
         scores: Floats = np.minimum(own, self.scores(gate.parent)) if gate.parent else own
+        if any(other.parent == path for other in self.placement.gates):
+            self._parents_scores[path] = scores
         return scores
+
+    @cached_property
+    def _parents_scores(self) -> dict[GatePath, Floats]:
+        return {}
 
     @cached_property
     def _gates(self) -> dict[GatePath, Gate]:

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.names import name_key, without_prefix
 from cytosift._util.sampling import evenly_spaced
+from cytosift.data.channels import is_bookkeeping
 from cytosift.data.header import Header
 from cytosift.data.spillover import Spillover
 from cytosift.gates.gate import UNLIMITED, Dimension
 from cytosift.gates.kernel import Binding, column_of, parts_of
 from cytosift.gates.shapes import Point
 from cytosift.gates.transforms import AnyTransform, Arcsinh, Linear
-from cytosift.prepare.channels import is_bookkeeping
 from cytosift.similarity.warp import BINS
 
 # A gate's own axis serves unless another spreads the events over this many times as many bins.

@@ -25,6 +25,7 @@ from cytosift.gating.drawn.gated_file import GatedFile
 from cytosift.gating.drawn.kernel import span
 from cytosift.gating.drawn.model import DrawnModel
 from cytosift.gating.drawn.screening import Screening, subsample
+from cytosift.gating.drawn.time_gates import on_time
 from cytosift.gating.drawn.tmp import background
 from cytosift.gating.labelled import Settings
 from cytosift.gating.method import Memo, map_memoized
@@ -211,7 +212,9 @@ def _calibrated(model: DrawnModel, entries: Sequence[Entry]) -> DrawnModel:
 
 def _leave_out(model: DrawnModel, item: tuple[int, Entry]) -> _LeftOut:
     number, sample = item[0], item[1].load()
-    assessment = model.assess(sample, model.place(sample, model.populations, without=number))
+    # What its own time gates cut is no error of the gates below them.
+    windows = {gate.path: gate for gate in model.files[number].gates if on_time(gate)}
+    assessment = model.assess(sample, model.place(sample, model.populations, windows, number))
     ours, events = assessment.masks, len(sample.events)
     parents = GateTree(assessment.placement.gates).parents
     found = _LeftOut({}, {})
