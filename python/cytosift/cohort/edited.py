@@ -84,7 +84,7 @@ class EditedSample:
 
     def _header(self, tree: GateTree) -> Header:
         """From the keywords in the workspace, with any further channels that `tree` is drawn on."""
-        keywords = self.keywords
+        keywords = fcs.tidy(self.keywords)
         channels, markers = fcs.channel_names(keywords, fcs.channel_count(keywords))
         header = Header(
             self.name, tuple(channels), tuple(markers), self.events or 0, None, keywords
@@ -113,7 +113,7 @@ def read_edited(path: Path) -> list[EditedSample]:
             sample.keywords.get(SAMPLE_KEYWORD) or written_path(sample).stem or sample.name,
             file_name(sample),
             sample.events,
-            fcs.tidy(sample.keywords),
+            sample.keywords,
             DrawnGates.of(document, sample),
         )
         for sample in document.samples

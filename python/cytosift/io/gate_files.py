@@ -27,8 +27,12 @@ def read_gate_document(path: Path) -> GateDocument:
         start = file.read(16)
     if suffix in (".jo", ".jot") or start.startswith(b"FlowJo"):
         raise flowjo.too_old(path)
-    if suffix == ".flowjo" or (start.startswith(b"PK") and suffix != ".acs"):
+    if suffix == ".flowjo":
         raise flowjo.too_new(path)
+    if start.startswith(b"PK") and suffix != ".acs":
+        if any(member.suffix.lower() == ".json" for member in archive_members(path)):
+            raise flowjo.too_new(path)
+        raise FileError(f"{path} is a ZIP archive. Unpack it, or call it .acs if FlowJo saved it.")
     root = xml.parse_xml(path := _workspace_in(path) if suffix == ".acs" else path, kind)
     readers = {"Workspace": flowjo.read_workspace, "bdfacs": read_diva, "Gating-ML": read_gating_ml}
     if xml.tag(root) not in readers:

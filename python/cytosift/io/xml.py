@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from lxml import etree
@@ -57,13 +58,18 @@ def parse_xml(path: Path, kind: str) -> Element:
 
 
 def tag(element: Element) -> str:
-    return str(element.tag).rpartition("}")[2]
+    return _local(str(element.tag))
 
 
 def attributes(element: Element | None) -> dict[str, str]:
     """By their names without a namespace, since programs differ in which they give one."""
     pairs = () if element is None else element.items()
-    return {str(key).rpartition("}")[2]: str(value) for key, value in pairs}
+    return {_local(key): value for key, value in pairs}  # type: ignore[misc]
+
+
+@lru_cache(1024)
+def _local(name: str) -> str:
+    return name.rpartition("}")[2]
 
 
 def children(element: Element, path: str) -> Iterator[Element]:

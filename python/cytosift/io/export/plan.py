@@ -120,4 +120,6 @@ def _paths(paths: Iterable[GatePath]) -> tuple[GatePath, ...]:
 
 
 def _is_exact(written: Gate, gate: Gate) -> bool:
-    return written == gate and gate.name == gate.path[-1] and not gate.helper
+    # A reader would take time in the file's own steps for seconds.
+    in_steps = any(d.factor == 1 and name_key(d.detector) == "time" for d in gate.dimensions)
+    return written == gate and gate.name == gate.path[-1] and not (gate.helper or in_steps)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from cytosift._util.arrays import Doubles
 from cytosift.gates.gate import Dimension, Gate
 from cytosift.gates.shapes import Drawn, Ellipse, Polygon, Quadrant, Rectangle
-from cytosift.gates.transforms import Biex, Linear, Log
+from cytosift.gates.transforms import Biex, Linear, Log, Transform
 
 # As in the core: a curly quadrant's arm rises by _CURL d^1.5 over a distance d.
 _CURL = 0.192
@@ -61,17 +62,24 @@ def _same_axis(own: Dimension, new: Dimension) -> bool:
     return (own.transform, own.limits, own.factor) == (new.transform, new.limits, new.factor)
 
 
+@lru_cache(1024)
 def _is_straight(own: Dimension, new: Dimension) -> bool:
-    """Whether a straight line on one axis is straight on the other."""
+    """Whether a straight line on one axis is straight on the other, as far as events reach."""
     kinds = {type(own.transform), type(new.transform)}
-    return kinds in ({Linear}, {Log}) or (own.transform, own.factor) == (new.transform, new.factor)
+    if kinds in ({Linear}, {Log}) or (own.transform, own.factor) == (new.transform, new.factor):
+        return True
+    if not all(map(math.isfinite, own.limits)):
+        return False
+    placed = new.transform.forward(_values(np.linspace(*own.limits, 2 * _STEPS), own, new))
+    with np.errstate(invalid="ignore"):
+        return bool(np.abs(placed - np.linspace(*placed[[0, -1]], len(placed))).max() < _TOLERANCE)
 
 
 def _bounds(bounds: tuple[float, float], own: Dimension, new: Dimension) -> tuple[float, float]:
     """A bound past the end of its axis holds the off-scale events, so it is left open."""
     low, high = bounds
     if not _same_axis(own, new):
-        least, most = own.transform.inverse(own.limits).tolist()
+        least, most = _limit_values(own.transform, own.limits)
         if low > most or high <= least:
             return _LOWEST, _LOWEST
         scale = new.factor / own.factor
@@ -79,6 +87,11 @@ def _bounds(bounds: tuple[float, float], own: Dimension, new: Dimension) -> tupl
         high = math.inf if high > most else high * scale
     # Both formats ask for at least one bound.
     return (_LOWEST, high) if (low, high) == (-math.inf, math.inf) else (low, high)
+
+
+@lru_cache(256)
+def _limit_values(transform: Transform, limits: tuple[float, float]) -> list[float]:
+    return list(transform.inverse(limits).tolist())
 
 
 def _stretched(shape: Ellipse, pairs: Sequence[tuple[Dimension, Dimension]]) -> Ellipse | None:
@@ -130,17 +143,19 @@ def _outline(gate: Gate) -> Doubles:
 def _extended(points: Doubles, k: int, limit: float, side: int) -> Doubles:
     """Where the outline passes `limit` on axis `k`, it goes straight out and straight back."""
     beyond = (points[:, k] - limit) * side > 0
-    if beyond.all() or not beyond.any():
+    if not 0 < np.count_nonzero(beyond) < len(points):
         return points
+    corners, is_beyond = points.tolist(), beyond.tolist()
     kept = []
-    for i, point in enumerate(points):
-        if beyond[i] != beyond[i - 1]:
-            step = point - points[i - 1]
-            crossing = point + step * (limit - point[k]) / step[k]
+    for i, point in enumerate(corners):
+        if is_beyond[i] != is_beyond[i - 1]:
+            last = corners[i - 1]
+            share = (limit - point[k]) / (point[k] - last[k])
+            crossing = [at + share * (at - before) for at, before in zip(point, last, strict=True)]
             far = crossing.copy()
             far[k] = _FAR[side > 0]
-            kept += [crossing, far] if beyond[i] else [far, crossing]
-        if not beyond[i]:
+            kept += [crossing, far] if is_beyond[i] else [far, crossing]
+        if not is_beyond[i]:
             kept.append(point)
     return np.array(kept)
 

@@ -1,8 +1,9 @@
 """A FlowJo sample's axes and its compensation matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from lxml import etree
 
 from cytosift._util.arrays import Doubles
 from cytosift._util.names import is_compensated, name_key, without_prefix
@@ -33,9 +34,10 @@ class Axes:
     scales: dict[str, Element]
     matrix: Spillover | None
     compensated: dict[str, str]
+    _read: dict[tuple[str, bool], Dimension] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, scales: list[Element], matrix: Element | None, source: object) -> "Axes":
+    def of(cls, scales: list[Element], matrix: Element | None, matrices: "Matrices") -> "Axes":
         by_name = {xml.attributes(p).get("name", ""): scale for scale in scales for p in scale}
         if matrix is None:
             return cls(by_name, None, {})
@@ -45,10 +47,15 @@ class Axes:
         )
         prefix, suffix = affixes.get("prefix", ""), affixes.get("suffix", "")
         compensated = {f"{prefix}{name}{suffix}": name for name in names if name}
-        return cls(by_name, read_matrix(matrix, source), compensated)
+        return cls(by_name, matrices.read(matrix), compensated)
 
     def dimension(self, name: str, needs_scale: bool) -> Dimension:
         """Only a rectangle can do without the scale that it was drawn on."""
+        if (name, needs_scale) not in self._read:
+            self._read[name, needs_scale] = self._dimension(name, needs_scale)
+        return self._read[name, needs_scale]
+
+    def _dimension(self, name: str, needs_scale: bool) -> Dimension:
         detector = self.compensated.get(name) or without_prefix(name)
         is_mixed = name in self.compensated or is_compensated(name)
         compensation: Compensation = (self.matrix or "file") if is_mixed else None
@@ -63,6 +70,20 @@ class Axes:
         # FlowJo draws time in seconds, and stores the step that it used as the axis's gain.
         factor = number(given.get("gain", "")) if name_key(name) == "time" else 1.0
         return Dimension("", detector, compensation, transform, ON_AXIS, factor or 1.0)
+
+
+class Matrices:
+    """Those of one workspace, in which every sample repeats its own."""
+
+    def __init__(self, source: object) -> None:
+        self._source = source
+        self._read: dict[bytes, Spillover | None] = {}
+
+    def read(self, element: Element) -> Spillover | None:
+        text = etree.tostring(element)
+        if text not in self._read:
+            self._read[text] = read_matrix(element, self._source)
+        return self._read[text]
 
 
 def read_matrix(element: Element, source: object) -> Spillover | None:

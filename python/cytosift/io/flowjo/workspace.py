@@ -11,7 +11,7 @@ from cytosift.data.keywords import number
 from cytosift.errors import FileError
 from cytosift.io import xml
 from cytosift.io.export.originals import ORIGINALS, restore_originals
-from cytosift.io.flowjo.axes import Axes
+from cytosift.io.flowjo.axes import Axes, Matrices
 from cytosift.io.flowjo.gates import read_gates
 from cytosift.io.recorded import GateDocument, RecordedSample, Template
 from cytosift.io.xml import Element
@@ -42,18 +42,19 @@ def read_workspace(root: Element, path: Path) -> GateDocument:
     for group in root.iterfind("Groups/GroupNode"):
         for member in group.iterfind("Group/SampleRefs/SampleRef"):
             groups.setdefault(member.get("sampleID"), []).append(group.get("name", ""))
+    matrices = Matrices(path)
     with reading(path, KIND, ValueError, KeyError), np.errstate(all="ignore"):
         samples = [
-            _sample(sample, node, groups.get(node.get("sampleID"), []), path)
+            _sample(sample, node, groups.get(node.get("sampleID"), []), path, matrices)
             for sample in root.iterfind("SampleList/Sample")
             if (node := sample.find("SampleNode")) is not None
         ]
         return GateDocument(path, PROGRAM, samples, [] if samples else _templates(root, path))
 
 
-def _sample(sample: Element, node: Element, groups: list[str], path: Path) -> RecordedSample:
+def _sample(sample: Element, node: Element, groups: list[str], path: Path, matrices: Matrices) -> RecordedSample:
     scales = sample.findall("Transformations/*")
-    gates = read_gates(node, Axes.of(scales, xml.child(sample, "spilloverMatrix"), path), path)
+    gates = read_gates(node, Axes.of(scales, xml.child(sample, "spilloverMatrix"), matrices), path)
     restore_originals(sample.find(ORIGINALS), gates)
     keywords = {
         k.get("name", ""): k.get("value", "").strip() for k in sample.iterfind("Keywords/*")
@@ -85,7 +86,7 @@ def _templates(root: Element, path: Path) -> list[Template]:
                 f"{path} has {len(made)} compensation matrices, and does not say which file takes "
                 "which. Apply the template to the files in FlowJo, and give that workspace."
             )
-        axes = Axes.of(scales or root.findall(".//Transformations/*"), next(iter(made), None), path)
+        axes = Axes.of(scales or root.findall(".//Transformations/*"), next(iter(made), None), Matrices(path))
         gates = read_gates(group, axes, path)
         gates.counts.clear()
         rules = [xml.attributes(rule) for rule in group.iterfind("Group/Criteria/Criterion")]

@@ -27,9 +27,8 @@ from cytosift.io.export.originals import originals_element
 from cytosift.io.flowjo.axes import SCALES
 from cytosift.io.flowjo.gates import CHANNELS
 from cytosift.io.flowjo.plan import FINE_GRID, PREFIX, FlowJoPlan, parameter, top_of_range
-from cytosift.io.recorded import SAMPLE_KEYWORD, seconds_per_step
+from cytosift.io.recorded import FLAGGED, SAMPLE_KEYWORD, seconds_per_step
 
-FLAGGED = "Flagged"
 _VERSION = "10.8.1"
 # Stands for the sample's number until the parts are joined. No text in XML can hold it.
 _NUMBER = "\x01"
@@ -264,18 +263,22 @@ class _Populations:
             paths = shape.complements or shape.operands * (2 if len(shape.operands) == 1 else 1)
             listed = "".join(f'<Dependent name="{xml.escaped("/".join(p))}"/>\n' for p in paths)
             drawn = f"<Dependents>\n{listed}</Dependents>\n"
+            # FlowJo keeps a copy of the gate that a NOT inverts.
+            if shape.complements and (inverted := self._gates[paths[0]]).dimensions:
+                drawn = self._gate(gate, inverted) + drawn
         else:
-            above = self._gates.get(gate.parent)
-            link = (
-                f' gating:parent_id="{self._ids[above.path]}"' if above and above.dimensions else ""
-            )
-            drawn = f'<Gate gating:id="{self._ids[gate.path]}"{link}>\n{_shape(gate)}</Gate>\n'
+            drawn = self._gate(gate, gate)
         count = -1 if gate.helper else self._counts.get(gate.name, -1)
         remark = "" if gate.helper else self._review.get(gate.name, "")
         return (
             f'<{tag} name="{xml.escaped(gate.path[-1])}" annotation="{xml.escaped(remark)}" '
             f'{_NODE} count="{count}">\n{self.below(gate.path, drawn)}</{tag}>\n'
         )
+
+    def _gate(self, population: Gate, drawn: Gate) -> str:
+        above = self._gates.get(population.parent)
+        link = f' gating:parent_id="{self._ids[above.path]}"' if above and above.dimensions else ""
+        return f'<Gate gating:id="{self._ids[population.path]}"{link}>\n{_shape(drawn)}</Gate>\n'
 
 
 @lru_cache(1024)

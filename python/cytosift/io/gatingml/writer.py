@@ -64,13 +64,19 @@ class GatingMLPlan(Plan):
         if is_flat or isinstance(scale, Linear):
             scale = Linear()
         elif isinstance(scale, Biex):
-            width = min(math.log10(-scale.width_basis), scale.positive_decades) / 2
-            scale = Logicle(scale.top, max(width, 0.0), scale.positive_decades)
+            scale = _as_logicle(scale)
         elif isinstance(scale, Arcsinh) and scale.negative_decades < 0:
             scale = replace(scale, negative_decades=0.0)
         elif isinstance(scale, Log) and _may_hold_zero(gate, k):
             scale = Arcsinh(float(scale.inverse(1.0)), scale.decades + 2)
         return Dimension("", own.detector, own.compensation, scale, factor=factor, ratio=own.ratio)
+
+
+@lru_cache(256)
+def _as_logicle(scale: Biex) -> Logicle:
+    """A biex axis is a table of this curve."""
+    width = min(math.log10(-scale.width_basis), scale.positive_decades) / 2
+    return Logicle(float(scale.inverse(1.0)), max(width, 0.0), scale.positive_decades)
 
 
 def _may_hold_zero(gate: Gate, k: int) -> bool:
