@@ -1,6 +1,7 @@
 """Damage sound files at random: each must give a result or a CytosiftError, quickly.
 
-The test suite runs a few hundred seeds. For a longer run: python tests/fuzz_readers.py SECONDS
+The test suite runs a few hundred seeds. For a longer run:
+python tests/fuzz_readers.py SECONDS [FILE...]
 """
 
 import random
@@ -11,12 +12,16 @@ import time
 import traceback
 import tracemalloc
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
 
 import cytosift as cs
 import fcs_files as make
+import gate_files as drawn
+from cytosift.io.flowjo.writer import workspace_part
+from cytosift.io.gatingml.writer import GatingMLPlan
 from cytosift.prepare.preparation import Preparation
 
 SECONDS_PER_FILE = 5
@@ -26,6 +31,29 @@ TOKENS = [
     *b'/ // , ; " \\ .. ~ < > & file gate: label Comp- \xff \x00 \xef\xbb\xbf'.split(),
     *(b"", b" ", b"\t", b"\n", b"\r", b"9" * 30, b"9" * 5000),
 ]
+GATING_ML = """
+<transformation id="t" boundMin="0.1"><hyperlog T="1000" W="1" M="4" A="0"/></transformation>
+<transformation id="l"><flog T="1000" M="4"/></transformation>
+<transformation id="r"><fratio A="1" B="0" C="-1"><fcs-dimension name="FL1-A"/>
+  <fcs-dimension name="FL2-A"/></fratio></transformation>
+<spectrumMatrix id="m" matrix-inverted-already="false">
+  <fluorochromes><fcs-dimension name="PE"/></fluorochromes>
+  <detectors><fcs-dimension name="FL1-A"/><fcs-dimension name="FL2-A"/></detectors>
+  <spectrum><coefficient value="1"/><coefficient value="0.2"/></spectrum></spectrumMatrix>
+<RectangleGate id="a"><custom_info>{"name": "T", "gateid": 4}</custom_info>
+  <dimension min="0.5" transformation-ref="l"><new-dimension transformation-ref="r"/></dimension>
+</RectangleGate>
+<QuadrantGate id="q" parent_id="a"><divider id="d" compensation-ref="m" transformation-ref="t">
+  <fcs-dimension name="PE"/><value>0.3</value></divider>
+  <Quadrant id="b"><position divider_ref="d" location="1"/></Quadrant></QuadrantGate>
+<EllipsoidGate id="e"><dimension compensation-ref="FCS"><fcs-dimension name="FL1-A"/></dimension>
+  <dimension transformation-ref="t"><fcs-dimension name="FL2-A"/></dimension>
+  <mean><coordinate value="9"/><coordinate value="0.5"/></mean><covarianceMatrix>
+  <row><entry value="60"/><entry value="1"/></row><row><entry value="1"/><entry value="2"/></row>
+  </covarianceMatrix><distanceSquare value="1"/></EllipsoidGate>
+<BooleanGate id="n"><or><gateReference ref="e" use-as-complement="true"/><gateReference ref="b"/>
+  </or></BooleanGate>
+"""
 
 
 def sound_files(folder):
@@ -60,6 +88,61 @@ def sound_files(folder):
             lambda path: [cs.read(tube, compensation=path)],
         ),
         "study.wsp": (make.workspace(folder / "w.wsp", record).read_bytes(), cohort),
+    } | gate_files(folder, cohort, gates_of_tube)
+
+
+def gate_files(folder, cohort, gates_of_tube):
+    """Those with every kind of shape and axis, for the tube in `folder`."""
+    names = "FL1-A", "FL2-A"
+    sides, corners = [*map(make.dimension, names)], [(0, 0), (20, 1), (9, 30)]
+    foci = f"<gating:foci>{make.vertices([(1, 2), (3, 4)])}</gating:foci>"
+    edge = f"<gating:edge>{make.vertices([(0, 1), (4, 5), (1, 4), (3, 2)])}</gating:edge>"
+    arms = make.dimension(names[0], 3) + make.dimension(names[1], high=9)
+    polygon = make.shape("Polygon", *sides, make.vertices(corners), inside=0)
+    shapes = (
+        make.population("e", make.shape("Ellipsoid", *sides, foci, edge))
+        + make.population("c", f"<gating:CurlyQuad>{arms}</gating:CurlyQuad>")
+        + make.population("m", polygon.replace("events", 'adjustX="2" gateResolution="64" events'))
+        + make.boolean("And", "both", "e", "m")
+    )
+    scales = drawn.axes("biex", 'maxRange="262144" pos="4.5" neg="0" width="-10"', names[:1])
+    scales += drawn.axes("logicle", 'T="1000" W="1" M="4" A="0"', names[1:])
+    study = make.workspace(folder / "w.wsp", make.tube("file:tube.fcs", 8, shapes, extra=scales))
+    rule = '<Criterion keyword="$MODE" function="Contains" value="L"/>'
+    with zipfile.ZipFile(folder / "w.acs", "w") as archive:
+        for path in study, folder / "tube.fcs":
+            archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes(), zipfile.ZIP_DEFLATED)
+    log = {"is_x_parameter_log": "true", "is_x_parameter_scaled": "true", "num_events": 3}
+    diva = (
+        drawn.diva(
+            "tube.fcs",
+            8,
+            [
+                drawn.diva_gate(
+                    "P",
+                    region=drawn.diva_region("POLYGON", corners, *names),
+                    x_parameter_scale_value=90,
+                    **log,
+                ),
+                drawn.diva_gate("P/R", region=drawn.diva_region("INTERVAL", corners[:2], *names)),
+                drawn.diva_gate("N", "NOT", inputs=["P"]),
+            ],
+            inverse=np.array([[1, -0.1], [0, 1]]),
+        )
+        .replace('name="A"', 'name="FL1-A"')
+        .replace('name="B"', 'name="FL2-A"')
+    )
+    sample = cs.Cohort.open(study)[0]
+    cs.write_workspace(folder / "ours.wsp", sample, sample.gate_tree.replace("both", inside=False))
+    cs.write_gating_ml(folder / "ours.xml", sample)
+    return {
+        "shapes.wsp": (study.read_bytes(), cohort),
+        "template.wspt": (drawn.template({"All": (rule, shapes)}).encode(), gates_of_tube),
+        "study.acs": ((folder / "w.acs").read_bytes(), cohort),
+        "diva.xml": (diva.encode(), cohort),
+        "gates.xml": (drawn.gating_ml(GATING_ML).encode(), gates_of_tube),
+        "ours.wsp": ((folder / "ours.wsp").read_bytes(), cohort),
+        "ours.xml": ((folder / "ours.xml").read_bytes(), gates_of_tube),
     }
 
 
@@ -91,6 +174,9 @@ def survives(folder, name, content, read):
         try:
             for sample in read(folder / name):
                 assert np.isfinite(Preparation.plan([sample.header]).apply(sample)).all()
+                if sample.gate_tree is not None:
+                    workspace_part(sample.header, sample.gate_tree, {})
+                    GatingMLPlan(sample.gate_tree, sample.header).text()
         except cs.CytosiftError:
             return False
     return True
@@ -113,7 +199,7 @@ def fuzz(attempt):
 
 def attempt_reading(folder, files, seed):
     rng = random.Random(seed)
-    name = rng.choice(list(files))
+    name = rng.choice(sys.argv[2:] or list(files))
     tracemalloc.reset_peak()
     survives(folder, name, damaged(files[name][0], rng), files[name][1])
     assert tracemalloc.get_traced_memory()[1] < BYTES_PER_FILE

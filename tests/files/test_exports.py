@@ -59,14 +59,18 @@ def axis(j, scale=SCALES[0], limits=ON_AXIS, compensation="file", **more):
 
 def random_shape(rng, axes):
     def values(positions):
-        columns = [d.transform.inverse(p) for d, p in zip(axes, np.transpose(positions), strict=True)]
+        columns = [
+            d.transform.inverse(p) for d, p in zip(axes, np.transpose(positions), strict=True)
+        ]
         return tuple(map(tuple, np.transpose(columns).tolist()))
 
     # FlowJo piles events on the ends of every axis, so only such gates can pass them there.
     low, high = (-0.1, 1.1) if axes[0].limits == ON_AXIS else (0.02, 0.98)
     centre, kind = values([rng.uniform(0.3, 0.7, 2)])[0], rng.integers(4)
     if kind == 0:
-        return Rectangle(tuple(zip(*values(rng.uniform([[low], [0.6]], [[0.4], [high]], (2, 2))), strict=True)))
+        return Rectangle(
+            tuple(zip(*values(rng.uniform([[low], [0.6]], [[0.4], [high]], (2, 2))), strict=True))
+        )
     if kind == 1:
         return Quadrant(centre, tuple((rng.random(2) < 0.5).tolist()), bool(rng.random() < 0.5))
     if kind == 2:
@@ -75,18 +79,23 @@ def random_shape(rng, axes):
     return Polygon(values(rng.uniform(low, high, (6, 2))), 256 if grid else 0)
 
 
-def random_tree(seed):
+def random_tree(seed, one_scale_each=False):
     """Every kind of shape on every kind of axis, with Booleans, helpers and outside gates."""
     rng, gates = np.random.default_rng(seed), []
+    scales = rng.integers(7, size=4)
     for i in range(8):
+        scales = scales if one_scale_each else rng.integers(7, size=4)
         parent = gates[rng.integers(i)].path if i and rng.random() < 0.4 else ()
         limits = ON_AXIS if rng.random() < 0.7 else UNLIMITED
-        axes = tuple(axis(j, SCALES[rng.integers(7)], limits) for j in rng.permutation(3)[:2] + 1)
+        axes = tuple(axis(j, SCALES[scales[j]], limits) for j in rng.permutation(3)[:2] + 1)
         shape = random_shape(rng, axes)
         if i > 5:
             operands = [gates[k].path for k in rng.permutation(i)[: rng.integers(1, 4)]]
             cut = rng.integers(len(operands) + 1)
-            axes, shape = (), Boolean(["and", "or"][i % 2], tuple(operands[:cut]), tuple(operands[cut:]))
+            axes, shape = (
+                (),
+                Boolean(["and", "or"][i % 2], tuple(operands[:cut]), tuple(operands[cut:])),
+            )
         inside, helper = bool(rng.random() < 0.8), bool(rng.random() < 0.15)
         gates.append(Gate(f"G{i}", (*parent, f"G{i}"), axes, shape, inside, helper))
     return GateTree(gates)
@@ -102,7 +111,12 @@ def cd4_tree():
             Gate("steady", ("steady",), (time,), Rectangle(((2.005, 35.005),))),
             Gate("T", ("steady", "T"), (axis(1), axis(2)), Polygon(corners, 256)),
             Gate("CD8", ("steady", "T", "CD8"), (axis(3),), Rectangle(((1234.56789, 1e5),))),
-            Gate("large", ("large",), (scatter, axis(1)), Ellipse((1.3e5, 900.0), ((0.1, 0.02), (0.02, 0.05)))),
+            Gate(
+                "large",
+                ("large",),
+                (scatter, axis(1)),
+                Ellipse((1.3e5, 900.0), ((0.1, 0.02), (0.02, 0.05))),
+            ),
             Gate("rest", ("rest",), (), Boolean("and", (("large",),), (("steady", "T"),))),
         ]
     )
@@ -112,7 +126,9 @@ def resaved(path, digits=7):
     """As another program might save it: with rounded numbers, and without our own element."""
     text = re.sub("<originals.*</originals>", "", path.read_text("utf-8"))
     copy = path.with_stem("resaved")
-    copy.write_text(re.sub(r'"(-?\d+\.\d{3,})"', lambda n: f'"{float(n[1]):.{digits}g}"', text), "utf-8")
+    copy.write_text(
+        re.sub(r'"(-?\d+\.\d{3,})"', lambda n: f'"{float(n[1]):.{digits}g}"', text), "utf-8"
+    )
     return copy
 
 
@@ -141,18 +157,27 @@ def test_any_tree_comes_back_exactly(tmp_path, tube, schema, seed):
     assert_equal(cs.read(tube.path, gates=gating_ml).gates, masks)
     schema.assertValid(etree.parse(gating_ml))
     for path in workspace, resaved(workspace):
-        assert vars(read_edited(path)[0].changes(tree)) == {"gates": [], "unknown": [], "broken": {}}
+        assert vars(read_edited(path)[0].changes(tree)) == {
+            "gates": [],
+            "unknown": [],
+            "broken": {},
+        }
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_other_programs_get_nearly_the_same_gates(tmp_path, tube, seed):
-    tree = random_tree(seed)
-    path = both(tmp_path, tube, tree)[1]
-    found = cs.read(tube.path, gates=resaved(path, 12)).gates
-    for gate in tree.values():
-        on_grid = any(getattr(other.shape, "resolution", 0) for other in tree.gates)
-        wrong = np.mean(found[gate.name] != tree.apply(tube)[gate.name])
-        assert wrong < (0.02 if on_grid else 0.002), gate
+    tree = random_tree(seed, one_scale_each=True)
+    masks = tree.apply(tube)
+    on_grid = any(getattr(gate.shape, "resolution", 0) for gate in tree.gates)
+    workspace, gating_ml = both(tmp_path, tube, tree)
+    checks = [(gating_ml, 0.02 if on_grid else 0.002)]
+    # A linear axis has most of these events in a few channels, where any grid is coarse.
+    if all(d.transform.kind != "linear" for gate in tree.gates for d in gate.dimensions):
+        checks.append((workspace, 0.004))
+    for path, share in checks:
+        found = cs.read(tube.path, gates=resaved(path, 12)).gates
+        for name, mask in masks.items():
+            assert np.mean(found[name] != mask) < share, (path.name, tree[name])
 
 
 def test_flowjos_own_gates_need_no_element_of_ours(tmp_path, tube):
@@ -188,7 +213,9 @@ def test_flowkit_and_openreadout_agree_but_for_the_grid(tmp_path, tube):
 
 
 @pytest.mark.filterwarnings("ignore::cytosift.CytosiftWarning")
-@pytest.mark.parametrize("source", ["data/flowsom_mouse_spleen/raw/gating.wsp", "gates/diva/PE_2.xml"])
+@pytest.mark.parametrize(
+    "source", ["data/flowsom_mouse_spleen/raw/gating.wsp", "gates/diva/PE_2.xml"]
+)
 def test_real_gates_come_back_exactly(tmp_path, source):
     sample = cs.Cohort.open(shared(source))[0]
     workspace, gating_ml = both(tmp_path, sample, sample.gate_tree)
@@ -222,9 +249,20 @@ def test_what_has_no_shape_in_flowjo_is_named_and_still_comes_back(tmp_path, tub
 
 
 def test_names_stay_text(tmp_path, tube, schema):
-    names = ['<b>&"x"</b> ]]>', "CD4/CD8", "1 é 细胞", "a\tb\nc", "bell\x07", " root ", "GateSet_1", "{"]
+    names = [
+        '<b>&"x"</b> ]]>',
+        "CD4/CD8",
+        "1 é 细胞",
+        "a\tb\nc",
+        "bell\x07",
+        " root ",
+        "GateSet_1",
+        "{",
+    ]
     gates = [Gate(n, (n,), (axis(1),), Rectangle(((100.0 * i, 1e4),))) for i, n in enumerate(names)]
-    tree = GateTree([*gates, Gate("any", ("any",), (), Boolean("or", tuple(g.path for g in gates)))])
+    tree = GateTree(
+        [*gates, Gate("any", ("any",), (), Boolean("or", tuple(g.path for g in gates)))]
+    )
     tube.name, tube.metadata = '<"tube">', {"note": "</Keywords>\x00"}
     workspace, gating_ml = both(tmp_path, tube, tree)
     schema.assertValid(etree.parse(gating_ml))
@@ -313,11 +351,16 @@ def test_edits_are_found_and_outrank_the_exact_gate(tmp_path, tube, kept):
     assert_equal(found, corrected.apply(tube)["T/CD8"])
 
 
+@pytest.mark.filterwarnings("ignore:.*other counts than FlowJo stored")
 @pytest.mark.parametrize(
     ("old", "new", "names"),
     [
         ('value="150.0"', 'value="160.0"', ["T"]),
-        ('<gating:EllipsoidGate eventsInside="1"', '<gating:EllipsoidGate eventsInside="0"', ["large"]),
+        (
+            '<gating:EllipsoidGate eventsInside="1"',
+            '<gating:EllipsoidGate eventsInside="0"',
+            ["large"],
+        ),
         ('transforms:value="0.2"', 'transforms:value="0.25"', ["T", "CD8", "large"]),
         ("AndNode", "OrNode", []),
     ],

@@ -1,4 +1,4 @@
-"""FlowJo workspaces and Gating-ML, against gates computed by hand and FlowJo's own counts."""
+"""FlowJo workspaces, against gates computed by hand and FlowJo's own counts."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,6 @@ import cytosift as cs
 from cytosift.errors import FileError, SettingError
 from cytosift.prepare.preparation import Preparation
 from fcs_files import (
-    NAMESPACES,
     above,
     boolean,
     dimension,
@@ -22,26 +21,11 @@ from fcs_files import (
     workspace,
     write,
 )
+from gate_files import EVENTS, axes, gated
 from reference_data import shared
 
-pytest.importorskip("flowkit")
-
-EVENTS = np.random.default_rng(0).uniform(1, 1000, (2000, 2)).astype(np.float32)
 A, B = EVENTS.T
 MATRIX = np.array([[1, 0.3], [0.1, 1]])
-
-
-def axes(kind, parameters):
-    scale = '<transforms:{0} {1}><data-type:parameter data-type:name="{2}"/></transforms:{0}>'
-    return "<Transformations>{}</Transformations>".format(
-        "".join(scale.format(kind, parameters, name) for name in "AB")
-    )
-
-
-def gated(folder, *populations, events=EVENTS, channels="AB", keywords=None, extra=""):
-    write(folder / "fcs/a b.fcs", events, list(channels), (), keywords)
-    record = tube("file:/C:/Users/x/a%20b.fcs", len(events), *populations, extra=extra)
-    return cs.Cohort.open(workspace(folder / "w.wsp", record))[0]
 
 
 def test_hierarchy_booleans_and_repeated_names(tmp_path):
@@ -162,45 +146,23 @@ def test_bad_workspaces(tmp_path):
             cs.Cohort.open(path)
 
 
-def test_gating_ml(tmp_path):
-    (tmp_path / "g.xml").write_text(f"""<gating:Gating-ML {NAMESPACES}>
-      <transforms:transformation transforms:id="log">
-        <transforms:flog transforms:T="1000" transforms:M="3"/></transforms:transformation>
-      <gating:RectangleGate gating:id="T">
-        <gating:dimension gating:compensation-ref="FCS" gating:transformation-ref="log"
-          gating:min="0.9"><data-type:fcs-dimension data-type:name="A"/></gating:dimension>
-      </gating:RectangleGate>
-      <gating:QuadrantGate gating:id="quadrants" gating:parent_id="T">
-        <gating:divider gating:id="b" gating:compensation-ref="uncompensated">
-          <data-type:fcs-dimension data-type:name="CD8"/><gating:value>700</gating:value>
-        </gating:divider>
-        <gating:Quadrant gating:id="high">
-          <gating:position gating:divider_ref="b" gating:location="800"/></gating:Quadrant>
-      </gating:QuadrantGate></gating:Gating-ML>""")
-    measured = EVENTS @ MATRIX
-    path = write(
-        tmp_path / "a.fcs", measured, [*"AB"], ["CD3", "CD8"], {"SPILL": spill("AB", MATRIX)}
-    )
-    sample = cs.read(path, gates=tmp_path / "g.xml")
-    assert_equal(
-        sample.gates, {"T": A >= 10**2.7, "high": (A >= 10**2.7) & (measured[:, 1] >= 700)}
-    )
-    assert (sample.parents, sample.gate_markers["high"]) == ({"high": "T"}, ("CD8",))
-
-
 @pytest.mark.filterwarnings("ignore:.*FCS files are left out")
-@pytest.mark.parametrize(
-    ("path", "totals"),
-    [
-        ("flowatlas_tissue_t/raw/workspace.wsp", {"CD4 | Th22": 189, "CD4 | Th17": 1884}),
-        ("flowsom_mouse_spleen/raw/gating.wsp", {"NK cells": 312}),
-    ],
-)
-def test_real_workspaces_give_flowjos_counts(path, totals):
-    found = list(cs.run_inspect(shared(f"data/{path}")))
-    for name, total in totals.items():
-        assert sum(one.counts[name] for one in found) == pytest.approx(total, rel=0.005)
-    ours, stored = np.transpose(
-        [(count, one.flowjo_counts[name]) for one in found for name, count in one.counts.items()]
-    )
-    assert np.abs(ours - stored).sum() < 0.002 * stored.sum()
+def test_real_workspaces_give_flowjos_counts():
+    pairs = [
+        (count, one.flowjo_counts[name])
+        for path in ("flowatlas_tissue_t/raw/workspace.wsp", "flowsom_mouse_spleen/raw/gating.wsp")
+        for one in cs.run_inspect(shared(f"data/{path}"))
+        for name, count in one.counts.items()
+    ]
+    ours, stored = np.transpose(pairs)
+    assert len(pairs) == 342 and np.sum(ours == stored) >= 340
+    assert np.abs(ours - stored).max() <= 2
+
+
+def test_flowkits_small_workspaces_give_flowjos_counts():
+    paths = sorted(shared("gates/flowjo").glob("simple_*/*.wsp"))
+    found = [one for path in paths for one in cs.run_inspect(path)]
+    assert sum(None not in one.flowjo_counts.values() for one in found) >= 6
+    for one in found:
+        stored = {name: count for name, count in one.flowjo_counts.items() if count is not None}
+        assert stored.items() <= one.counts.items()

@@ -7,8 +7,18 @@ from scipy.optimize import brentq
 
 import cytosift as cs
 from cytosift.errors import DataError
-from cytosift.gates import Arcsinh, Biex, Dimension, Gate, GateTree, Hyperlog, Linear, Log, Logicle
-from cytosift.gates import Polygon
+from cytosift.gates import (
+    Arcsinh,
+    Biex,
+    Dimension,
+    Gate,
+    GateTree,
+    Hyperlog,
+    Linear,
+    Log,
+    Logicle,
+    Polygon,
+)
 
 VALUES = np.r_[-np.geomspace(3e3, 0.01, 40), 0, np.geomspace(0.01, 2.6e5, 60)]
 POSITIONS = np.linspace(0, 1, 41)
@@ -94,7 +104,14 @@ def test_gates_place_events_as_forward_does(scale):
 
 @pytest.mark.parametrize(
     "scale",
-    [Linear(5, 5), Log(0, 4), Arcsinh(0), Logicle(width=-1), Hyperlog(width=0), Biex(width_basis=1)],
+    [
+        Linear(5, 5),
+        Log(0, 4),
+        Arcsinh(0),
+        Logicle(width=-1),
+        Hyperlog(width=0),
+        Biex(width_basis=1),
+    ],
 )
 def test_parameters_that_make_no_axis_are_refused(scale):
     with pytest.raises(DataError, match=f"a {scale.kind} axis cannot have"):

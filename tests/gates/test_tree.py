@@ -7,7 +7,16 @@ from numpy.testing import assert_equal
 
 import cytosift as cs
 from cytosift.errors import GateError, MarkerError, UnknownGateError
-from cytosift.gates import Boolean, Dimension, Gate, GateTree, Membership, Quadrant, Ratio, Rectangle
+from cytosift.gates import (
+    Boolean,
+    Dimension,
+    Gate,
+    GateTree,
+    Membership,
+    Quadrant,
+    Ratio,
+    Rectangle,
+)
 
 EVENTS = np.random.default_rng(0).integers(1, 100, (1000, 2)).astype(np.float32)
 A, B = EVENTS.T
@@ -27,7 +36,9 @@ def test_gates_come_in_any_order_and_are_found_by_name_or_path():
 
 def test_replace_leaves_the_tree_as_it_was():
     tree = GateTree([T, HELPER])
-    assert_equal(tree.replace("T", inside=False).apply(SAMPLE)["Th"], (A < 50) & (B >= 20) & (B < 60))
+    assert_equal(
+        tree.replace("T", inside=False).apply(SAMPLE)["Th"], (A < 50) & (B >= 20) & (B < 60)
+    )
     assert tree == GateTree([HELPER, T]) != tree.replace("T", inside=False)
 
 
@@ -48,20 +59,28 @@ def test_booleans_helpers_masks_and_ratios():
     over = Dimension("CD3", "FL1", ratio=Ratio("CD4", 2, 1, -3))
     ratio = Gate("ratio", ("ratio",), (over,), Rectangle(((1.01, np.inf),)))
     tree = GateTree([either, odd, T, ratio])
-    expected = {"T": A >= 50, "either": (A % 2 == 1) | (A < 50), "ratio": 2 * (A - 1) / (B + 3) > 1.01}
+    expected = {
+        "T": A >= 50,
+        "either": (A % 2 == 1) | (A < 50),
+        "ratio": 2 * (A - 1) / (B + 3) > 1.01,
+    }
     assert_equal(tree.apply(SAMPLE), expected)
     with pytest.raises(GateError, match="events of another sample"):
         tree.apply(cs.Sample(EVENTS[:9], ["CD3", "CD4"]))
 
 
 def test_what_is_missing_is_an_error():
-    with pytest.raises(UnknownGateError, match="no gate 'B'. There are T"):
+    with pytest.raises(UnknownGateError, match=r"no gate 'B'\. There are T"):
         GateTree([T])["B"]
-    with pytest.raises(UnknownGateError, match="no gate 'B'. It has T"):
+    with pytest.raises(UnknownGateError, match=r"no gate 'B'\. It has T"):
         cs.Sample(EVENTS, gates={"T": A > 3}).gate("B")
     with pytest.raises(MarkerError, match="no one channel for CD3"):
         GateTree([T]).apply(cs.Sample(EVENTS, ["CD8", "CD4"]))
     circle = Gate("x", ("x",), (), Boolean("and", (("x",),)))
-    for gates, cause in ([HELPER], "not in the tree"), ([T, T], "Several"), ([circle], "each other"):
+    for gates, cause in (
+        ([HELPER], "not in the tree"),
+        ([T, T], "Several"),
+        ([circle], "each other"),
+    ):
         with pytest.raises(GateError, match=cause):
             GateTree(gates)

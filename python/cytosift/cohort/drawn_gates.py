@@ -232,6 +232,7 @@ class GateDocumentFile:
                 )
             merged.gates |= template.gates.gates
             merged.unread |= template.gates.unread
+            merged.exact |= template.gates.exact
         return DrawnGates(self.path, document.program, merged)
 
     def _recorded(self, samples: Iterable[RecordedSample], header: Header) -> RecordedSample | None:

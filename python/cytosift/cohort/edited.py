@@ -11,7 +11,6 @@ from cytosift._util.names import name_key
 from cytosift.cohort.drawn_gates import DrawnGates, file_name, written_path
 from cytosift.data import keywords as fcs
 from cytosift.data.header import Header
-from cytosift.data.spillover import Spillover
 from cytosift.errors import FileError
 from cytosift.gates.gate import Dimension, Gate
 from cytosift.gates.kernel import column_of, parts_of
@@ -21,7 +20,7 @@ from cytosift.io.export.compare import same_matrix, same_place
 from cytosift.io.export.plan import legal_path
 from cytosift.io.flowjo.plan import FlowJoPlan
 from cytosift.io.gate_files import read_gate_document
-from cytosift.io.recorded import SAMPLE_KEYWORD
+from cytosift.io.recorded import MATRIX_KEYWORD, SAMPLE_KEYWORD
 
 
 @dataclass(frozen=True)
@@ -91,9 +90,9 @@ class EditedSample:
         )
         parts = {part for gate in tree.gates for d in gate.dimensions for part in parts_of(d)}
         more = {p.detector: p.marker or p.detector for p in parts if column_of(p, header) is None}
+        # The file's own matrix is needed only by dimensions that do not hold theirs.
         matrix = self.drawn.recorded.matrix
-        # The workspace holds the matrix that most gates have, which need not be the file's.
-        if any(isinstance(part.compensation, Spillover) for part in parts):
+        if MATRIX_KEYWORD not in keywords and any(part.compensation == "file" for part in parts):
             matrix = fcs.spillover(keywords, channels, self.file)
         return changed(
             header,

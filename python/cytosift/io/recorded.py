@@ -31,6 +31,8 @@ MAX_VERTICES = 10_000
 MAX_DIMENSIONS = 64
 SAMPLE_KEYWORD = "CYTOSIFT SAMPLE"
 """In a workspace that cytosift wrote, what its tables call the sample."""
+MATRIX_KEYWORD = "#CYTOSIFT MATRIX"
+"""There, present if the sample was not compensated with its file's own matrix."""
 FLAGGED = "Flagged"
 """There, the group of the samples that a person should look at."""
 

@@ -53,7 +53,8 @@ fn masks(values: &[f32], parameters: &[Parameter], gates: &[Gate]) -> Vec<Vec<bo
     let found: Vec<Vec<u64>> = Context::every_level().iter().map(at_level).collect();
     assert!(found.iter().all(|other| other == &found[0]));
     let unpacked = |row: &[u64]| {
-        let mut bits: Vec<bool> = (0..words * 64).map(|i| row[i / 64] >> (i % 64) & 1 == 1).collect();
+        let mut bits: Vec<bool> =
+            (0..words * 64).map(|i| row[i / 64] >> (i % 64) & 1 == 1).collect();
         assert!(!bits.split_off(events.len()).contains(&true));
         bits
     };
@@ -87,11 +88,15 @@ fn every_shape_on_every_axis() {
     for (transform, limits) in transforms().iter().flat_map(|t| [(t, UNLIMITED), (t, ON_AXIS)]) {
         let values = events(transform);
         let value = |position: f64| transform.inverse(position);
-        let placed = |event: [f64; 2]| event.map(|v| transform.forward(v).clamp(limits[0], limits[1]));
+        let placed =
+            |event: [f64; 2]| event.map(|v| transform.forward(v).clamp(limits[0], limits[1]));
         let shapes = [
             Shape::Rectangle(vec![[-0.05, 0.4].map(value), [0.3, 1.05].map(value)]),
             Shape::Polygon { vertices: CORNERS.map(|c| c.map(value)).into(), resolution: 0 },
-            Shape::Ellipse { centre: vec![value(0.9), value(0.4)], precision: vec![30.0, -12.0, -12.0, 20.0] },
+            Shape::Ellipse {
+                centre: vec![value(0.9), value(0.4)],
+                precision: vec![30.0, -12.0, -12.0, 20.0],
+            },
             Shape::CurlyQuadrant { centre: [0.3, 0.4].map(value), above: [true, false] },
         ];
         let found = masks(&values, &CHANNELS, &shapes.map(|shape| drawn(transform, limits, shape)));
@@ -123,7 +128,8 @@ fn polygons_on_flowjos_grid() {
             };
             let vertices = CORNERS.map(|corner| corner.map(|position| transform.inverse(position)));
             let corners = vertices.map(|vertex| vertex.map(|value| channel(value, false)));
-            let gate = drawn(transform, ON_AXIS, Shape::Polygon { vertices: vertices.into(), resolution });
+            let gate =
+                drawn(transform, ON_AXIS, Shape::Polygon { vertices: vertices.into(), resolution });
             assert_holds(&values, &masks(&values, &CHANNELS, &[gate])[0], |event| {
                 in_polygon(&corners, event.map(|value| channel(value, true)))
             });
@@ -151,7 +157,11 @@ fn parents_booleans_masks_and_derived_parameters() {
         gate(None, range(2, [0.3001, f64::INFINITY]), true),
         gate(None, Rule::Boolean { all: false, operands: vec![(1, false), (2, true)] }, true),
         gate(Some(2), Rule::Boolean { all: true, operands: vec![(0, false), (1, true)] }, false),
-        gate(Some(0), Rule::Mask((0..EVENTS.div_ceil(64)).map(|word| 1 << (word % 7)).collect()), true),
+        gate(
+            Some(0),
+            Rule::Mask((0..EVENTS.div_ceil(64)).map(|word| 1 << (word % 7)).collect()),
+            true,
+        ),
     ];
     let found = masks(&values, &parameters, &gates);
     for (i, event) in values.chunks(2).enumerate() {
@@ -160,7 +170,8 @@ fn parents_booleans_masks_and_derived_parameters() {
         let second = first && !(30.0..50.0).contains(&sum);
         let third = 2.0 * (half - 1.0) / (sum + 100.0) >= 0.3001;
         let listed = first && i % 64 == i / 64 % 7;
-        let expected = [first, second, third, second || !third, third && (second || !first), listed];
+        let expected =
+            [first, second, third, second || !third, third && (second || !first), listed];
         assert_eq!(found.iter().map(|mask| mask[i]).collect::<Vec<_>>(), expected, "{event:?}");
     }
 }

@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from cytosift.data.spillover import Spillover
 from cytosift.errors import note
 from cytosift.gates.gate import Gate
 from cytosift.gates.shapes import GatePath
+from cytosift.gates.stored import StoredGates
 from cytosift.io.export.compare import same_place, same_scales
 from cytosift.io.recorded import RecordedGates
 from cytosift.io.xml import Element
@@ -25,42 +25,19 @@ ORIGINALS = f"{{{_NAMESPACE}}}originals"
 _MAX_BYTES = 256 << 20
 
 
-class _Stored(msgspec.Struct):
-    """A gate whose dimensions name their matrices by number, since many share one."""
-
-    gate: Gate
-    matrices: list[int | None]
-
-
-class _Original(msgspec.Struct):
-    exact: _Stored
-    written: list[_Stored]
-
-
 class _Record(msgspec.Struct):
-    matrices: list[tuple[tuple[str, ...], list[list[float]]]]
-    originals: list[_Original]
+    """`gates` has each exact gate, and after it as many written ones as `written` says."""
+
+    gates: StoredGates
+    written: list[int]
 
 
 def originals_element(originals: Sequence[tuple[Gate, Sequence[Gate]]]) -> str:
     """From pairs of a gate and those that were written for it, the one at its own path last."""
     if not originals:
         return ""
-    numbers: dict[Spillover, int] = {}
-
-    def stored(gate: Gate) -> _Stored:
-        matrices = [
-            numbers.setdefault(c, len(numbers)) if isinstance(c, Spillover) else None
-            for c in (dimension.compensation for dimension in gate.dimensions)
-        ]
-        dimensions = (
-            d if number is None else replace(d, compensation=None)
-            for d, number in zip(gate.dimensions, matrices, strict=True)
-        )
-        return _Stored(replace(gate, dimensions=tuple(dimensions)), matrices)
-
-    listed = [_Original(stored(gate), [*map(stored, written)]) for gate, written in originals]
-    record = _Record([(m.channels, m.matrix.tolist()) for m in numbers], listed)
+    gates = StoredGates.of(gate for exact, written in originals for gate in (exact, *written))
+    record = _Record(gates, [len(written) for _, written in originals])
     packed = zlib.compress(msgspec.msgpack.encode(record), 1)
     return f'<originals xmlns="{_NAMESPACE}">{base64.b64encode(packed).decode()}</originals>\n'
 
@@ -103,18 +80,10 @@ def _is_unedited(written: Gate, gates: Mapping[GatePath, Gate]) -> bool:
 def _decoded(text: str) -> list[tuple[Gate, list[Gate]]]:
     packed = zlib.decompressobj().decompress(base64.b64decode(text), _MAX_BYTES)
     record = msgspec.msgpack.decode(packed, type=_Record)
-    matrices = [
-        Spillover(channels, np.array(rows, float).reshape(len(channels), len(channels)))
-        for channels, rows in record.matrices
-    ]
-
-    def gate_of(stored: _Stored) -> Gate:
-        if not stored.gate.path:
-            raise ValueError("a gate has no path")
-        dimensions = (
-            d if number is None else replace(d, compensation=matrices[number])
-            for d, number in zip(stored.gate.dimensions, stored.matrices, strict=True)
-        )
-        return replace(stored.gate, dimensions=tuple(dimensions))
-
-    return [(gate_of(one.exact), [*map(gate_of, one.written)]) for one in record.originals]
+    gates, originals, start = record.gates.restored(), [], 0
+    if not all(gate.path for gate in gates):
+        raise ValueError("a gate has no path")
+    for count in record.written:
+        originals.append((gates[start], gates[start + 1 : start + 1 + count]))
+        start += 1 + count
+    return originals

@@ -17,8 +17,10 @@ _CURL = 0.192
 # An edge that bends on the new axes is followed to within this share of them.
 _TOLERANCE = 4e-4
 _STEPS, _ELLIPSE_VERTICES = 32, 96
-# Positions that no event passes, and a value that none lies below.
-_FAR, _LOWEST = (-1.0, 2.0), -1e9
+# A vertex at one of these positions goes this many times as far out as the axis does.
+_FAR, _REACH = (-1.0, 2.0), 100
+# No event lies below this value.
+_LOWEST = -1e9
 
 
 def redrawn(gate: Gate, axes: Sequence[Dimension]) -> Drawn | None:
@@ -50,6 +52,9 @@ def as_polygon(gate: Gate, axes: Sequence[Dimension]) -> Polygon:
             # Off-scale events lie on the first and the last channel of the grid.
             first = 1.0 if isinstance(dimension.transform, Biex) else 0.5
             low, high = first / resolution, 1 - (1.5 - first) / resolution
+        if isinstance(gate.shape, Quadrant):
+            # Its arms have no ends.
+            low, high = max(low, -0.9), min(high, 1.9)
         points = _extended(_extended(points, k, low, -1), k, high, 1)
     pairs = list(zip(gate.dimensions, axes, strict=True))
     if not all(_is_straight(*pair) for pair in pairs):
@@ -72,7 +77,9 @@ def _is_straight(own: Dimension, new: Dimension) -> bool:
         return False
     placed = new.transform.forward(_values(np.linspace(*own.limits, 2 * _STEPS), own, new))
     with np.errstate(invalid="ignore"):
-        return bool(np.abs(placed - np.linspace(*placed[[0, -1]], len(placed))).max() < _TOLERANCE)
+        return bool(
+            np.abs(placed - np.linspace(placed[0], placed[-1], len(placed))).max() < _TOLERANCE
+        )
 
 
 def _bounds(bounds: tuple[float, float], own: Dimension, new: Dimension) -> tuple[float, float]:
@@ -180,7 +187,9 @@ def _with_bends(points: Doubles, pairs: Sequence[tuple[Dimension, Dimension]]) -
 
 def _values(positions: Doubles, own: Dimension, new: Dimension) -> Doubles:
     values = own.transform.inverse(positions)
-    # Zero and less are off the scale of a log axis, however far it goes.
-    if isinstance(own.transform, Log) and not isinstance(new.transform, Log):
-        values[positions == _FAR[0]] = -own.transform.inverse(1.0)
+    # Events can lie far past the ends of an axis, and below zero on a log one.
+    far = _REACH * max(map(abs, _limit_values(own.transform, (0.0, 1.0))))
+    values[positions == _FAR[1]] = far
+    if not isinstance(new.transform, Log):
+        values[positions == _FAR[0]] = -far
     return np.asarray(values.clip(-1e30, 1e30) * (new.factor / own.factor))

@@ -48,7 +48,7 @@ class FlowJoPlan(Plan):
 
     def _axis(self, uses: Sequence[tuple[Gate, int]], header: Header) -> Dimension:
         # A rectangle is the same on any scale, so the other shapes choose it.
-        curved = [use for use in uses if isinstance(use[0].shape, Polygon | Ellipse)]
+        curved = [use for use in uses if use[0].kind not in ("range", "rectangle", "quadrant")]
         dimension = Counter(gate.dimensions[k] for gate, k in curved or uses).most_common(1)[0][0]
         transform, factor = dimension.transform, seconds_per_step(dimension.detector, header)
         if isinstance(transform, Hyperlog):

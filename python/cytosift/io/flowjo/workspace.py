@@ -52,7 +52,9 @@ def read_workspace(root: Element, path: Path) -> GateDocument:
         return GateDocument(path, PROGRAM, samples, [] if samples else _templates(root, path))
 
 
-def _sample(sample: Element, node: Element, groups: list[str], path: Path, matrices: Matrices) -> RecordedSample:
+def _sample(
+    sample: Element, node: Element, groups: list[str], path: Path, matrices: Matrices
+) -> RecordedSample:
     scales = sample.findall("Transformations/*")
     gates = read_gates(node, Axes.of(scales, xml.child(sample, "spilloverMatrix"), matrices), path)
     restore_originals(sample.find(ORIGINALS), gates)
@@ -86,7 +88,9 @@ def _templates(root: Element, path: Path) -> list[Template]:
                 f"{path} has {len(made)} compensation matrices, and does not say which file takes "
                 "which. Apply the template to the files in FlowJo, and give that workspace."
             )
-        axes = Axes.of(scales or root.findall(".//Transformations/*"), next(iter(made), None), Matrices(path))
+        axes = Axes.of(
+            scales or root.findall(".//Transformations/*"), next(iter(made), None), Matrices(path)
+        )
         gates = read_gates(group, axes, path)
         gates.counts.clear()
         rules = [xml.attributes(rule) for rule in group.iterfind("Group/Criteria/Criterion")]

@@ -27,7 +27,7 @@ from cytosift.io.export.originals import originals_element
 from cytosift.io.flowjo.axes import SCALES
 from cytosift.io.flowjo.gates import CHANNELS
 from cytosift.io.flowjo.plan import FINE_GRID, PREFIX, FlowJoPlan, parameter, top_of_range
-from cytosift.io.recorded import FLAGGED, SAMPLE_KEYWORD, seconds_per_step
+from cytosift.io.recorded import FLAGGED, MATRIX_KEYWORD, SAMPLE_KEYWORD, seconds_per_step
 
 _VERSION = "10.8.1"
 # Stands for the sample's number until the parts are joined. No text in XML can hold it.
@@ -226,6 +226,8 @@ def _keywords(header: Header) -> str:
             keywords.pop(str(key).upper(), None)
             keywords[str(key)] = "" if value is None else str(value)
     keywords[SAMPLE_KEYWORD] = header.name
+    if header.compensation not in (None, header.spillover):
+        keywords[MATRIX_KEYWORD] = "replaced"
     return f"<Keywords>\n{''.join(map(_keyword, keywords, keywords.values()))}</Keywords>\n"
 
 
