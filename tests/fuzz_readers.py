@@ -4,6 +4,7 @@ The test suite runs a few hundred seeds. For a longer run:
 python tests/fuzz_readers.py SECONDS [FILE...]
 """
 
+import copy
 import random
 import re
 import sys
@@ -16,6 +17,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from lxml import etree
 
 import cytosift as cs
 import fcs_files as make
@@ -146,7 +148,29 @@ def gate_files(folder, cohort, gates_of_tube):
     }
 
 
+def rearranged(content, rng):
+    """Still XML, but with an attribute or an element changed, lost, doubled or moved."""
+    root = etree.fromstring(content)
+    for _ in range(rng.choice([1, 1, 2, 5])):
+        element, other = rng.choices(list(root.iter())[1:] or [root], k=2)
+        token, choice = rng.choice(TOKENS[:19]).decode(), rng.randrange(6)
+        if choice < 2 and element.attrib:
+            element.set(rng.choice(element.keys()), rng.choice([token, *other.values()]))
+        elif choice == 2 and element.attrib:
+            del element.attrib[rng.choice(element.keys())]
+        elif choice < 3:
+            element.text = token
+        elif choice == 3 and element is not root:
+            element.getparent().remove(element)
+        else:
+            twin = copy.deepcopy(element)
+            other.append(twin) if choice == 4 or element is root else element.addnext(twin)
+    return etree.tostring(root)
+
+
 def damaged(content, rng):
+    if content.startswith(b"<") and rng.random() < 0.7:
+        return rearranged(content, rng)
     for _ in range(rng.choice([1, 1, 2, 5])):
         words = [word.span() for word in re.finditer(rb"[\w.$-]+", content)] or [(0, 0)]
         start, end = rng.choice(words)

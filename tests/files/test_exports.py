@@ -72,7 +72,9 @@ def random_shape(rng, axes):
             tuple(zip(*values(rng.uniform([[low], [0.6]], [[0.4], [high]], (2, 2))), strict=True))
         )
     if kind == 1:
-        return Quadrant(centre, tuple((rng.random(2) < 0.5).tolist()), bool(rng.random() < 0.5))
+        return Quadrant(
+            centre, tuple((rng.random(2) < 0.5).tolist()), bool(rng.random() < 0.5 and low < 0)
+        )
     if kind == 2:
         return Ellipse(centre, ((0.07, 0.03), (0.03, 0.04)))
     grid = axes[0].limits == ON_AXIS and rng.random() < 0.5
@@ -246,6 +248,29 @@ def test_what_has_no_shape_in_flowjo_is_named_and_still_comes_back(tmp_path, tub
         assert_equal(cs.read(tube.path, gates=path).gates, tree.apply(tube))
     found = counts(cs.read(tube.path, gates=resaved(paths[0])).gates)
     assert (found["all"], found["late"], "mask" in found) == (EVENTS, EVENTS - 500, False)
+
+
+@pytest.mark.parametrize("weights", [None, np.array([1, 0.1, 5])], ids=["plain", "weighted"])
+def test_a_spectral_matrix(tmp_path, tube, weights):
+    spectra = np.array([[1, 0.3, 0.5], [0.1, 1, 0.2]])
+    matrix = Spillover.of_spectra(CHANNELS[1:4], [0, 1], spectra, weights)
+    above = Rectangle(((500.0, np.inf),))
+    tree = GateTree([Gate("T", ("T",), (axis(1, compensation=matrix),), above)])
+    assert_peers_agree(tmp_path, tube, tree, 0)
+    assert ('spectral="1"' in (tmp_path / "w.wsp").read_text()) == (weights is None)
+    assert_equal(cs.Cohort.open(tmp_path / "w.wsp")[0].gates, tree.apply(tube))
+
+
+@pytest.mark.filterwarnings("ignore:.*transformed already")
+def test_values_that_are_compensated_already_get_no_matrix(tmp_path, tube):
+    keywords = {"SPILL": spill(CHANNELS[1:4], MATRIX), "transformation": "custom"}
+    sample = cs.read(
+        write(tmp_path / "r.fcs", np.arcsinh(tube.events / 150), CHANNELS, MARKERS, keywords)
+    )
+    tree = GateTree([Gate("T", ("T",), (axis(1, Linear(-2, 9)),), Rectangle(((2.0, 7.0),)))])
+    path = both(tmp_path, sample, tree)[0]
+    assert_equal(cs.Cohort.open(path)[0].gates["T"], abs(sample.events[:, 1] - 4.5) < 2.5)
+    assert read_edited(resaved(path))[0].changes(tree).gates == []
 
 
 def test_names_stay_text(tmp_path, tube, schema):

@@ -224,6 +224,18 @@ def test_a_template_gates_the_files_of_its_groups(tmp_path):
         cs.Cohort.open(files)[0]
 
 
+def test_a_namesake_does_not_get_another_tubes_gates(tmp_path):
+    record = tube(
+        "file:A1.fcs", len(EVENTS), population("T", above("A", 300)), keywords={"$BTIM": "10:15:00"}
+    )
+    path = workspace(tmp_path / "w.wsp", record)
+    file = write(tmp_path / "a1.fcs", EVENTS, [*"AB"], (), {"$BTIM": "10:15:00"})
+    assert_equal(cs.read(file, gates=path).gates, {"T": A >= 300})
+    write(file, EVENTS, [*"AB"], (), {"$BTIM": "11:00:00"})
+    with pytest.raises(GateError, match=r"another tube .*10:15:00 against 11:00:00"):
+        cs.read(file, gates=path)
+
+
 def test_an_lmd_files_data_set_is_the_one_that_the_gates_name(tmp_path):
     first = {"values": EVENTS, "channels": ["FL1 LOG", "FL2 LOG"]}
     size = len(fcs_bytes(**first, keywords={"$NEXTDATA": "0" * 9}))

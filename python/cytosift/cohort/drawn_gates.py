@@ -1,7 +1,7 @@
 """Gates that a program recorded, laid on a sample: on its channels, and counted on its events."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
 from functools import cache, lru_cache, partial
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from cytosift._util.arrays import Mask
 from cytosift._util.files import on_disk, reading
-from cytosift._util.names import is_compensated, listing, name_key, without_prefix
+from cytosift._util.names import is_compensated, listing, name_key, text_key, without_prefix
 from cytosift.data import keywords as fcs
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
@@ -235,15 +235,20 @@ class GateDocumentFile:
             merged.exact |= template.gates.exact
         return DrawnGates(self.path, document.program, merged)
 
-    def _recorded(self, samples: Iterable[RecordedSample], header: Header) -> RecordedSample | None:
+    def _recorded(self, samples: Sequence[RecordedSample], header: Header) -> RecordedSample | None:
         own = header.path.name if header.path else header.name
-        for name in own.casefold(), header.keywords.get("$FIL", "").casefold():
-            named = [
-                s for s in samples if name and name in (file_name(s).casefold(), s.name.casefold())
-            ]
-            fitting = [sample for sample in named if sample.events in (None, header.n_events)]
+        for name in filter(None, map(text_key, (own, header.keywords.get("$FIL", "")))):
+            named = [s for s in samples if name in (text_key(file_name(s)), text_key(s.name))]
+            sized = [sample for sample in named if sample.events in (None, header.n_events)]
+            others = [fcs.other_acquisition(fcs.tidy(s.keywords), header.keywords) for s in sized]
+            fitting = [sample for sample, other in zip(sized, others, strict=True) if not other]
             if len(fitting) == 1:
                 return fitting[0]
+            if sized and not fitting:
+                raise GateError(
+                    f"{self.path} gated another tube called {name} than {header.source} "
+                    f"({others[0]}). Give the file that was gated."
+                )
             if named:
                 raise GateError(
                     f"{self.path} has {len(fitting)} samples called {name} with the "

@@ -92,13 +92,15 @@ class EditedSample:
         more = {p.detector: p.marker or p.detector for p in parts if column_of(p, header) is None}
         # The file's own matrix is needed only by dimensions that do not hold theirs.
         matrix = self.drawn.recorded.matrix
+        has_matrix = matrix is not None
         if MATRIX_KEYWORD not in keywords and any(part.compensation == "file" for part in parts):
             matrix = fcs.spillover(keywords, channels, self.file)
         return changed(
             header,
             channels=(*channels, *more),
             markers=(*markers, *more.values()),
-            compensation=matrix,
+            compensation=matrix if has_matrix else None,
+            state=header.state if has_matrix else changed(header.state, compensated=True),
         )
 
 

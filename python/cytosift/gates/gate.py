@@ -17,7 +17,13 @@ ON_AXIS = (1e-6, 1 - 1e-6)
 
 
 class Ratio(msgspec.Struct, frozen=True):
-    """Makes a dimension a (x - b) / (y - c), where x is its own channel and y the `denominator`."""
+    """Makes a dimension `a` (x - `b`) / (y - `c`): x is its own channel, y the `denominator`.
+
+    Examples
+    --------
+    >>> Dimension("FSC-A", "FSC-A", ratio=Ratio("FSC-H")).label
+    'FSC-A / FSC-H'
+    """
 
     denominator: str
     a: float = 1.0
@@ -42,6 +48,10 @@ class Dimension(msgspec.Struct, frozen=True):
         What the stored values are multiplied by. It gives time in seconds.
     ratio
         Set where the dimension is the ratio of two channels.
+
+    Examples
+    --------
+    >>> cd4 = Dimension("CD4", "PE-A", "file", cs.gates.Logicle())
     """
 
     marker: str
@@ -74,6 +84,12 @@ class Gate(msgspec.Struct, frozen=True):
         It is no population, and only serves other gates.
     from_template
         It is an unchanged copy of a group's gate, which a person may never have looked at.
+
+    Examples
+    --------
+    >>> gate = cs.datasets.cytokine_tube(1, "SEB", events=1_000).sample.gate_tree["CD4"]
+    >>> gate.kind, gate.path[-2:]
+    ('polygon', ('CD3', 'CD4'))
     """
 
     name: str

@@ -25,6 +25,11 @@ class Rectangle(_Shape, frozen=True):
     """Per dimension, the values from the first of its `bounds` up to, and without, the second.
 
     A bound may be infinite. On one dimension this is a range.
+
+    Examples
+    --------
+    >>> Rectangle(((500, math.inf),)).kind
+    'range'
     """
 
     bounds: tuple[Point, ...]
@@ -38,6 +43,11 @@ class Quadrant(_Shape, frozen=True):
     """One of four gates that share their two `dividers`. `above` says on which side of each.
 
     The dividers of a `curly` one bend with the spread of bright events, as in FlowJo.
+
+    Examples
+    --------
+    >>> Quadrant((500, 80), above=(True, False)).bounds
+    ((500, inf), (-inf, 80))
     """
 
     dividers: Point
@@ -58,6 +68,10 @@ class Polygon(_Shape, frozen=True):
     """The events within or on edges that are straight on the gate's axes.
 
     With a `resolution`, events and `vertices` first go to that many whole channels, as in FlowJo.
+
+    Examples
+    --------
+    >>> triangle = Polygon(((0, 0), (900, 0), (0, 900)), resolution=256)
     """
 
     vertices: tuple[Point, ...]
@@ -68,6 +82,10 @@ class Ellipse(_Shape, frozen=True):
     """The events within one Mahalanobis distance of `centre`, in any number of dimensions.
 
     It is an ellipse only on the gate's axes, so its `covariance` is in positions on those.
+
+    Examples
+    --------
+    >>> circle = Ellipse((5e4, 8e4), ((0.01, 0), (0, 0.01)))  # its radius is a tenth of the plot
     """
 
     centre: tuple[float, ...]
@@ -80,7 +98,14 @@ class Ellipse(_Shape, frozen=True):
 
 
 class Boolean(_Shape, frozen=True):
-    """The events in all of some gates, or in any. Those in `complements` are first inverted."""
+    """The events in all of some gates, or in any, as the `operator` says.
+
+    `operands` and `complements` are the paths of those gates. The complements are first inverted.
+
+    Examples
+    --------
+    >>> only_cd4 = Boolean("and", (("T", "CD4"),), complements=(("T", "CD8"),))
+    """
 
     operator: Literal["and", "or"]
     operands: tuple[GatePath, ...] = ()
@@ -88,13 +113,25 @@ class Boolean(_Shape, frozen=True):
 
 
 class Membership(_Shape, frozen=True):
-    """Events of one sample that no shape explains, as a bit for each of its `events`."""
+    """Events of one sample that no shape explains. `bits` has one for each of its `events`.
+
+    Examples
+    --------
+    >>> Membership.of(np.array([True, False, True]))
+    Membership(of 3 events)
+    """
 
     bits: bytes
     events: int
 
     @classmethod
     def of(cls, mask: Mask) -> "Membership":
+        """Pack a boolean `mask`.
+
+        Returns
+        -------
+        Membership
+        """
         return cls(pack(mask).tobytes(), len(mask))
 
     @property

@@ -17,6 +17,8 @@ class Transform(msgspec.Struct, frozen=True, tag=str.lower, tag_field="kind"):
     --------
     >>> Log(offset=1, decades=4).forward([10, 1000])
     array([0.25, 0.75])
+    >>> Linear(0, 1000).inverse([0.5])
+    array([500.])
     """
 
     @property
@@ -29,32 +31,62 @@ class Transform(msgspec.Struct, frozen=True, tag=str.lower, tag_field="kind"):
         return _curve(self)
 
     def forward(self, values: ArrayLike) -> Doubles:
-        """The positions of `values`, which are in the instrument's units."""
+        """Place `values`, which are in the instrument's units, on the axis.
+
+        Returns
+        -------
+        numpy.ndarray
+            Their positions, in the same shape.
+        """
         given = np.asarray(values, np.float64)
         return self.curve.forward(given.ravel()).reshape(given.shape)
 
     def inverse(self, positions: ArrayLike) -> Doubles:
-        """The values, in the instrument's units, at `positions`."""
+        """Undo `forward`, for these `positions`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Their values, in the instrument's units.
+        """
         given = np.asarray(positions, np.float64)
         return self.curve.inverse(given.ravel()).reshape(given.shape)
 
 
 class Linear(Transform, frozen=True):
-    """From the value `low` to the value `high`."""
+    """From the value `low` to the value `high`.
+
+    Examples
+    --------
+    >>> Linear(0, 1000).forward([250])
+    array([0.25])
+    """
 
     low: float = 0.0
     high: float = 262_144.0
 
 
 class Log(Transform, frozen=True):
-    """So many `decades` from the value `offset` up. Zero and less lie at minus infinity."""
+    """So many `decades` from the value `offset` up. Zero and less lie at minus infinity.
+
+    Examples
+    --------
+    >>> Log(offset=1, decades=4).forward([100, 0])
+    array([ 0.5, -inf])
+    """
 
     offset: float = 1.0
     decades: float = 5.0
 
 
 class Arcsinh(Transform, frozen=True):
-    """Gating-ML's fasinh: T is `top`, M is `decades`, and A is `negative_decades`."""
+    """Gating-ML's fasinh: T is `top`, M is `decades`, and A is `negative_decades`.
+
+    Examples
+    --------
+    >>> Arcsinh(top=1000, decades=3, negative_decades=1).forward([0, 1000])
+    array([0.25, 1.  ])
+    """
 
     top: float = 262_144.0
     decades: float = 4.5
@@ -62,7 +94,13 @@ class Arcsinh(Transform, frozen=True):
 
 
 class Logicle(Transform, frozen=True):
-    """Parks and Moore's scale: T is `top`, W `width`, M `decades`, and A `negative_decades`."""
+    """Parks and Moore's scale: T is `top`, W `width`, M `decades`, and A `negative_decades`.
+
+    Examples
+    --------
+    >>> Logicle(top=10_000, width=1, decades=4).forward([0, 10_000])
+    array([0.25, 1.  ])
+    """
 
     top: float = 262_144.0
     width: float = 0.5
@@ -71,7 +109,13 @@ class Logicle(Transform, frozen=True):
 
 
 class Hyperlog(Transform, frozen=True):
-    """Bagwell's scale, with the parameters of `Logicle`."""
+    """Bagwell's scale: T is `top`, W `width`, M `decades`, and A `negative_decades`.
+
+    Examples
+    --------
+    >>> Hyperlog(top=10_000, width=1, decades=4).forward([0, 10_000])
+    array([0.25, 1.  ])
+    """
 
     top: float = 262_144.0
     width: float = 0.5
@@ -80,7 +124,15 @@ class Hyperlog(Transform, frozen=True):
 
 
 class Biex(Transform, frozen=True):
-    """FlowJo's biexponential scale, with the settings that FlowJo shows for it."""
+    """FlowJo's biexponential scale, up to the value `top`.
+
+    `positive_decades`, `negative_decades` and `width_basis` are the settings that FlowJo shows.
+
+    Examples
+    --------
+    >>> Biex(width_basis=-100).forward([0, 1000]).round(2)
+    array([0.23, 0.39])
+    """
 
     top: float = 262_144.0
     positive_decades: float = 4.418539922

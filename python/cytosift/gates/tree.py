@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -15,6 +15,12 @@ from cytosift.errors import GateError, UnknownGateError
 from cytosift.gates.gate import Gate
 from cytosift.gates.kernel import evaluate
 from cytosift.gates.shapes import GatePath
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from pandas import DataFrame
+
+    from cytosift.data.sample import Sample
 
 
 class GateTree(Mapping[str, Gate]):
@@ -35,8 +41,11 @@ class GateTree(Mapping[str, Gate]):
     >>> from cytosift import Sample
     >>> from cytosift.gates import Dimension, Gate, GateTree, Rectangle
     >>> cd3 = Gate("T", ("T",), (Dimension("CD3", "CD3"),), Rectangle(((500, 9000),)))
-    >>> GateTree([cd3]).apply(Sample([[20], [800]], markers=["CD3"]))
+    >>> tree, sample = GateTree([cd3]), Sample([[20], [800]], markers=["CD3"])
+    >>> tree.apply(sample)
     {'T': array([False,  True])}
+    >>> tree.replace("T", shape=Rectangle(((10, 9000),))).apply(sample)
+    {'T': array([ True,  True])}
     """
 
     def __init__(self, gates: Iterable[Gate]) -> None:
@@ -49,7 +58,7 @@ class GateTree(Mapping[str, Gate]):
             raise GateError(f"Several gates are called {listing(twice)}. Rename all but one.")
         self.gates = _in_order(self._by_path)
 
-    def apply(self, sample: Any) -> dict[str, Mask]:
+    def apply(self, sample: "Sample | DataFrame | AnnData") -> dict[str, Mask]:
         """Gate a sample.
 
         Parameters
@@ -75,6 +84,10 @@ class GateTree(Mapping[str, Gate]):
             The gate's name or path.
         **changes
             Attributes of `Gate`, such as `shape=Rectangle(...)`.
+
+        Returns
+        -------
+        GateTree
         """
         changed = self[key]
         gates = self._by_path.values()
@@ -125,7 +138,10 @@ class GateTree(Mapping[str, Gate]):
         return {name: drawn[gate.path] for name, gate in self._by_name.items()}
 
     def with_markers(self, names: Mapping[str, str]) -> "GateTree":
-        """With new `names` for some of the markers, by their old ones."""
+        """With new `names` for some of the markers, by their old ones.
+
+        @private
+        """
         gates = []
         for gate in self._by_path.values():
             renamed = (replace(d, marker=names.get(d.marker, d.marker)) for d in gate.dimensions)

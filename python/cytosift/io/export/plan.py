@@ -65,6 +65,8 @@ def on_channels(tree: GateTree, header: Header | None) -> list[Gate]:
             ratio = ratio and replace(ratio, denominator=others[0])
             if compensation == "file":
                 compensation = header.compensation or header.spillover
+            if header.state.compensated and compensation != header.compensation:
+                compensation = None
         if isinstance(compensation, Spillover):
             compensation = named_by_channel(compensation, header)
         if is_compensated(channel):
@@ -98,7 +100,11 @@ def named_by_channel(matrix: Spillover, header: Header | None) -> Spillover:
         p for p in zip(header.channels, header.markers, strict=True) if not is_compensated(p[0])
     ]
     known = {name_key(m): c for c, m in pairs} | {name_key(c): c for c, _ in pairs}
-    return Spillover(tuple(known.get(name_key(c), c) for c in matrix.channels), matrix.matrix)
+    channels, residuals = (
+        tuple(known.get(name_key(name), name) for name in names)
+        for names in (matrix.channels, matrix.residuals)
+    )
+    return Spillover(channels, matrix.matrix, residuals)
 
 
 def without_outside(gate: Gate) -> Boolean:

@@ -27,11 +27,12 @@ _MARGIN = 0.05
 
 
 class FlowJoPlan(Plan):
-    """`axes` has each gated parameter's dimension, by FlowJo's name for it."""
+    """`axes` has each gated parameter's dimension, by FlowJo's name; `dyes`, the matrix's rows."""
 
     def __init__(self, header: Header, tree: GateTree) -> None:
         super().__init__(on_channels(tree, header))
         self.matrix = _matrix(self.gates, header)
+        self.dyes = _dyes(self.matrix, self.gates) if self.matrix else ()
         self._inverses: dict[tuple[GatePath, GatePath], Gate] = {}
         uses: dict[str, list[tuple[Gate, int]]] = {}
         for gate in filter(self._is_drawable, self.gates):
@@ -127,6 +128,24 @@ def _matrix(gates: Sequence[Gate], header: Header) -> Spillover | None:
     uncompensated = {d.detector for gate in gates for d in gate.dimensions}
     fits = {*matrix.channels} <= {*header.channels} - uncompensated
     return matrix if fits else None
+
+
+def _dyes(matrix: Spillover, gates: Sequence[Gate]) -> tuple[int, ...]:
+    """The rows to write: a spectral matrix's dyes alone, if plain least squares give the rest."""
+    gated = {d.detector for gate in gates for d in gate.dimensions if d.compensation is not None}
+    if matrix.residuals and gated.isdisjoint(matrix.residuals) and _is_unweighted(matrix):
+        return _dye_rows(matrix)
+    return tuple(range(len(matrix.channels)))
+
+
+def _dye_rows(matrix: Spillover) -> tuple[int, ...]:
+    return tuple(j for j, name in enumerate(matrix.channels) if name not in matrix.residuals)
+
+
+def _is_unweighted(matrix: Spillover) -> bool:
+    """Then the other rows are at right angles to every dye's."""
+    rows = list(_dye_rows(matrix))
+    return bool(np.abs(np.delete(matrix.matrix, rows, 0) @ matrix.matrix[rows].T).max() < 1e-9)
 
 
 def _values(gate: Gate, k: int) -> list[float]:

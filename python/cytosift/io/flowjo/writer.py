@@ -71,7 +71,7 @@ def workspace_part(
     matrix = ""
     if plan.matrix is not None:
         numbers = np.asarray(plan.matrix.matrix, np.float64).tobytes()
-        matrix = _matrix(plan.matrix.channels, numbers, plan.matrix == header.spillover)
+        matrix = _matrix(plan.matrix.channels, plan.dyes, numbers, plan.matrix == header.spillover)
     settings = _axes(plan, header) + _keywords(header) + originals_element(plan.originals)
     return WorkspacePart(
         header.name,
@@ -144,25 +144,27 @@ def _group(name: str, members: Sequence[int]) -> str:
 
 
 @lru_cache(16)
-def _matrix(channels: tuple[str, ...], numbers: bytes, is_own: bool) -> str:
+def _matrix(channels: tuple[str, ...], dyes: tuple[int, ...], numbers: bytes, is_own: bool) -> str:
     names = [xml.escaped(channel.replace("/", "_")) for channel in channels]
     identity = uuid.UUID(
         bytes=hashlib.sha256(repr((names, is_own)).encode() + numbers).digest()[:16]
     )
     title = "Acquisition-defined" if is_own else f"Matrix {identity.hex[:6]}"
+    kind = (
+        'spectral="0"' if len(dyes) == len(names) else 'spectral="1" weightOptAlgorithmType="OLS"'
+    )
     lines = [
-        f'<transforms:spilloverMatrix spectral="0" prefix="{PREFIX}" name="{title}" '
+        f'<transforms:spilloverMatrix {kind} prefix="{PREFIX}" name="{title}" '
         f'editable="{int(not is_own)}" color="#c0c0c0" version="FlowJo-{_VERSION}" '
         f'status="FINALIZED" transforms:id="{identity}" suffix="">\n<data-type:parameters>',
         *(
             f'<data-type:parameter data-type:name="{name}" userProvidedCompInfix="{PREFIX}{name}"/>'
-            for name in names
+            for name in map(names.__getitem__, dyes)
         ),
         "</data-type:parameters>",
     ]
-    for dye, row in zip(
-        names, np.frombuffer(numbers).reshape(len(names), -1).tolist(), strict=True
-    ):
+    rows = np.frombuffer(numbers).reshape(len(names), -1).tolist()
+    for dye, row in ((names[j], rows[j]) for j in dyes):
         cells = "".join(
             f'<transforms:coefficient data-type:parameter="{name}" transforms:value="{value!r}"/>'
             for name, value in zip(names, row, strict=True)
@@ -176,7 +178,7 @@ def _matrix(channels: tuple[str, ...], numbers: bytes, is_own: bool) -> str:
 
 def _axes(plan: FlowJoPlan, header: Header) -> str:
     """One for every parameter. A detector and its compensated values share one where they can."""
-    mixed = plan.matrix.channels if plan.matrix else ()
+    mixed = [plan.matrix.channels[j] for j in plan.dyes] if plan.matrix else []
     lines = []
     for channel in header.channels:
         raw = channel.replace("/", "_")
