@@ -1,6 +1,8 @@
 """The real gated cohorts, prepared for the gating benchmarks."""
 
+import warnings
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -57,3 +59,52 @@ def folds(name, by):
         ]
         for out in keys.unique()
     ]
+
+
+@cache
+def with_parents(name):
+    """The cohort's rare populations and all that they were gated within, as masks."""
+    return {"OT": _ot_with_parents, "FlowAtlas": _flowatlas_with_parents}[name]()
+
+
+def _regated(sample, gates):
+    return cs.Sample(sample.events, sample.markers, gates, sample.name, sample.metadata)
+
+
+def _ot_with_parents():
+    """The tables give each event's deepest gate, so a gate is its own label and those below."""
+    below = {
+        "CD4 T Cells": ["CD69+ CD4 T Cells"],
+        "CD8 T Cells": ["CD69+ CD8 T Cells"],
+        "T Cells": ["CD4 T Cells", "CD8 T Cells"],
+        "Live Cells": ["T Cells", "Dendritic Cells"],
+    }
+    samples = []
+    tables = cs.Cohort.open(shared("data/ot_activation/samples.csv"))
+    for sample, table in zip(cohort("OT"), tables, strict=True):
+        gates = dict(sample.gates)
+        for parent, children in below.items():
+            gates[parent] = np.any([table.gate(parent), *(gates[c] for c in children)], axis=0)
+        samples.append(_regated(sample, gates))
+    return samples
+
+
+def _flowatlas_with_parents():
+    """The tables lack the ancestors, which the workspace has for the same rows."""
+    ancestors = ["T cells", "CD4", "non-Treg", "CD4 | Memory", "Th17-Th22"]
+    with warnings.catch_warnings(action="ignore"):
+        workspace = cs.Cohort.open(shared("data/flowatlas_tissue_t/raw/workspace.wsp"))
+        drawn = {s.path.name: {p: s.gate(p) for p in ancestors if s.gated(p)} for s in workspace}
+    return [
+        _regated(s, drawn[Path(s.metadata["fcs"]).name] | s.gates) for s in cohort("FlowAtlas")
+    ]
+
+
+def few_files(samples, populations, size, draws):
+    """Random choices of gated files that hold every population, and the other files."""
+    random, splits = np.random.default_rng(size), []
+    while len(splits) < draws:
+        order = [samples[i] for i in random.permutation(len(samples))]
+        if all(any(s.gates[p].any() for s in order[:size]) for p in populations):
+            splits.append((order[:size], order[size:]))
+    return splits
