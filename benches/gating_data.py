@@ -95,9 +95,7 @@ def _flowatlas_with_parents():
     with warnings.catch_warnings(action="ignore"):
         workspace = cs.Cohort.open(shared("data/flowatlas_tissue_t/raw/workspace.wsp"))
         drawn = {s.path.name: {p: s.gate(p) for p in ancestors if s.gated(p)} for s in workspace}
-    return [
-        _regated(s, drawn[Path(s.metadata["fcs"]).name] | s.gates) for s in cohort("FlowAtlas")
-    ]
+    return [_regated(s, drawn[Path(s.metadata["fcs"]).name] | s.gates) for s in cohort("FlowAtlas")]
 
 
 def few_files(samples, populations, size, draws):
@@ -108,3 +106,25 @@ def few_files(samples, populations, size, draws):
         if all(any(s.gates[p].any() for s in order[:size]) for p in populations):
             splits.append((order[:size], order[size:]))
     return splits
+
+
+@cache
+def linear_ot():
+    """The six OT samples that have FCS files, as compensated instrument values with all gates."""
+    folder = shared("data/ot_activation/raw")
+    matrix = pd.read_csv(folder / "Compensation-Spillover-Matrix.csv", index_col=0)
+    detectors = (
+        pd.read_csv(folder / "Activation-Experiment-Markers.csv").rename(columns=str.lower).dropna()
+    )
+    detector = dict(zip(detectors["marker"], detectors["channel"], strict=True))
+    samples = []
+    for table in with_parents("OT"):
+        path = folder / f"Activation_{int(table.name.split('_')[1])}.fcs"
+        if path.exists():
+            file = cs.read(path)
+            values = pd.DataFrame(file.events, columns=file.channels)
+            values[matrix.columns] = values[matrix.columns].to_numpy() @ np.linalg.inv(matrix)
+            events = values[[detector.get(marker, marker) for marker in table.markers]].to_numpy()
+            samples.append(cs.Sample(events, table.markers, table.gates, table.name))
+            samples[-1].raw = True
+    return samples

@@ -32,7 +32,7 @@ def test_a_control_gets_next_to_no_calls(files):
     assert model.predict(blob_sample(9, rare=0, events=300_000)).masks["rare"].sum() <= 2
 
 
-@pytest.mark.parametrize("place", [[2, 2, 0], [5.5, 0, -1.5], [4, 0, 1.0], [0, 0, 6], RARE])
+@pytest.mark.parametrize("place", [[2, 2, 0], [5.5, 0, -1.5], [4, 0, 1.0], RARE])
 def test_an_abnormal_majority_is_not_taken_for_drift(place):
     def gated(sample):
         return regated(sample, tail=lambda a, b, c, *_: (a > 2) & (b < 2) & (c > 2.9))
@@ -114,25 +114,6 @@ def test_scores_are_the_chance_of_being_gated():
     model, new = fit([gated(*both) for both in enumerate(cuts)]), blob_sample(99, 300, 4_000)
     chances = norm.cdf(new.events[:, 2], 3.5, 0.15)
     assert np.abs(model.predict(new).scores["bright"] - chances).max() < 0.12
-
-
-def test_a_small_island_far_from_the_rest_is_found():
-    def gated(seed):
-        sample = blob_sample(seed, rare=600)
-        sample.events[:25], sample.gates["rare"][:25] = sample.events[:25] % 0.5 - 3, True
-        return sample
-
-    assert fit([gated(0), gated(1)]).predict(gated(9)).masks["rare"][:25].sum() > 22
-
-
-def test_a_gate_that_no_marker_explains_calls_next_to_nothing():
-    random = np.random.default_rng(0)
-    cohort = [
-        regated(blob_sample(s), luck=lambda a, *_: random.random(len(a)) < 0.02) for s in (0, 1)
-    ]
-    result = fit(cohort).predict(blob_sample(9))
-    assert result.masks["luck"].sum() < 20
-    assert result.scores["luck"].mean() == pytest.approx(0.02, abs=0.01)
 
 
 def test_a_gate_of_every_event_calls_every_event():

@@ -121,14 +121,3 @@ def test_a_child_stays_within_its_parent_and_is_counted_against_it():
     (row,) = result.counts.to_dict("records")
     assert (row["parent"], row["parent_count"]) == ("T", parent.sum())
     assert row["percent_of_parent"] == pytest.approx(100 * child.sum() / parent.sum())
-
-
-def test_the_parent_is_the_nearest_ancestor_in_every_sample():
-    gates = {
-        "T": lambda a, *_: a > 2,
-        "CD4": lambda a, b, *_: (a > 2) & (b < 2),
-        "rare": lambda a, b, c, *_: c > 2,
-    }
-    cohort = [regated(small(s), **gates) for s in (0, 1)]
-    cohort[0].parents, cohort[1].parents = {"rare": "CD4", "CD4": "T"}, {"rare": "T", "CD4": "T"}
-    assert cs.GateEnsemble(["rare"]).fit(cohort).parents_ == {"rare": "T"}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytosift._util.arrays import Doubles, Floats, Mask
+from cytosift._util.arrays import Doubles, Floats, Indices, Mask
 
 COVERAGE = 0.9
 Z = 1.645
@@ -18,8 +18,9 @@ FIRST_STRETCH, FIRST_SAMPLES = 7.0, 2
 STRAY_SHARE = 0.005
 # The stretch grows as the cube root of the gap to the nearest training sample, up to twofold.
 MOST_GAPS, LEAST_GAP = 8.0, 1e-3
-# A sample is a control if its gate holds less than this share of its events, and of a rich gate.
-CONTROL_SHARE, CONTROL_OF_RICH = 0.001, 0.1
+# A control's gate holds less than this share of its events, and of a rich gate; and it lies fewer
+# standard deviations than this above the poorer controls.
+CONTROL_SHARE, CONTROL_OF_RICH, RESPONSE_Z = 0.001, 0.1, 3.0
 # Background is expected to vary this much between samples, beside counting error.
 BACKGROUND_CV = 0.5
 # Added to a count, so that a low one is not doubtful for being low.
@@ -103,7 +104,8 @@ class Calibration:
         needed = float(np.quantile(needs, COVERAGE))
         stretch = (count * needed + FIRST_SAMPLES * FIRST_STRETCH) / (count + FIRST_SAMPLES)
         usual_doubt = float(np.quantile([r.doubt.ratio for r in left_out], COVERAGE))
-        return cls(stretch, usual_gap, usual_doubt, *_background(left_out))
+        columns = np.array([(r.true, r.doubt.called, r.false_calls, r.events) for r in left_out]).T
+        return cls(stretch, usual_gap, usual_doubt, *background(*columns))
 
     def at(self, gap: float) -> "Calibration":
         """For a sample with this divergence from its nearest training sample."""
@@ -117,29 +119,52 @@ class Calibration:
         return max(0, math.ceil(count - below)), min(events, math.floor(count + above))
 
     def detection_limit(self, events: int) -> int:
-        """The count that background alone reaches in about one sample in twenty, and at least 3."""
-        expected = self.background * events
-        deviation = math.sqrt(expected + (self.background_spread * events) ** 2)
-        return math.ceil(expected + Z * deviation + Z**2)
+        return detection_limit(self.background, self.background_spread, events)
+
+
+def detection_limit(level: float, spread: float, events: int) -> int:
+    """The count that `background` alone reaches in about one sample in twenty, and at least 3."""
+    expected = level * events
+    deviation = math.sqrt(expected + (spread * events) ** 2)
+    return math.ceil(expected + Z * deviation + Z**2)
 
 
 def _widening(gaps: float) -> float:
     return float(min(max(gaps, 1.0), MOST_GAPS) ** (1 / 3))
 
 
-def _background(left_out: Sequence[LeftOutCount]) -> tuple[float, float]:
-    """All calls in the controls; without controls, the false calls in the poorest third."""
-    events = np.array([r.events for r in left_out])
-    shares = np.array([r.true for r in left_out]) / events
-    controls = np.flatnonzero(
-        shares < min(CONTROL_SHARE, CONTROL_OF_RICH * float(np.quantile(shares, 0.9)))
-    )
+def background(
+    true: Doubles, called: Doubles, false_calls: Doubles, events: Doubles
+) -> tuple[float, float]:
+    """The share of events that is called where a population is absent, and its deviation.
+
+    From counts in left-out samples: all calls in the controls; or without controls, the false
+    calls in the poorest third.
+    """
+    shares = true / events
+    controls = _controls(shares, events)
     if not len(controls):
         # In rich samples false calls are the population's own fringe, and no background.
         poorest = np.argsort(shares, kind="stable")[: -(-len(shares) // 3)]
-        level = float(np.median((np.array([r.false_calls for r in left_out]) / events)[poorest]))
+        level = float(np.median((false_calls / events)[poorest]))
         return level, BACKGROUND_CV * level
-    called = (np.array([r.doubt.called for r in left_out]) / events)[controls]
+    called = (called / events)[controls]
     level = float(called.mean())
     beyond_counting = max(float(((called - level) ** 2 - level / events[controls]).sum()), 0)
     return level, math.sqrt((beyond_counting + (BACKGROUND_CV * level) ** 2) / len(controls))
+
+
+def _controls(shares: Doubles, events: Doubles) -> Indices:
+    """The poorest samples, up to the first that holds more than their background can explain.
+
+    A weak responder is thus no control, however far above it a strong one lies.
+    """
+    order = np.argsort(shares, kind="stable")
+    order = order[shares[order] < min(CONTROL_SHARE, CONTROL_OF_RICH * np.quantile(shares, 0.9))]
+    for count in range(1, len(order)):
+        sample = order[count]
+        expected = float(np.median(shares[order[:count]])) * events[sample]
+        variance = (expected + 1 + (BACKGROUND_CV * expected) ** 2) * (1 + 1 / count)
+        if shares[sample] * events[sample] > expected + RESPONSE_Z * math.sqrt(variance):
+            return order[:count]
+    return order

@@ -1,7 +1,8 @@
 """The populations that are learned from labels: their hierarchy, their models and their gates."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,21 +13,31 @@ from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import GateError, note
 from cytosift.gates.gate import Gate
-from cytosift.gates.kernel import evaluate
 from cytosift.gates.masks import PackedMasks
-from cytosift.gates.shapes import Membership
+from cytosift.gates.shapes import GatePath, Membership
 from cytosift.gates.tree import GateTree
 from cytosift.gating import populations as choice
 from cytosift.gating.boundaries.method import BoundaryMethod
-from cytosift.gating.method import Calls, Memo, ScoredEstimate, TrainingSet
+from cytosift.gating.boundaries.shapes import Outline
+from cytosift.gating.hierarchy import Overlaps
+from cytosift.gating.labelled_tree import GrowingTree, as_outline
+from cytosift.gating.method import Memo, Prediction, TrainingSet
 from cytosift.gating.panel_model import METHODS, PanelModel, matched_value
 from cytosift.gating.result import Estimate
-from cytosift.gating.review import Review
+from cytosift.gating.review import Review, SampleReview, ScoredEstimate
 from cytosift.gating.training_set import first_pass
 from cytosift.prepare.panel import check_widths, lacking
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag
+from cytosift.qc.timing import Timeline
 from cytosift.qc.value_range import ValueRange
+
+# Flags of a parent that also concern the populations within it.
+INHERITED = "poor_fit", "drift"
+
+Summary = dict[str, Outline]
+"""The edges of each population that has a shape, as they lie in one sample."""
+Predictions = Mapping[PanelModel, tuple[Prediction, SampleReview]]
 
 
 class Settings(NamedTuple):
@@ -74,11 +85,17 @@ class LabelledModel:
         Those in `drawn` come from another model, and may serve as parents. An empty population
         is an error if the user `named` the populations, and is left out otherwise.
         """
-        parents = _parents(wanted, headers, settings)
+        parents, exclusive = _hierarchy(cohort, headers, wanted, settings, memo, drawn)
         learned = [n for n in dict.fromkeys([*wanted, *parents.values()]) if n not in drawn]
+        panels = choice.by_markers(learned, headers, settings.markers)
         trainings = [
-            _first_pass(cohort, headers, names, parents, settings, memo)
-            for names in choice.by_markers(learned, headers, settings.markers)
+            replace(
+                _first_pass(cohort, headers, names, parents, settings, memo),
+                exclusive=exclusive,
+                required=wanted if named else (),
+                alone=len(panels) == 1 and not drawn,
+            )
+            for names in panels
         ]
         held = _held(trainings, named, bool(drawn))
         by_name = {header.name: header for header in headers}
@@ -102,6 +119,11 @@ class LabelledModel:
             for row in zip(group.populations, group.method.rules(group.preparation), strict=True)
         ]
 
+    def preparation_for(self, header: Header) -> Preparation:
+        """That of the most populations, among those whose markers a file has."""
+        usable = [g for g in self.groups if not lacking(g.preparation.features, header)]
+        return max(usable or self.groups, key=lambda group: len(group.populations)).preparation
+
     def countable(self, header: Header) -> list[str]:
         """Where training's panels differed, no one panel need serve every population."""
         if len(self.groups) == 1:
@@ -123,37 +145,121 @@ class LabelledModel:
 
         A gate among the `corrections`, or else in `shared`, replaces the one at its path.
         """
+        grown = GrowingTree(sample, above, shared.gates if shared else (), corrections)
+        needed = self._with_ancestors(wanted, grown)
+        predictions = self._predict(sample, needed)
+        self._grow(grown, predictions, needed)
+        timeline = Timeline.of(sample)
+        estimates: dict[str, Estimate] = {}
+        cautions: dict[str | None, list[Flag]] = {}
+        for name in needed:
+            group, calls = self._group[name], grown.calls[name]
+            (prediction, review), called = predictions[group], calls.called
+            raised = cautions.get(self.parents.get(name), []) + prediction.flags(
+                group.populations.index(name), called
+            )
+            raised = list(dict.fromkeys(raised))
+            cautions[name] = [flag for flag in raised if flag.kind in INHERITED]
+            bunched = timeline.bunched(called) if timeline else []
+            estimates[name] = ScoredEstimate(calls, review, raised + bunched)
+        nearest = {}
+        for group, (prediction, _) in list(predictions.items())[:1]:
+            names = (group.samples[i] for i in prediction.neighbors)
+            nearest = dict(zip(names, prediction.divergences.tolist(), strict=True))
+        return Placement(*grown.finish(needed), estimates, nearest)
+
+    def summarize(self, sample: Sample, above: Iterable[Gate] = ()) -> Summary:
+        """What `shared_gates` needs of one sample: its own thresholds, and none of its events."""
+        grown = GrowingTree(sample, above, (), ())
+        needed = self._with_ancestors(self.countable(sample.header), grown)
+        return self._grow(grown, self._predict(sample, needed), needed)
+
+    def shared_gates(
+        self,
+        samples: Sequence[Summary],
+        controls: Sequence[Summary] = (),
+        above: Iterable[Gate] = (),
+    ) -> list[Gate]:
+        """One set of gates for several samples, to go below the gates `above`.
+
+        They lie at the mean thresholds of the `controls`, or without any, of the `samples`. A
+        population that has no shape is left out with all below it, and is found in each sample.
+        """
+        outlines = {}
+        for name in self._group:
+            own = [
+                [summary[name] for summary in part if name in summary]
+                for part in (controls, samples)
+            ]
+            if own[0] or own[1]:
+                outlines[name] = Outline.mean(own[0] or own[1])
+        return self._gates(outlines, above)
+
+    def gates_for(
+        self, header: Header, wanted: Sequence[str], above: Iterable[Gate] = ()
+    ) -> list[Gate]:
+        """Every gate that `place` may add for a file, as it lies in the average training sample.
+
+        A population that has no shape is a mask of no events.
+        """
+        outlines = {}
+        for name in self._with_ancestors(wanted, {*self.parents.values()}):
+            group, method = self._group[name], self._group[name].method
+            outlines[name] = (
+                method.usual_outline(group.populations.index(name), group.preparation, header)
+                if isinstance(method, BoundaryMethod)
+                else None
+            )
+        gates = self._gates(outlines, above)
+        exclusive = {
+            n for name, g in self._group.items() for r in g.rivals(name) for n in (name, r)
+        }
+        inner = (gate for gate in gates if gate.name in exclusive and outlines[gate.name])
+        return gates + [as_outline(gate) for gate in inner]
+
+    def _gates(self, outlines: Mapping[str, Outline | None], above: Iterable[Gate]) -> list[Gate]:
+        paths: dict[str | None, GatePath] = {g.name: g.path for g in above if not g.helper}
+        paths[None], gates = (), []
+        for name in sorted(outlines, key=self._depth):
+            if (start := paths.get(self.parents.get(name))) is not None:
+                mask = Gate(name, (*start, name), (), Membership(b"", 0))
+                gates += outline.gates(name, start) if (outline := outlines[name]) else [mask]
+                paths[name] = gates[-1].path
+        return gates
+
+    def _predict(self, sample: Sample, names: Sequence[str]) -> Predictions:
         if self.settings.markers is None:
             check_widths([sample.markers, *(group.preparation.markers for group in self.groups)])
-        needed = [old for name in wanted for old in choice.lineage(name, self.parents)[::-1]]
-        calls: dict[str, Calls] = {}
-        flags: dict[str, list[Flag]] = {}
-        nearest: dict[str, float] = {}
-        for group in self.groups:
-            if {*group.populations} & {*needed}:
-                prediction, raised = group.predict(sample, self.settings.match, self.settings.seed)
-                calls.update(zip(group.populations, prediction.calls, strict=True))
-                flags.update(zip(group.populations, raised, strict=True))
-                names = (group.samples[i] for i in prediction.neighbors)
-                nearest = nearest or dict(zip(names, prediction.divergences.tolist(), strict=True))
-        gates = list(above)
-        paths = {gate.name: gate.path for gate in gates if not gate.helper}
-        fixed = {gate.path: gate for gate in (*(shared.gates if shared else ()), *corrections)}
-        own = [name for name in dict.fromkeys(needed) if name in calls]
-        for name in own:
-            parent = self.parents.get(name)
-            path = paths[name] = (*(paths[parent] if parent else ()), name)
-            mask = np.zeros(len(sample.events), bool)
-            mask[calls[name].called] = True
-            gates.append(fixed.get(path) or Gate(name, path, (), Membership.of(mask)))
-            if parent in calls:
-                calls[name] = calls[name].within(calls[parent])
-        tree = GateTree(gates)
-        masks = evaluate(tree.gates, sample.header, sample.events)[0]
-        estimates: dict[str, Estimate] = {
-            name: ScoredEstimate(calls[name], masks.events, flags[name]) for name in own
-        }
-        return Placement(tree, masks, estimates, nearest)
+        groups = (group for group in self.groups if {*group.populations} & {*names})
+        return {g: g.predict(sample, self.settings.match, self.settings.seed) for g in groups}
+
+    def _grow(self, grown: GrowingTree, predictions: Predictions, names: Sequence[str]) -> Summary:
+        """Place the populations, each after its parent and its rivals."""
+        rivals = {name: self._group[name].rivals(name) for name in self._group}
+        families: dict[tuple[str | None, PanelModel], list[str]] = {}
+        for name in sorted(_after_rivals(names, rivals), key=self._depth):
+            families.setdefault((self.parents.get(name), self._group[name]), []).append(name)
+        outlines: Summary = {}
+        for (parent, group), siblings in families.items():
+            within = grown.parent(parent) if parent else None
+            numbers = [group.populations.index(name) for name in siblings]
+            found = dict(zip(siblings, predictions[group][0].find(numbers, within), strict=True))
+            grown.add(found, parent, within, rivals)
+            outlines |= {name: own.outline for name, own in found.items() if own.outline}
+        return outlines
+
+    def _with_ancestors(self, names: Sequence[str], drawn: Container[str]) -> list[str]:
+        """Parents come first. Those below a drawn gate that the tree lacks are left out."""
+        lines = (choice.lineage(name, self.parents)[::-1] for name in names)
+        rooted = (line for line in lines if line[0] in self._group or line[0] in drawn)
+        return list(dict.fromkeys(name for line in rooted for name in line if name in self._group))
+
+    def _depth(self, name: str) -> int:
+        return len(choice.lineage(name, self.parents))
+
+    @cached_property
+    def _group(self) -> dict[str, PanelModel]:
+        return {name: group for group in self.groups for name in group.populations}
 
     def state(self) -> dict[str, Any]:
         groups = [group.state() for group in self.groups]
@@ -170,14 +276,51 @@ class LabelledModel:
         )
 
 
-def _parents(
-    wanted: Sequence[str], headers: Sequence[Header], settings: Settings
-) -> dict[str, str]:
+def _after_rivals(names: Iterable[str], rivals: Mapping[str, Sequence[str]]) -> list[str]:
+    """The populations and their rivals, each after its own."""
+    ordered: dict[str, None] = {}
+
+    def add(name: str) -> None:
+        if name not in ordered:
+            for rival in rivals[name]:
+                add(rival)
+            ordered[name] = None
+
+    for name in names:
+        add(name)
+    return list(ordered)
+
+
+def _hierarchy(
+    cohort: Cohort,
+    headers: Sequence[Header],
+    wanted: Sequence[str],
+    settings: Settings,
+    memo: Memo | None,
+    drawn: Collection[str],
+) -> tuple[dict[str, str], set[tuple[str, str]]]:
+    """The parents of the `wanted` populations and of their ancestors; and the exclusive pairs."""
+    known = choice.known_populations(headers)
+    parents = {}
     if settings.parent is not None:
-        parent = choice.resolve(settings.parent, choice.known_populations(headers))
-        return {name: parent for name in wanted if name != parent}
+        top = choice.resolve(settings.parent, known)
+        parents = {name: top for name in wanted if name != top}
     # The published method finds at most 20,000 events a member, too few for most parents.
-    return {} if settings.method == "paper" else choice.common_parents(wanted, headers)
+    if settings.method == "paper":
+        return parents, set()
+    overlaps = Overlaps.of(cohort.entries, headers, known, memo)
+    learned = list(wanted)
+    for name in learned if settings.parent is None else ():
+        stated = choice.common_parents([name], headers).get(name)
+        parent = stated or overlaps.parent(name)
+        if parent and name not in choice.lineage(parent, parents):
+            parents[name] = parent
+            if parent not in learned and parent not in drawn:
+                learned.append(parent)
+    siblings = (
+        (a, b) for a in learned for b in learned if a != b and parents.get(a) == parents.get(b)
+    )
+    return parents, {(a, b) for a, b in siblings if overlaps.exclusive(a, b, parents.get(a))}
 
 
 def _first_pass(
@@ -198,7 +341,10 @@ def _first_pass(
         values = [matched_value(header, settings.match) for header in gated]
         groups = np.unique(values, return_inverse=True)[1]
     entries = [cohort.entries[i] for i in rows]
-    return first_pass(entries, preparation, names, parents, groups, settings.seed, memo)
+    training = first_pass(entries, preparation, names, parents, groups, settings.seed, memo)
+    return replace(
+        training, respelled=[] if settings.markers else choice.respelled(gated, preparation)
+    )
 
 
 def _held(trainings: Sequence[TrainingSet], named: bool, others: bool) -> set[str]:
@@ -230,6 +376,6 @@ def _learn(training: TrainingSet, headers: Mapping[str, Header], settings: Setti
         tuple(matched_value(headers[name], match) for name in samples if match),
         training.preparation,
         scale,
-        Review.of(training),
+        Review.of(training.subsamples, training.sizes),
         METHODS[settings.method].fit(training),
     )

@@ -1,9 +1,8 @@
 """What `GateEnsemble` gives to a gating method, and what it expects back."""
 
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from math import nan
-from typing import Any, Protocol, Self, TypeVar
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +14,14 @@ from cytosift.data.sample import Sample
 from cytosift.gating.intervals import Calibration
 from cytosift.prepare.preparation import Preparation, row_blocks
 from cytosift.qc.flags import Flag
+
+if TYPE_CHECKING:
+    from cytosift.gating.boundaries.shapes import Outline
+
+# Events with less chance of being in a parent are not scored for its children.
+LEAST_CHANCE = 1e-4
+_HALF = np.float32(0.5)
+_ABOVE_HALF = np.nextafter(_HALF, np.float32(1))
 
 T = TypeVar("T")
 Memo = dict[Hashable, Any]
@@ -32,12 +39,24 @@ class TrainingSet:
     subsample_gates, members
         Per sample and population: which of its subsample's events are in the gate, and up to a few
         hundred of all the gate's events.
+    subsample_parents
+        As `subsample_gates`, for each population's parent. Members and counts are within it.
     sizes
         Events per sample.
     counts
         (samples, populations): the events in each gate, or -1 where it was never drawn.
     groups
         Per sample, a number for its value of the `match` column; None without one.
+    parents
+        The parent of each population that has one.
+    exclusive
+        The pairs of siblings that share no event.
+    required
+        The populations that were asked for by name, and so must be learned.
+    alone
+        The model has no populations but these.
+    respelled
+        In words, each detector that is not used because the samples name it differently.
     """
 
     entries: Sequence[Entry]
@@ -45,12 +64,18 @@ class TrainingSet:
     populations: tuple[str, ...]
     subsamples: Sequence[Floats]
     subsample_gates: Sequence[Sequence[Mask]]
+    subsample_parents: Sequence[Sequence[Mask]]
     members: Sequence[Sequence[Floats]]
     sizes: Indices
     counts: Indices
     groups: Indices | None
     seed: int
     memo: Memo | None = None
+    parents: Mapping[str, str] = field(default_factory=dict)
+    exclusive: Container[tuple[str, str]] = ()
+    required: Container[str] = ()
+    alone: bool = True
+    respelled: Sequence[str] = ()
 
     def only(self, populations: Container[str]) -> "TrainingSet":
         """The same, without the other populations."""
@@ -59,6 +84,7 @@ class TrainingSet:
             self,
             populations=tuple(self.populations[p] for p in kept),
             subsample_gates=[[gates[p] for p in kept] for gates in self.subsample_gates],
+            subsample_parents=[[gates[p] for p in kept] for gates in self.subsample_parents],
             members=[[members[p] for p in kept] for members in self.members],
             counts=self.counts[:, kept],
         )
@@ -82,26 +108,38 @@ class GatedReader:
         return self.preparation.apply(sample), gates
 
 
+def parent_mask(sample: Sample, name: str, parents: Mapping[str, str]) -> Mask | None:
+    """The mask of a population's nearest ancestor that was gated in this sample, if any was."""
+    while name in parents:
+        name = parents[name]
+        if sample.gated(name):
+            return sample.gate(name)
+    return None
+
+
 @dataclass(frozen=True)
 class Prepared:
-    """A new sample's features. `subsample` has up to 10,000 events in random order."""
+    """A new sample's features. `subsample` has up to 10,000 `rows` in random order."""
 
     sample: Sample
     preparation: Preparation
+    rows: Indices
     subsample: Floats
 
     @classmethod
     def of(cls, sample: Sample, preparation: Preparation, seed: int) -> "Prepared":
-        subsample = preparation.apply(sample, subsample_rows(len(sample.events), seed))
-        return cls(sample, preparation, subsample)
+        rows = subsample_rows(len(sample.events), seed)
+        return cls(sample, preparation, rows, preparation.apply(sample, rows))
 
     def whole(self) -> Floats:
         return self.preparation.apply(self.sample)
 
-    def blocks(self) -> Iterator[tuple[int, Floats]]:
-        """Every event, a few megabytes at a time, with the row at which each block starts."""
-        for rows in row_blocks(self.sample):
-            yield rows.start, self.preparation.apply(self.sample, rows)
+    def blocks(self, rows: Indices | None = None) -> Iterator[tuple[slice | Indices, Floats]]:
+        """Every event, or those of `rows`, a few megabytes at a time."""
+        for block in row_blocks(self.sample):
+            if rows is None or block.start < max(len(rows), 1):
+                some = block if rows is None else rows[block]
+                yield some, self.preparation.apply(self.sample, some)
 
 
 @dataclass(frozen=True)
@@ -122,36 +160,60 @@ class Calls:
         ceiling[parent.rows] = parent.scores
         return replace(self, scores=np.minimum(self.scores, ceiling[self.rows]))
 
+    def agreeing(self, mask: Mask) -> "Calls":
+        """With scores above 0.5 for the events of `mask`, and for no others."""
+        rows, inside = self.rows, mask[self.rows]
+        scores = on_side(self.scores, inside)
+        if np.count_nonzero(inside) < np.count_nonzero(mask):
+            more = np.setdiff1d(np.flatnonzero(mask), rows, assume_unique=True)
+            rows, scores = np.append(rows, more), np.append(scores, np.full(len(more), _ABOVE_HALF))
+        return replace(self, rows=rows, scores=scores)
 
-@dataclass(frozen=True)
-class ScoredEstimate:
-    """The `Estimate` of a population whose events have scores."""
+
+def on_side(scores: Floats, inside: Mask) -> Floats:
+    """Near a corner, an event that passes every edge may have less than an even chance."""
+    wrong = np.flatnonzero((scores > _HALF) != inside)
+    scores = scores.copy()
+    scores[wrong] = np.where(inside[wrong], _ABOVE_HALF, _HALF)
+    return scores
+
+
+class Parent(NamedTuple):
+    """A placed gate's events, and the `calls` that may belong to its children."""
+
+    mask: Mask
+    calls: Calls
+
+    @classmethod
+    def of(cls, mask: Mask, calls: Calls | None) -> "Parent":
+        if calls is None:
+            rows = np.flatnonzero(mask)
+            return cls(mask, Calls(rows, np.ones(len(rows), np.float32)))
+        kept = np.flatnonzero(calls.scores > LEAST_CHANCE)
+        return cls(mask, Calls(calls.rows[kept], calls.scores[kept]))
+
+
+class Found(NamedTuple):
+    """A population's calls, and its edges if those explain it."""
 
     calls: Calls
-    events: int
-    flags: Sequence[Flag]
-
-    def scores(self) -> Floats:
-        scores = np.zeros(self.events, np.float32)
-        scores[self.calls.rows] = self.calls.scores
-        return scores
-
-    def interval(self) -> tuple[float, float]:
-        calibration = self.calls.calibration
-        return calibration.interval(self.calls.scores, self.events) if calibration else (nan, nan)
-
-    def detection_limit(self) -> float:
-        calibration = self.calls.calibration
-        return calibration.detection_limit(self.events) if calibration else nan
+    outline: "Outline | None" = None
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """A sample's calls per population, and its nearest training samples, nearest first."""
+class Prediction(Protocol):
+    """A method applied to one sample. `neighbors` are training samples, nearest first."""
 
-    calls: list[Calls]
-    neighbors: Indices
-    divergences: Doubles
+    @property
+    def neighbors(self) -> Indices: ...
+
+    @property
+    def divergences(self) -> Doubles: ...
+
+    def find(self, numbers: Sequence[int], parent: Parent | None) -> list[Found]:
+        """Some populations that have the same parent, by their places in the method."""
+
+    def flags(self, number: int, called: Indices) -> list[Flag]:
+        """The method's own reasons to review a population, given its final rows."""
 
 
 class Method(Protocol):
@@ -161,10 +223,10 @@ class Method(Protocol):
     def fit(cls, training: TrainingSet) -> Self: ...
 
     def predict(self, prepared: Prepared, eligible: Mask | None) -> Prediction:
-        """Call every population, with neighbours among the `eligible` training samples.
+        """With neighbours among the `eligible` training samples, or all if `match` is not set."""
 
-        `eligible` is None unless `match` is set.
-        """
+    def rivals(self, number: int) -> Sequence[int]:
+        """The exclusive siblings that keep an event which this population calls too."""
 
     def state(self) -> dict[str, Any]: ...
 

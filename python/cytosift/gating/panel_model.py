@@ -12,9 +12,10 @@ from cytosift.errors import SettingError
 from cytosift.gating.boundaries.method import BoundaryMethod
 from cytosift.gating.method import Method, Prediction, Prepared
 from cytosift.gating.qiu2015.method import PaperMethod
-from cytosift.gating.review import Review
+from cytosift.gating.review import Review, SampleReview
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag, compensation_flags
+from cytosift.qc.staining import EVENTS as STAINING_EVENTS
 from cytosift.qc.value_range import ValueRange
 
 METHODS: dict[str, type[Method]] = {"default": BoundaryMethod, "paper": PaperMethod}
@@ -34,8 +35,8 @@ class PanelModel:
 
     def predict(
         self, sample: Sample, match: str | None, seed: int
-    ) -> tuple[Prediction, list[list[Flag]]]:
-        """The calls of every population, and for each the reasons why a person should look."""
+    ) -> tuple[Prediction, SampleReview]:
+        """The method applied to a sample, and the reasons why a person should look at it."""
         header, events = sample.header, Prepared.of(sample, self.preparation, seed)
         raised = self.scale.check(header, self.preparation, events.subsample)
         raised += compensation_flags(header, self.preparation)
@@ -46,8 +47,13 @@ class PanelModel:
                 text = f"no training sample has {match} {header.metadata[match]}"
                 raised.append(Flag("unmatched", text))
                 eligible = None
-        prediction = self.method.predict(events, eligible)
-        return prediction, [raised + more for more in self.review.flags(events, prediction.calls)]
+        some, markers = events.subsample[:STAINING_EVENTS].copy(), self.preparation.markers
+        review = SampleReview(self.review, some, markers, header.n_events, raised)
+        return self.method.predict(events, eligible), review
+
+    def rivals(self, name: str) -> list[str]:
+        """The exclusive siblings that keep an event which this population calls too."""
+        return [self.populations[p] for p in self.method.rivals(self.populations.index(name))]
 
     def state(self) -> dict[str, Any]:
         parts = "preparation", "scale", "review", "method"

@@ -6,6 +6,8 @@ from cytosift._util.names import as_names, listing, population_key, spelled
 from cytosift.data.header import Header
 from cytosift.errors import GateError, SettingError, note
 from cytosift.prepare.markers import required_markers, shared_markers
+from cytosift.prepare.panel import locate, panel_of
+from cytosift.prepare.preparation import Preparation
 
 
 def known_populations(headers: Sequence[Header]) -> list[str]:
@@ -107,3 +109,20 @@ def by_markers(
         shared = shared_markers(gated, markers, drawn_on([name], gated))
         groups.setdefault(frozenset(shared), []).append(name)
     return [tuple(group) for group in groups.values()]
+
+
+def respelled(headers: Sequence[Header], preparation: Preparation) -> list[str]:
+    """In words, the detectors that are not used and that carry several names in these files."""
+    names: dict[str, dict[str, list[str]]] = {}
+    for header in headers:
+        used = locate(preparation.features, header)
+        for channel in panel_of(header):
+            if channel.label and channel not in used:
+                names.setdefault(channel.name, {}).setdefault(channel.marker, []).append(
+                    header.name
+                )
+    return [
+        f"{detector} is " + " and ".join(f"{m} in {listing(files, 3)}" for m, files in own.items())
+        for detector, own in names.items()
+        if len(own) > 1
+    ]

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from math import nan
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from cytosift._util.arrays import Floats
 from cytosift.gating.intervals import ExpectedErrors
-from cytosift.gating.method import Calls, Prepared, TrainingSet
+from cytosift.gating.method import Calls
 from cytosift.qc.flags import Flag
 from cytosift.qc.staining import Staining
-from cytosift.qc.timing import Timeline
 
 # A sample is short below this share of the median training sample, and of the smallest.
 SHORT_OF_MEDIAN, SHORT_OF_SMALL = 0.1, 0.5
@@ -29,22 +32,19 @@ class Review:
     usual_events: int
 
     @classmethod
-    def of(cls, training: TrainingSet) -> "Review":
-        small, median = np.quantile(training.sizes, [0.02, 0.5], method="lower")
+    def of(cls, subsamples: Sequence[Floats], sizes: ArrayLike) -> "Review":
+        """From some prepared events of each training sample, and the number of all its events."""
+        small, median = np.quantile(np.asarray(sizes), [0.02, 0.5], method="lower")
         least = min(SHORT_OF_MEDIAN * median, SHORT_OF_SMALL * small)
-        return cls(Staining.of(training.subsamples), int(least), int(median))
+        return cls(Staining.of(subsamples), int(least), int(median))
 
-    def flags(self, prepared: Prepared, populations: Sequence[Calls]) -> list[list[Flag]]:
-        """Per population: the reasons that concern the whole sample, then its own."""
-        shared = self.staining.flags(prepared.subsample, prepared.preparation.markers)
-        if (events := len(prepared.sample.events)) <= self.least_events:
+    def flags(self, subsample: Floats, markers: Sequence[str], events: int) -> list[Flag]:
+        """The reasons that concern a whole sample of so many `events`."""
+        flags = self.staining.flags(subsample, markers)
+        if events <= self.least_events:
             text = f"too few events: {events:,}, against {self.usual_events:,} in training"
-            shared.append(Flag("few_events", text))
-        timeline = Timeline.of(prepared.sample)
-        return [
-            shared + _disputed(calls) + (timeline.bunched(calls.called) if timeline else [])
-            for calls in populations
-        ]
+            flags.append(Flag("few_events", text))
+        return flags
 
     def state(self) -> dict[str, Any]:
         staining = {"profiles": self.staining.profiles, "limits": self.staining.limits}
@@ -54,6 +54,47 @@ class Review:
     def from_state(cls, state: dict[str, Any]) -> "Review":
         staining = Staining(**state["staining"])
         return cls(staining, int(state["least_events"]), int(state["usual_events"]))
+
+
+@dataclass(frozen=True, eq=False)
+class SampleReview:
+    """A sample's own flags. Its staining is judged only if they are asked for."""
+
+    review: Review
+    subsample: Floats
+    markers: Sequence[str]
+    events: int
+    raised: list[Flag]
+
+    @cached_property
+    def flags(self) -> list[Flag]:
+        return self.raised + self.review.flags(self.subsample, self.markers, self.events)
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredEstimate:
+    """The `Estimate` of a population whose `calls` agree with its final mask."""
+
+    calls: Calls
+    sample: SampleReview
+    raised: list[Flag]
+
+    @cached_property
+    def flags(self) -> list[Flag]:
+        return self.sample.flags + _disputed(self.calls) + self.raised
+
+    def scores(self) -> Floats:
+        scores = np.zeros(self.sample.events, np.float32)
+        scores[self.calls.rows] = self.calls.scores
+        return scores
+
+    def interval(self) -> tuple[float, float]:
+        calibration, events = self.calls.calibration, self.sample.events
+        return calibration.interval(self.calls.scores, events) if calibration else (nan, nan)
+
+    def detection_limit(self) -> float:
+        calibration = self.calls.calibration
+        return calibration.detection_limit(self.sample.events) if calibration else nan
 
 
 def _disputed(calls: Calls) -> list[Flag]:

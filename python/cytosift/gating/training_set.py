@@ -10,7 +10,7 @@ from cytosift._util.arrays import Floats, Indices, Mask
 from cytosift._util.sampling import SUBSAMPLE_EVENTS, subsample_rows
 from cytosift.cohort.entry import Entry
 from cytosift.errors import GateError
-from cytosift.gating.method import Memo, TrainingSet, map_memoized
+from cytosift.gating.method import Memo, TrainingSet, map_memoized, parent_mask
 from cytosift.prepare.preparation import Preparation
 
 # Shared among the samples, so that memory does not grow with the cohort.
@@ -23,10 +23,11 @@ _MOST_ASTRAY = 0.99
 class _SampleSummary(NamedTuple):
     subsample: Floats
     subsample_gates: list[Mask]
+    subsample_parents: list[Mask]
     members: list[Floats]
     size: int
     counts: list[int]
-    astray: dict[str, int]
+    astray: list[int]
 
 
 def first_pass(
@@ -41,14 +42,15 @@ def first_pass(
     """What a method needs to start on these samples."""
     subsample = int(np.clip(ALL_SUBSAMPLES // len(entries), LEAST_SUBSAMPLE, SUBSAMPLE_EVENTS))
     members = int(np.clip(ALL_MEMBERS // len(entries), LEAST_MEMBERS, MOST_MEMBERS))
-    nested = tuple((name, parents[name]) for name in populations if name in parents)
+    nested = tuple(parents.items())
     setting = preparation, populations, nested, subsample, members, seed
     summaries = map_memoized(partial(_summarize, *setting), entries, "Reading", memo, setting)
-    subsamples, subsample_gates, kept, sizes, counts, astray = zip(*summaries, strict=True)
-    for name, parent in nested:
-        outside = sum(own[name] for own in astray)
-        total = sum(max(own[populations.index(name)], 0) for own in counts)
+    subsamples, gates, within, kept, sizes, counts, astray = zip(*summaries, strict=True)
+    for p, name in enumerate(populations):
+        outside = sum(own[p] for own in astray)
+        total = outside + sum(max(own[p], 0) for own in counts)
         if outside > _MOST_ASTRAY * total:
+            parent = parents[name]
             raise GateError(
                 f"{parent!r} cannot be the parent of {name!r}: {outside:,} of the {total:,} events "
                 f"of {name!r} lie outside it. Name a gate that holds them; one column of labels "
@@ -59,13 +61,15 @@ def first_pass(
         preparation=preparation,
         populations=populations,
         subsamples=subsamples,
-        subsample_gates=subsample_gates,
+        subsample_gates=gates,
+        subsample_parents=within,
         members=kept,
         sizes=np.array(sizes, np.int64),
         counts=np.array(counts, np.int64),
         groups=groups,
         seed=seed,
         memo=memo,
+        parents=parents,
     )
 
 
@@ -83,16 +87,17 @@ def _summarize(
     sampled = subsample_rows(header.n_events, seed, subsample_size)
     none = np.zeros(header.n_events, bool)
     gates = [sample.gate(name) if header.gated(name) else none for name in populations]
-    inside = [np.flatnonzero(gate) for gate in gates]
+    parents = [parent_mask(sample, name, dict(nested)) for name in populations]
+    drawn = [np.flatnonzero(gate) for gate in gates]
+    inside = [
+        r if parent is None else r[parent[r]] for r, parent in zip(drawn, parents, strict=True)
+    ]
     chosen = [sampled, *(rows[subsample_rows(len(rows), seed, most_members)] for rows in inside)]
     events = preparation.apply(sample, np.concatenate(chosen))
     subsample, *members = np.split(events, np.cumsum([len(rows) for rows in chosen[:-1]]))
     counts = [len(r) if header.gated(p) else -1 for p, r in zip(populations, inside, strict=True)]
-    rows = dict(zip(populations, inside, strict=True))
-    astray = {
-        name: int((~sample.gate(parent)[rows[name]]).sum()) if header.gated(parent) else 0
-        for name, parent in nested
-    }
+    astray = [len(every) - len(kept) for every, kept in zip(drawn, inside, strict=True)]
+    within = [~none[sampled] if parent is None else parent[sampled] for parent in parents]
     return _SampleSummary(
-        subsample, [g[sampled] for g in gates], members, header.n_events, counts, astray
+        subsample, [g[sampled] for g in gates], within, members, header.n_events, counts, astray
     )

@@ -1,7 +1,7 @@
 """The straight edges that bound a population, and the chance that an event lies within them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -84,15 +84,17 @@ class Boundary:
     def __len__(self) -> int:
         return len(self.markers)
 
-    def joined(self, other: "Boundary") -> "Boundary":
-        """The edges of both."""
-        names = "markers", "weights", "sharpness", "or_previous"
-        return replace(self, **{n: np.concatenate([vars(self)[n], vars(other)[n]]) for n in names})
-
     def along(self, values: NDArray[np.floating[Any]]) -> Doubles:
         """The position along each edge of values whose last axis is the markers."""
         first, second = self.markers.T
         return values[..., first] * self.weights[:, 0] + values[..., second] * self.weights[:, 1]
+
+    def holds(self, events: Floats, thresholds: Doubles) -> Mask:
+        """Which events pass every clause."""
+        passes = self.along(events) > thresholds
+        seconds = np.flatnonzero(self.or_previous)
+        passes[:, seconds - 1] |= passes[:, seconds]
+        return np.asarray(passes[:, ~self.or_previous].all(1))
 
     def scores(
         self,

@@ -1,7 +1,7 @@
 """Fits the default method in one more pass over the cohort, and applies it."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,17 +11,21 @@ from cytosift._parallel.mapping import map_samples
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
 from cytosift._util.sampling import subsample_rows
 from cytosift.cohort.entry import Entry
+from cytosift.data.header import Header
 from cytosift.gating.boundaries.boundary import Boundary
 from cytosift.gating.boundaries.population import Population, TrainingEvents
 from cytosift.gating.boundaries.reference import ReferenceCohort, ReferenceMixture, SampleEmbedding
+from cytosift.gating.boundaries.sample_gates import SampleGates, axis_ends
+from cytosift.gating.boundaries.shapes import Outline, axes_of
 from cytosift.gating.boundaries.weighted_events import Budget, WeightedEvents
-from cytosift.gating.method import Calls, GatedReader, Prediction, Prepared, TrainingSet
+from cytosift.gating.fit_check import cautions
+from cytosift.gating.method import Prepared, TrainingSet, parent_mask
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import Landmarks
+from cytosift.similarity.warp import histograms
 
 # The process over samples costs the cube of their number, and gains little from more.
 MOST_TRAINING_SAMPLES = 400
-NEIGHBORS = 50
 ROUGH_OTHERS = 40_000
 # A rough boundary is laid over its sample with soft edges and a long reach.
 ROUGH_VARIANCE, ROUGH_REACH = 0.15**2, 1.5
@@ -52,42 +56,53 @@ class BoundaryMethod:
         extras = [[known.get(i) for known in thresholds] for i in range(len(training.entries))]
         budgets = [Budget.shared_by(len(samples)) for samples in training_samples]
         boundaries = [boundary for boundary, _ in rough]
-        collect = partial(_collect, training.reader, mixture, boundaries, budgets, seed)
+        collect = partial(
+            _collect,
+            training.preparation,
+            training.populations,
+            training.parents,
+            mixture,
+            boundaries,
+            budgets,
+            seed,
+        )
         items = zip(training.entries, extras, strict=True)
-        embeddings, pools = zip(*map_samples(collect, items, "Collecting events"), strict=True)
-        reference = ReferenceCohort(mixture, SampleEmbedding.stack(embeddings))
+        embeddings, counts, pools = zip(
+            *map_samples(collect, items, "Collecting events"), strict=True
+        )
+        known = SampleEmbedding.stack(embeddings)
+        reference = ReferenceCohort(mixture, known, np.array(counts, np.uint16))
         training_events = [
-            TrainingEvents([pools[i][p] for i in samples], samples, training.sizes[samples])
-            for p, samples in enumerate(training_samples)
+            TrainingEvents(
+                [pools[i][p] for i in samples],
+                samples,
+                training.sizes[samples],
+                name in training.parents,
+                name in training.parents.values(),
+            )
+            for p, (name, samples) in enumerate(
+                zip(training.populations, training_samples, strict=True)
+            )
         ]
         learn = partial(Population.fit, reference, training.groups, seed)
-        return cls(reference, list(map_samples(learn, training_events, "Learning gates")))
+        learned, fits = zip(*map_samples(learn, training_events, "Learning gates"), strict=True)
+        checked = zip(learned, _rivals(training), cautions(training, fits), strict=True)
+        return cls(reference, [replace(p, rivals=r, caution=text) for p, r, text in checked])
 
-    def predict(self, prepared: Prepared, eligible: Mask | None) -> Prediction:
-        reference = self.reference
-        embedding = reference.mixture.locate(prepared.subsample)
-        distances = reference.distances(embedding)
-        placed = [
-            (
-                population,
-                population.place(reference, prepared.subsample, embedding, distances, eligible),
-            )
-            for population in self.populations
-        ]
-        found: list[list[tuple[Indices, Floats]]] = [[] for _ in placed]
-        for start, block in prepared.blocks():
-            for (population, thresholds), parts in zip(placed, found, strict=True):
-                rows, scores = population.scores(reference, block, thresholds)
-                parts.append((rows + start, scores))
-        calls = []
-        for population in self.populations:
-            rows, scores = map(np.concatenate, zip(*found.pop(0), strict=True))
-            gap = float(distances[0, population.placement.samples].min())
-            calibration = population.calibration and population.calibration.at(gap)
-            calls.append(Calls(rows, scores, calibration))
-        order = np.argsort(distances[0], kind="stable")
-        nearest = (order if eligible is None else order[eligible[order]])[:NEIGHBORS]
-        return Prediction(calls, nearest, distances[0, nearest])
+    def predict(self, prepared: Prepared, eligible: Mask | None) -> SampleGates:
+        return SampleGates(self.reference, self.populations, prepared, eligible)
+
+    def rivals(self, number: int) -> Sequence[int]:
+        return self.populations[number].rivals
+
+    def usual_outline(
+        self, number: int, preparation: Preparation, header: Header
+    ) -> Outline | None:
+        """A population's edges as they lie in the average training sample, if they explain it."""
+        own = self.populations[number]
+        axes = axes_of(preparation, *axis_ends(self.reference, self.populations), header)
+        middles, variance = own.placement.middles, own.placement.variances.sum(1)
+        return Outline(own.boundary, middles, variance, axes) if own.has_shape else None
 
     def rules(self, preparation: Preparation) -> list[str]:
         """Each population's boundary in words, as it lies in the average training sample."""
@@ -103,7 +118,8 @@ class BoundaryMethod:
     def from_state(cls, state: dict[str, Any]) -> "BoundaryMethod":
         parts = state["reference"]["mixture"]
         mixture = ReferenceMixture(**parts | {"landmarks": Landmarks(**parts["landmarks"])})
-        reference = ReferenceCohort(mixture, SampleEmbedding(**state["reference"]["known"]))
+        known = SampleEmbedding(**state["reference"]["known"])
+        reference = ReferenceCohort(mixture, known, state["reference"]["histograms"])
         return cls(reference, [Population.from_state(part) for part in state["populations"]])
 
 
@@ -116,10 +132,21 @@ def _training_samples(counts: Indices, seed: int) -> Indices:
     return np.union1d(gated[order[: MOST_TRAINING_SAMPLES - 1]], richest)
 
 
+def _rivals(training: TrainingSet) -> list[list[int]]:
+    """Of two exclusive siblings, the rarer keeps an event that both call."""
+    names, totals = training.populations, training.counts.clip(0).sum(0).tolist()
+    order = sorted(range(len(names)), key=totals.__getitem__)
+    return [
+        [q for q in order[: order.index(p)] if (name, names[q]) in training.exclusive]
+        for p, name in enumerate(names)
+    ]
+
+
 def _first_pass(training: TrainingSet, p: int, samples: Indices) -> list[WeightedEvents]:
     size = -(-ROUGH_OTHERS // len(samples))
+    rest = (training.subsample_parents[i][p] & ~training.subsample_gates[i][p] for i in samples)
     others = [
-        training.subsamples[i][:size][~training.subsample_gates[i][p][:size]] for i in samples
+        training.subsamples[i][np.flatnonzero(r)[:size]] for i, r in zip(samples, rest, strict=True)
     ]
     return [
         WeightedEvents.plain(training.members[i][p], rest)
@@ -133,22 +160,32 @@ def _rough(
     """A first boundary, from the gate against random events: enough to tell which are near."""
     no_shifts = np.zeros((len(pools), len(mixture.landmarks.inverse_sd)), np.float32)
     boundary, thresholds = Boundary.learn(pools, mixture.landmarks.inverse_sd, no_shifts, seed)
-    return boundary, thresholds.fitted
+    # An empty gate's own thresholds would hide the events that say whether it was drawn at all.
+    fitted, filled = thresholds.fitted, np.array([pool.members.any() for pool in pools])
+    fitted[~filled] = np.minimum(fitted[~filled], np.median(fitted[filled], axis=0))
+    return boundary, fitted
 
 
 def _collect(
-    reader: GatedReader,
+    preparation: Preparation,
+    populations: Sequence[str],
+    parents: Mapping[str, str],
     mixture: ReferenceMixture,
     boundaries: Sequence[Boundary],
     budgets: Sequence[Budget],
     seed: int,
     item: tuple[Entry, Sequence[Doubles | None]],
-) -> tuple[SampleEmbedding, dict[int, WeightedEvents]]:
+) -> tuple[SampleEmbedding, Floats, dict[int, WeightedEvents]]:
+    """A sample's embedding, its histograms, and a pool for each population that it teaches."""
     entry, rough_thresholds = item
-    events, gates = reader.read(entry)
-    pools = {}
-    for p, (gate, thresholds) in enumerate(zip(gates, rough_thresholds, strict=True)):
-        if gate is not None and thresholds is not None:
-            near, chances = boundaries[p].scores(events, thresholds, ROUGH_VARIANCE, ROUGH_REACH)
-            pools[p] = WeightedEvents.draw(events, gate, near, chances, budgets[p], seed)
-    return mixture.locate(events[subsample_rows(len(events), seed)]), pools
+    sample = entry.load()
+    events, pools = preparation.apply(sample), {}
+    for p, (name, thresholds) in enumerate(zip(populations, rough_thresholds, strict=True)):
+        if thresholds is not None:
+            own, gate = events, sample.gate(name)
+            if (parent := parent_mask(sample, name, parents)) is not None:
+                own, gate = events.compress(parent, axis=0), gate[parent]
+            near, chances = boundaries[p].scores(own, thresholds, ROUGH_VARIANCE, ROUGH_REACH)
+            pools[p] = WeightedEvents.draw(own, gate, near, chances, budgets[p], seed)
+    subsample, scaling = events[subsample_rows(len(events), seed)], mixture.landmarks
+    return mixture.locate(subsample), histograms(subsample, scaling.low, scaling.high), pools

@@ -2,81 +2,119 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
 from cytosift._util.sampling import SUBSAMPLE_EVENTS
+from cytosift.gating.boundaries.alignment import Alignment
 from cytosift.gating.boundaries.boundary import Boundary, Thresholds
 from cytosift.gating.boundaries.density_prior import DensityPrior
-from cytosift.gating.boundaries.outer_bounds import Region, island, outer_bounds
+from cytosift.gating.boundaries.outer_bounds import OuterBounds
 from cytosift.gating.boundaries.reference import ReferenceCohort, SampleEmbedding
 from cytosift.gating.boundaries.svm import SvmEnsemble
 from cytosift.gating.boundaries.thresholds import ThresholdProcess
 from cytosift.gating.boundaries.weighted_events import WeightedEvents
+from cytosift.gating.fit_check import LEAST_EVENTS, Fit
 from cytosift.gating.intervals import Calibration, LeftOutCount
+from cytosift.gating.method import on_side
 
 # A boundary whose squared error is below this share of the gate's events leaves SVMs nothing to do.
 EXPLAINED = 0.04
 # Events with less chance than this are not worth a kernel sum.
 HOPELESS = 1e-3
+# An empty gate was never drawn if its sample holds this part of the others' usual share.
+UNLABELLED_SHARE = 0.2
+TYPED_EVENTS = 4_000
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingEvents:
-    """A pool from each of the training `samples`, which held `sizes` events."""
+    """A pool from each of the training `samples`, which held `sizes` events.
+
+    The pools hold only events of the parent, if the population is `nested` in one.
+    """
 
     pools: Sequence[WeightedEvents]
     samples: Indices
     sizes: Indices
+    nested: bool
+    has_children: bool
+
+    def only(self, kept: Mask) -> "TrainingEvents":
+        pools = [pool for pool, keep in zip(self.pools, kept, strict=True) if keep]
+        return replace(self, pools=pools, samples=self.samples[kept], sizes=self.sizes[kept])
 
 
-@dataclass(frozen=True, eq=False)
-class PlacedThresholds:
-    """A boundary's thresholds in one sample, their variances, and that sample's shift."""
+class PlacedThresholds(NamedTuple):
+    """A boundary's thresholds in a sample once that is aligned, their variances, and its shift."""
 
     thresholds: Doubles
     variance: Doubles
     shift: Floats
+    alignment: Alignment = Alignment()
+
+    def moved(self, boundary: Boundary) -> Doubles:
+        """The thresholds on the sample's own values."""
+        if not self.alignment.maps:
+            return self.thresholds
+        return self.thresholds + self.alignment.moves(boundary, self.thresholds)
 
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """`purity` is the share of the events within the boundary that belong to the population."""
+    """One population's boundary, and what moves it.
+
+    Attributes
+    ----------
+    purity
+        The share of the events within the boundary that belong to the population.
+    within_parent
+        It was learned against its parent's other events, and not against all.
+    rivals
+        The exclusive siblings that keep an event which this population calls too.
+    caution
+        Why none of its counts can be trusted, if so.
+    """
 
     boundary: Boundary
     placement: ThresholdProcess
     density_prior: DensityPrior
     purity: float
-    outer_bounds: Region
+    outer_bounds: OuterBounds
+    within_parent: bool
     svms: SvmEnsemble | None = None
-    island: Region | None = None
     calibration: Calibration | None = None
+    rivals: Sequence[int] = ()
+    caution: str = ""
 
     @classmethod
     def fit(
         cls, reference: ReferenceCohort, groups: Indices | None, seed: int, training: TrainingEvents
-    ) -> "Population":
-        shifts = reference.known.shift[training.samples]
+    ) -> tuple["Population", Fit]:
+        inverse_sd, shifts = reference.mixture.landmarks.inverse_sd, reference.known.shift
         boundary, thresholds = Boundary.learn(
-            training.pools, reference.mixture.landmarks.inverse_sd, shifts, seed
+            training.pools, inverse_sd, shifts[training.samples], seed
         )
+        ungated = _unlabelled(boundary, thresholds, training.pools)
+        unlabelled = training.samples[ungated]
+        if len(unlabelled):
+            training = training.only(~ungated)
+            boundary, thresholds = Boundary.learn(
+                training.pools, inverse_sd, shifts[training.samples], seed
+            )
+        shifts = shifts[training.samples]
         apart = reference.distances(reference.select(training.samples), training.samples)
+        shares = _cell_types(reference, training)
         placement = ThresholdProcess.fit(
-            reference, boundary, thresholds, training.samples, apart, groups
+            reference, boundary, thresholds, training.samples, apart, groups, shares
         )
         profiles = _training_profiles(boundary, thresholds, placement.middles, training)
         density_prior = DensityPrior.fit(profiles, thresholds.fitted - placement.middles)
         purity, error = boundary.agreement(thresholds, training.pools)
-        population = cls(
-            boundary,
-            placement,
-            density_prior,
-            purity,
-            outer_bounds(reference, boundary, training.pools),
-        )
+        bounds = OuterBounds.of(reference, boundary, training.pools)
+        population = cls(boundary, placement, density_prior, purity, bounds, training.nested)
 
         # Each training sample is now treated as a new one, with thresholds from the others alone.
         means, variances = placement.leave_one_out()
@@ -85,14 +123,25 @@ class Population:
         if len(unseen) == 1:
             unseen = [PlacedThresholds(thresholds.fitted[0], placement.variances.sum(1), shifts[0])]
         if error > EXPLAINED:
-            population = replace(
-                population, svms=population._svms(reference, training, unseen, seed)
-            )
-        outside = _outside(boundary, thresholds, training.pools)
-        population = replace(population, island=island(reference, outside, seed))
+            svms = population._svms(reference, training, unseen, seed)
+            population = replace(population, svms=svms)
+        if training.has_children and not population.svms and purity <= 0.5:
+            # A gate that no marker explains, such as one on time, must not empty those below it.
+            population = replace(population, purity=1.0)
         trials = zip(training.pools, training.sizes, unseen, strict=True)
         left_out = [population._leave_one_out(reference, *trial) for trial in trials]
-        return replace(population, calibration=Calibration.of(left_out, apart[0]))
+        own = map(PlacedThresholds, thresholds.fitted, np.zeros_like(thresholds.fitted), shifts)
+        counts = [
+            population._counts(reference, *both) for both in zip(training.pools, own, strict=True)
+        ]
+        true, called, agreed = np.array(counts).T
+        fit = Fit(training.samples, true, called, agreed, unlabelled)
+        return replace(population, calibration=Calibration.of(left_out, apart[0])), fit
+
+    @property
+    def has_shape(self) -> bool:
+        """Whether the events within its edges are the population."""
+        return not self.svms and self.purity > 0.5
 
     def place(
         self,
@@ -116,28 +165,14 @@ class Population:
         self, reference: ReferenceCohort, events: Floats, placed: PlacedThresholds
     ) -> tuple[Indices, Floats]:
         """The rows that pass the prefilter, and their chances of being in the population."""
-        thresholds = np.concatenate(
-            [placed.thresholds, self.outer_bounds.thresholds_at(reference, placed.shift)]
-        )
-        variance = np.concatenate([placed.variance, np.zeros(len(self.outer_bounds.thresholds))])
-        rows, chances = self._bounded.scores(events, thresholds, variance)
+        rows, chances = self.boundary.scores(events, placed.moved(self.boundary), placed.variance)
         chances *= np.float32(self.purity)
         if self.svms:
             hopeful = np.flatnonzero(chances > HOPELESS * self.purity)
-            features = self._features(reference, events.take(rows[hopeful], 0), placed)
+            aligned = placed.alignment.undo(events.take(rows[hopeful], 0))
+            features = self._features(reference, aligned, placed)
             chances[hopeful] = self.svms.revise(features, chances[hopeful])
-        if isle := self.island:
-            more, others = isle.boundary.scores(events, isle.thresholds_at(reference, placed.shift))
-            merged = np.zeros(len(events), np.float32)
-            merged[rows] = chances
-            merged[more] = np.maximum(merged[more], others * isle.purity)
-            rows = np.flatnonzero(merged)
-            chances = merged[rows]
         return rows, chances
-
-    @cached_property
-    def _bounded(self) -> Boundary:
-        return self.boundary.joined(self.outer_bounds.boundary)
 
     def _svms(
         self,
@@ -168,11 +203,28 @@ class Population:
     def _leave_one_out(
         self, reference: ReferenceCohort, pool: WeightedEvents, size: int, placed: PlacedThresholds
     ) -> LeftOutCount:
-        rows, chances = self.scores(reference, pool.events, placed)
+        rows, chances = self._calls(reference, pool, placed)
         true = pool.members.sum() / pool.share
         return LeftOutCount.of(
             chances, pool.members[rows], pool.weights[rows] / pool.share, true, size
         )
+
+    def _counts(
+        self, reference: ReferenceCohort, pool: WeightedEvents, placed: PlacedThresholds
+    ) -> Doubles:
+        """The sample's events in the gate, those that are called, and both."""
+        rows, chances = self._calls(reference, pool, placed)
+        called = rows[chances > 0.5]
+        counts = pool.members.sum(), pool.weights[called].sum(), pool.members[called].sum()
+        return np.array(counts, np.float64) / pool.share
+
+    def _calls(
+        self, reference: ReferenceCohort, pool: WeightedEvents, placed: PlacedThresholds
+    ) -> tuple[Indices, Floats]:
+        rows, chances = self.scores(reference, pool.events, placed)
+        if self.has_shape:
+            chances = on_side(chances, self.boundary.holds(pool.events[rows], placed.thresholds))
+        return rows, chances
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Population":
@@ -181,10 +233,12 @@ class Population:
             ThresholdProcess(**state["placement"]),
             DensityPrior(**state["density_prior"]),
             float(state["purity"]),
-            Region.from_state(state["outer_bounds"]),
+            OuterBounds(**state["outer_bounds"]),
+            state["within_parent"],
             state["svms"] and SvmEnsemble(**state["svms"]),
-            state["island"] and Region.from_state(state["island"]),
             Calibration(**state["calibration"]),
+            state["rivals"],
+            state["caution"],
         )
 
 
@@ -199,13 +253,30 @@ def _training_profiles(
     return np.stack(profiles)
 
 
-def _outside(
+def _unlabelled(
     boundary: Boundary, thresholds: Thresholds, pools: Sequence[WeightedEvents]
-) -> WeightedEvents:
-    """The training events that the prefilter would not pass."""
-    parts = []
-    for pool, fitted in zip(pools, thresholds.fitted, strict=True):
-        far = np.ones(len(pool.events), bool)
-        far[boundary.scores(pool.events, fitted)[0]] = False
-        parts.append(WeightedEvents(pool.events[far], pool.members[far], pool.weights[far]))
-    return WeightedEvents.join(parts)
+) -> Mask:
+    """The samples whose gate is empty, although the other samples' gate would hold many events."""
+    members = np.array([pool.members.sum() for pool in pools])
+    unlabelled, filled = np.zeros(len(pools), bool), members > 0
+    events = np.array([pool.weights.sum() for pool in pools])
+    usual = np.median(members[filled] / events[filled])
+    cuts = np.median(thresholds.fitted[filled], axis=0)
+    for i in np.flatnonzero(~filled).tolist():
+        held = pools[i].weights[boundary.holds(pools[i].events, cuts)]
+        unlabelled[i] = len(held) and held.sum() >= max(
+            LEAST_EVENTS, UNLABELLED_SHARE * usual * events[i]
+        )
+    return unlabelled
+
+
+def _cell_types(reference: ReferenceCohort, training: TrainingEvents) -> Doubles:
+    """How the parent's events divide among the mixture's components."""
+    mixture = reference.mixture
+    if not training.nested:
+        return mixture.shares.astype(np.float64)
+    pool = WeightedEvents.join(training.pools)
+    some = slice(None, None, len(pool.events) // TYPED_EVENTS + 1)
+    owners = np.repeat(training.samples, [len(part.events) for part in training.pools])[some]
+    standard = mixture.landmarks.standardised(pool.events[some].copy())
+    return mixture.shares_of(standard - reference.known.shift[owners], pool.weights[some])

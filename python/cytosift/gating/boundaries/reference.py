@@ -72,13 +72,25 @@ class ReferenceMixture:
         drift = _core.mixture_drift(job(), (self.means, self.variances, self.shares), standard)
         return SampleEmbedding(self.landmarks.signature(standard), *drift)
 
+    def shares_of(self, standard: Floats, weights: Floats) -> Doubles:
+        """How standardised events divide among the cell types."""
+        squares = ((standard[:, None] - self.means) ** 2 / self.variances).sum(2)
+        types = (squares + np.log(self.variances).sum(1) - 2 * np.log(self.shares)).argmin(1)
+        counts = np.bincount(types, weights, len(self.shares))
+        shares: Doubles = (counts + 1e-6) / (counts.sum() + 1e-6)
+        return shares
+
 
 @dataclass(frozen=True, eq=False)
 class ReferenceCohort:
-    """The training samples' embeddings in the reference mixture."""
+    """The training samples' embeddings in the reference mixture, and their markers' histograms.
+
+    A model of format 1 has no histograms.
+    """
 
     mixture: ReferenceMixture
     known: SampleEmbedding
+    histograms: Indices | None
 
     @cached_property
     def usual_means(self) -> Floats:
@@ -86,6 +98,12 @@ class ReferenceCohort:
         trust = self.known.trust[..., None] + np.float32(1e-6)
         usual: Floats = (self.known.means * trust).sum(0) / trust.sum(0)
         return usual
+
+    @cached_property
+    def histogram_roots(self) -> Floats:
+        """The roots of the histograms' shares, which make their likeness a product."""
+        assert self.histograms is not None
+        return np.asarray(np.sqrt(self.histograms / self.histograms.sum(2)[..., None]), np.float32)
 
     def distances(
         self, embedding: SampleEmbedding, among: slice | Indices = slice(None)

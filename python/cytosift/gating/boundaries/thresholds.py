@@ -61,14 +61,15 @@ class ThresholdProcess:
         samples: Indices,
         distances: Doubles,
         groups: Indices | None,
+        shares: Doubles,
     ) -> "ThresholdProcess":
-        """`distances` has `ReferenceCohort.distances` between every two `samples`."""
+        """`distances` are between every two `samples`, and `shares` the parent's cell types."""
         known, middles = reference.select(samples), thresholds.fitted.mean(0)
         pairs = distances[:, *np.triu_indices(len(samples), 1)]
         ranges = np.maximum(np.median(pairs, axis=1), 1e-3) if pairs.size else np.ones(2)
         same = None if groups is None else groups[samples, None] == groups[samples]
         kernel = _kernel(distances / ranges[:, None, None], same)
-        component_weights = _component_weights(reference, boundary, middles)
+        component_weights = _component_weights(reference, boundary, middles, shares)
         drifts = _drifts(reference, boundary, component_weights, known).swapaxes(0, 1)
         offsets, noise = (thresholds.measured - middles).T, 1 / thresholds.precisions.T
         variances = [_spread(*edge, kernel) for edge in zip(offsets, noise, drifts, strict=True)]
@@ -129,7 +130,9 @@ def _kernel(distances: Doubles, same_group: Mask | None) -> Doubles:
     return kernel if same_group is None else np.stack([same_group, same_group * kernel[1]])
 
 
-def _component_weights(reference: ReferenceCohort, boundary: Boundary, middles: Doubles) -> Doubles:
+def _component_weights(
+    reference: ReferenceCohort, boundary: Boundary, middles: Doubles, shares: Doubles
+) -> Doubles:
     """Cell types count by their share, if they pass the other edges and lie clear of this one."""
     mixture, scaling = reference.mixture, reference.mixture.landmarks
     margins = (
@@ -138,7 +141,7 @@ def _component_weights(reference: ReferenceCohort, boundary: Boundary, middles: 
     in_pair = boundary.or_previous | np.roll(boundary.or_previous, -1)
     log_passes = np.where(in_pair[:, None], 0, -np.logaddexp(0, -2 * margins))
     log_others = log_passes.sum(0) - log_passes
-    present = mixture.shares * np.exp(log_others - log_others.max(1, keepdims=True))
+    present = shares * np.exp(log_others - log_others.max(1, keepdims=True))
     first = boundary.markers[:, 0]
     above = margins * np.sign(boundary.weights[:, :1]) / np.sqrt(mixture.variances.T[first])
     clear = 0.5 + 0.5 * np.tanh(0.85 * (np.stack([above, -above], axis=1) - 1))

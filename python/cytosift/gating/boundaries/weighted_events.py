@@ -50,7 +50,7 @@ class WeightedEvents:
         share = min(1.0, budget.members / max(len(members), 1))
         members = members[random.random(len(members)) < share]
 
-        far_rate = min(1.0, budget.far / (share * len(events)))
+        far_rate = min(1.0, budget.far / (share * max(len(events), 1)))
         far = random.choice(len(events), round(far_rate * share * len(events)), replace=False)
         taken = gate.copy()
         taken[near] = True

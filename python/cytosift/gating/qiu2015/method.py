@@ -18,13 +18,15 @@ from cytosift.cohort.entry import Entry
 from cytosift.errors import note
 from cytosift.gating.method import (
     Calls,
+    Found,
     GatedReader,
-    Prediction,
+    Parent,
     Prepared,
     TrainingSet,
     map_memoized,
 )
 from cytosift.gating.qiu2015.linear_svm import fit_linear_svm
+from cytosift.qc.flags import Flag
 from cytosift.similarity.paper_divergence import Density, Summary
 
 NEIGHBORS = 50
@@ -83,7 +85,7 @@ class PaperMethod:
         summaries, members = [s for s, _ in learned], [m for _, m in learned]
         return cls(summaries, members, training.counts >= 0, training.seed)
 
-    def predict(self, prepared: Prepared, eligible: Mask | None) -> Prediction:
+    def predict(self, prepared: Prepared, eligible: Mask | None) -> "Votes":
         """Every `eligible` sample votes, as in the paper's phase two; else the nearest do."""
         events = prepared.whole()
         summary = Summary.of(events, self.seed)
@@ -96,7 +98,10 @@ class PaperMethod:
             [member for i in found[pool.tobytes()][0] if (member := self.members[i][p])]
             for p, pool in enumerate(pools[1:])
         ]
-        return Prediction(vote(events, ensembles), *found[allowed.tobytes()])
+        return Votes(vote(events, ensembles), *found[allowed.tobytes()])
+
+    def rivals(self, number: int) -> Sequence[int]:
+        return ()
 
     def _nearest(self, summary: Summary, pool: Mask, count: int) -> tuple[Indices, Doubles]:
         indices = np.flatnonzero(pool)
@@ -121,6 +126,21 @@ class PaperMethod:
             np.array(state["gated"], bool),
             state["seed"],
         )
+
+
+@dataclass(frozen=True)
+class Votes:
+    """A sample's calls per population, and its nearest training samples."""
+
+    calls: list[Calls]
+    neighbors: Indices
+    divergences: Doubles
+
+    def find(self, numbers: Sequence[int], parent: Parent | None) -> list[Found]:
+        return [Found(self.calls[p]) for p in numbers]
+
+    def flags(self, number: int, called: Indices) -> list[Flag]:
+        return []
 
 
 def common_scale(subsamples: Sequence[Floats]) -> float:

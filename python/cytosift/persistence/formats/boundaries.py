@@ -114,6 +114,7 @@ class MixtureV2(Schema):
 class ReferenceV2(Schema):
     mixture: MixtureV2
     known: EmbeddingV1
+    histograms: Integers | None
 
 
 class ProcessV2(Schema):
@@ -128,10 +129,10 @@ class ProcessV2(Schema):
     variances: Doubles
 
 
-class RegionV2(Schema):
-    boundary: BoundaryV1
+class OuterBoundsV2(Schema):
+    markers: Integers
+    weights: Doubles
     thresholds: Doubles
-    purity: float
 
 
 class PopulationV2(Schema):
@@ -139,10 +140,12 @@ class PopulationV2(Schema):
     placement: ProcessV2
     density_prior: DensityPriorV1
     purity: float
-    outer_bounds: RegionV2
+    outer_bounds: OuterBoundsV2
+    within_parent: bool
     svms: SvmsV1 | None
-    island: RegionV2 | None
     calibration: CalibrationV1
+    rivals: list[int]
+    caution: str
 
 
 class MethodV2(Schema, tag="boundaries", tag_field="kind"):
@@ -155,16 +158,22 @@ def to_v2(state: State) -> State:
     mixture = mixture | {"landmarks": renamed(mixture["landmarks"], inverse_sd="gain")}
     return {
         "kind": "boundaries",
-        "reference": {"mixture": mixture, "known": state["atlas"]["known"]},
+        "reference": {"mixture": mixture, "known": state["atlas"]["known"], "histograms": None},
         "populations": [_population_to_v2(population) for population in state["populations"]],
     }
 
 
 def _population_to_v2(state: State) -> State:
-    state = renamed(state, boundary="outline", density_prior="clearance", outer_bounds="fence")
+    state = renamed(state, boundary="outline", density_prior="clearance")
     state["placement"] = renamed(
         state["placement"], component_weights="witnesses", kernel="likeness"
     )
-    for key in "outer_bounds", "island":
-        state[key] = state[key] and renamed(state[key], boundary="outline", thresholds="cuts")
-    return state
+    fence, island = state.pop("fence"), state.pop("island")
+    markers, weights = (fence["outline"][key][:, 0].copy() for key in ("markers", "weights"))
+    state["outer_bounds"] = {"markers": markers, "weights": weights, "thresholds": fence["cuts"]}
+    caution = ""
+    if state["purity"] <= 0.5 and not state["svms"]:
+        caution = "the model does not reproduce its training gates: train it again"
+    elif island and island["purity"] > 0.5:
+        caution = "training events that lay far from the rest are no longer called: train again"
+    return state | {"within_parent": False, "rivals": [], "caution": caution}

@@ -1,0 +1,84 @@
+"""Which labelled populations lie inside others, and which never share an event."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from cytosift._util.arrays import Indices, Mask
+from cytosift._util.names import spelled
+from cytosift._util.sampling import evenly_spaced
+from cytosift.cohort.entry import Entry
+from cytosift.data.header import Header
+from cytosift.gating.method import Memo, map_memoized
+
+FILES_PER_POPULATION = 16
+# Labels that two programs made of one gate differ in a few events at its edge.
+ASTRAY = 0.003
+# With fewer events, a population is nested only where chance would do that once in a hundred times.
+SURELY_NESTED, CHANCE = 20, 0.01
+# Two gates are exclusive if they share no event where independent ones would share this many.
+EXPECTED_OVERLAP = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Overlaps:
+    """`shared` has the events of every two populations, and `gated` is (files, populations)."""
+
+    populations: Sequence[str]
+    shared: Indices
+    events: int
+    gated: Mask
+    one_column: bool
+
+    @classmethod
+    def of(
+        cls,
+        entries: Sequence[Entry],
+        headers: Sequence[Header],
+        populations: Sequence[str],
+        memo: Memo | None,
+    ) -> "Overlaps":
+        """From a few files for each population."""
+        names = tuple(populations)
+        gated = np.array([[header.gated(name) for name in names] for header in headers])
+        files: set[int] = set()
+        for name in names if len(names) > 1 else ():
+            holders = [i for i, header in enumerate(headers) if spelled(name, header.populations)]
+            files.update(holders[i] for i in evenly_spaced(len(holders), FILES_PER_POPULATION))
+        chosen = [entries[i] for i in sorted(files)]
+        counts = map_memoized(partial(_shared, names), chosen, "Comparing gates", memo, names)
+        shared = sum(counts, np.zeros((len(names), len(names)), np.int64))
+        events = sum(headers[i].n_events for i in files)
+        return cls(names, shared, events, gated, all(header.labelled for header in headers))
+
+    def parent(self, name: str) -> str | None:
+        """The smallest population that holds this one, and is gated wherever it is."""
+        p, sizes = self.populations.index(name), self.shared.diagonal()
+        # Of two equal populations, the first is the parent.
+        larger = (sizes > sizes[p]) | ((sizes == sizes[p]) & (np.arange(len(sizes)) < p))
+        holds = self.shared[p] >= (1 - ASTRAY) * sizes[p]
+        holds &= larger & self.gated[self.gated[:, p]].all(0)
+        if sizes[p] < SURELY_NESTED:
+            holds &= (sizes / max(self.events, 1)) ** sizes[p] < CHANCE
+        return (
+            self.populations[np.flatnonzero(holds)[sizes[holds].argmin()]] if holds.any() else None
+        )
+
+    def exclusive(self, first: str, second: str, parent: str | None) -> bool:
+        """Whether two populations within `parent` were drawn so as to share no event."""
+        a, b = self.populations.index(first), self.populations.index(second)
+        sizes = self.shared.diagonal()
+        whole = sizes[self.populations.index(parent)] if parent else self.events
+        apart = self.shared[a, b] <= ASTRAY * min(sizes[a], sizes[b])
+        telling = self.one_column or float(sizes[a]) * sizes[b] > EXPECTED_OVERLAP * whole
+        return bool(apart and telling and (self.gated[:, a] & self.gated[:, b]).any())
+
+
+def _shared(populations: Sequence[str], entry: Entry) -> Indices:
+    sample = entry.load()
+    none = np.zeros(len(sample.events), bool)
+    masks = [sample.gate(name) if sample.gated(name) else none for name in populations]
+    table = np.stack(masks)
+    return np.stack([np.count_nonzero(table.compress(mask, axis=1), axis=1) for mask in masks])
