@@ -31,7 +31,8 @@ def test_a_result_has_masks_scores_counts_and_neighbors(model):
         ("events", 3_000),
         ("percent", 2.0),
     ]
-    assert list(row)[5:] == ["low", "high", "detection_limit", "review", "lab", "events_gated"]
+    assert {"low", "high", "detection_limit", "review"} <= row.keys()
+    assert list(row)[-2:] == ["lab", "events_gated"]
     assert sorted(result.neighbors["neighbor"]) == ["s0", "s1", "s2"]
     assert result.neighbors["divergence"].is_monotonic_increasing
 

@@ -12,13 +12,12 @@ from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import GateError, MarkerError, note
 from cytosift.gates.gate import Gate
-from cytosift.gates.shapes import Membership
 from cytosift.gates.tree import GateTree
 from cytosift.gating import populations as choice
 from cytosift.gating.drawn import together
 from cytosift.gating.drawn.model import DrawnModel
 from cytosift.gating.drawn.training import drawn_populations, train
-from cytosift.gating.labelled import LabelledModel, Settings
+from cytosift.gating.labelled import LabelledModel, Settings, Summary
 from cytosift.gating.method import Memo
 from cytosift.gating.result import Estimate, GatingResult
 from cytosift.prepare.panel import panel_of
@@ -138,34 +137,30 @@ class CombinedModel:
 
     def shared_gates(self, samples: Iterable[Sample], controls: Iterable[Sample]) -> GateTree:
         groups: tuple[list[Any], list[Any]] = [], []
-        for placed, tubes in zip(groups, (samples, controls), strict=True):
+        summaries: tuple[list[Summary], list[Summary]] = [], []
+        for placed, outlines, tubes in zip(groups, summaries, (samples, controls), strict=True):
             for tube in map(as_sample, tubes):
-                moved = self.countable(tube.header)[0]
+                moved, learned, _ = self.countable(tube.header)
+                above = []
                 if self.drawn and moved:
                     placed.append(self.drawn.place(tube, moved))
-        return GateTree(together.shared_gates(*groups) if any(groups) else [])
+                    above = placed[-1].gates
+                if learned:
+                    outlines.append(self.labelled.summarize(tube, above))
+        drawn = together.shared_gates(*groups) if any(groups) else []
+        return GateTree([*drawn, *self.labelled.shared_gates(*summaries, drawn)])
 
     def tree_for(self, header: Header) -> GateTree:
         moved, learned, _ = self.countable(header)
         gates = []
         if self.drawn and moved:
             gates = [own.choices[0] for own in self.drawn.template(header, moved).gates]
-        paths = {gate.name: gate.path for gate in gates}
-        for name in (
-            n for own in learned for n in choice.lineage(own, self.labelled.parents)[::-1]
-        ):
-            if name not in paths:
-                paths[name] = (*paths.get(self.labelled.parents.get(name, ""), ()), name)
-                gates.append(Gate(name, paths[name], (), Membership(b"", 0)))
-        return GateTree(gates)
+        return GateTree([*gates, *self.labelled.gates_for(header, learned, gates)])
 
     def preparation_for(self, header: Header) -> Preparation:
         if self.drawn:
             return self.drawn.screening.preparation_for(header)
-        countable = {*self.countable(header)[1]}
-        return max(
-            self.labelled.groups, key=lambda g: len(countable & {*g.populations})
-        ).preparation
+        return self.labelled.preparation_for(header)
 
     @property
     def markers(self) -> dict[str, tuple[str, ...]]:

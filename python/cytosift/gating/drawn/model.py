@@ -23,7 +23,7 @@ from cytosift.gating.drawn.gated_file import GatedFile, fingerprint
 from cytosift.gating.drawn.placement import Placement
 from cytosift.gating.drawn.screening import Screening
 from cytosift.gating.drawn.template import Template
-from cytosift.gating.drawn.tmp import detection_limit
+from cytosift.gating.intervals import detection_limit
 from cytosift.gating.panel_model import matched_value
 from cytosift.prepare.compensation import matrix_for
 from cytosift.prepare.preparation import Preparation

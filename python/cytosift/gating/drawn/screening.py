@@ -8,7 +8,7 @@ from cytosift._util.arrays import Floats
 from cytosift._util.sampling import subsample_rows
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
-from cytosift.gating.drawn.tmp import Review
+from cytosift.gating.review import Review
 from cytosift.prepare.panel import candidates, panel_of
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag, compensation_flags

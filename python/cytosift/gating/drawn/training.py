@@ -26,7 +26,7 @@ from cytosift.gating.drawn.kernel import span
 from cytosift.gating.drawn.model import DrawnModel
 from cytosift.gating.drawn.screening import Screening, subsample
 from cytosift.gating.drawn.time_gates import on_time
-from cytosift.gating.drawn.tmp import background
+from cytosift.gating.intervals import background
 from cytosift.gating.labelled import Settings
 from cytosift.gating.method import Memo, map_memoized
 from cytosift.gating.panel_model import matched_value
