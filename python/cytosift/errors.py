@@ -59,7 +59,10 @@ class CytosiftWarning(UserWarning):
 
 
 def note(message: str) -> None:
-    """Warn from this one place, so that Python shows each text once however many files it fits."""
+    """Warn from this one place, so that Python shows each text once however many files it fits.
+
+    @private
+    """
     if (notes := _heard.get()) is not None and message not in notes:
         notes.append(message)
     warnings.warn(message, CytosiftWarning, stacklevel=1)
@@ -67,7 +70,10 @@ def note(message: str) -> None:
 
 @contextmanager
 def recording_notes() -> Iterator[list[str]]:
-    """Yield a list that gets the block's notes, except those of an inner such block."""
+    """Yield a list that gets the block's notes, except those of an inner such block.
+
+    @private
+    """
     notes: list[str] = []
     token = _heard.set(notes)
     try:
@@ -77,6 +83,9 @@ def recording_notes() -> Iterator[list[str]]:
 
 
 def keep_notes(messages: Iterable[str]) -> None:
-    """Record notes that have been shown already, as those of a cached file have."""
+    """Record notes that have been shown already, as those of a cached file have.
+
+    @private
+    """
     if (notes := _heard.get()) is not None:
         notes.extend(message for message in messages if message not in notes)

@@ -105,8 +105,18 @@ def test_spectral_unmixing_gives_dyes_and_no_residuals(tmp_path):
         (np.c_[SCATTER, PREPARED[:, 1:]], {"transformation": "custom"}),
         (np.c_[SCATTER, PREPARED[:, 1:3], DYE[:, 2]], {"transformation": "custom"}),
         (np.c_[SCATTER, PREPARED[:, 1:]], {}),
+        (np.c_[SCATTER, PREPARED[:, 1:]], {f"$P{j}R": 6 for j in (2, 3, 4)}),
     ],
-    ids=["raw", "copied", "time changed", "compensated", "transformed", "partly", "unmarked"],
+    ids=[
+        "raw",
+        "copied",
+        "time changed",
+        "compensated",
+        "transformed",
+        "partly",
+        "unmarked",
+        "new ranges",
+    ],
 )
 def test_whatever_r_has_done_to_a_file_is_done_once(tmp_path, values, keywords):
     sample = cs.read(write(tmp_path / "a.fcs", values, CHANNELS, LABELS, SPILL | keywords))

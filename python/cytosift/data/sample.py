@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from cytosift._util.arrays import Floats, Mask
 from cytosift._util.names import Metadata, as_names, listing, spelled, unnamed
-from cytosift.data import keywords as fcs
 from cytosift.data.columns import (
     by_name,
     channel_and_marker,
@@ -20,6 +19,7 @@ from cytosift.data.columns import (
     note_words,
 )
 from cytosift.data.export import as_anndata, as_frame
+from cytosift.data.fcsparser import as_fcs
 from cytosift.data.header import Header
 from cytosift.data.spillover import Spillover
 from cytosift.data.state import telling_events, with_state
@@ -73,6 +73,11 @@ class Sample:
         The gates with their shapes, from a workspace, FACSDiva or Gating-ML; None for labels.
     header
         Everything but the events and the masks. It describes the other attributes.
+
+    Examples
+    --------
+    >>> Sample([[0.2, 4.1], [3.8, 0.1]], ["CD4", "CD8"], {"CD4 T": [False, True]}, name="d1")
+    Sample('d1', 2 events, 2 channels, gates=['CD4 T'])
     """
 
     name = _InHeader[str]()
@@ -119,7 +124,10 @@ class Sample:
     def from_header(
         cls, header: Header, events: ArrayLike, gates: Mapping[str, ArrayLike] | None = None
     ) -> "Sample":
-        """The sample that `header` describes."""
+        """The sample that `header` describes.
+
+        @private
+        """
         sample = cls(events, header.markers, gates, header.name)
         sample.channels = list(header.channels)
         sample._header = replace(header, metadata=Metadata(header.metadata))
@@ -128,7 +136,7 @@ class Sample:
     @classmethod
     def from_frame(
         cls,
-        frame: Any,
+        frame: "pd.DataFrame",
         keywords: Mapping[str, Any] | None = None,
         name: str = "sample",
         metadata: Mapping[str, Any] | None = None,
@@ -138,10 +146,22 @@ class Sample:
         Parameters
         ----------
         frame
-            A row per event. Columns that hold no numbers are left out.
+            A row per event. Columns that hold no numbers are left out. Values that are plainly
+            linear will be transformed, as those of a table in a file are.
         keywords
             Those of the FCS file whose stored values `frame` holds, as `fcsparser.parse` returns
             them. $PnE and $PnG are then applied, and the sample is treated as that file would be.
+        name, metadata
+            As for `Sample`.
+
+        Returns
+        -------
+        Sample
+
+        Examples
+        --------
+        >>> Sample.from_frame(pd.DataFrame({"CD4": [0.2, 3.8], "label": ["B", "T"]}))
+        Sample('sample', 2 events, 1 channels, gates=['B', 'T'])
         """
         gates, labelled = frame_gates(frame, f"Sample {name!r}")
         if any(dtype == np.dtype(object) for dtype in frame.dtypes):
@@ -155,7 +175,7 @@ class Sample:
         sample.channels, sample.markers = [c for c, _ in pairs], [m for _, m in pairs]
         header, events = sample.header, sample.events
         if keywords is not None:
-            header, events = _as_fcs(sample, keywords)
+            header, events = as_fcs(header, events, keywords)
         elif header.channels == unnamed(len(header.channels)):
             return sample
         header = with_state(header, telling_events(events))
@@ -177,18 +197,37 @@ class Sample:
         return self._header
 
     def gated(self, population: str) -> bool:
-        """Whether this sample can teach `population`, if only that it has none."""
+        """Whether this sample can teach `population`, if only that it has none.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> Sample([[1]], gates={"T": [False]}).gated("T")
+        True
+        """
         return self.header.gated(population)
 
     def gate(self, population: str) -> Mask:
-        """The mask of a population that was gated here.
+        """The mask of a `population` that was gated here.
 
         One column of labels gates every population, so one that it does not name is empty.
+
+        Returns
+        -------
+        ndarray of bool
 
         Raises
         ------
         UnknownGateError
             This sample has no such gate.
+
+        Examples
+        --------
+        >>> Sample([[1], [9]], gates={"T": [False, True]}).gate("t")
+        array([False,  True])
         """
         if (name := spelled(population, self.gates)) is not None:
             return self._as_mask(name, self.gates[name])
@@ -329,36 +368,3 @@ def _as_events(values: Any, source: str) -> Floats:
             "numbers per channel."
         )
     return events
-
-
-def _as_fcs(stored: Sample, meta: Mapping[str, Any]) -> tuple[Header, Floats]:
-    """The stored values of an FCS file, in whatever column order, as its reader would give them."""
-    keywords = fcs.tidy(meta)
-    # With reformat_meta=True, fcsparser moves the keywords of each channel into a table.
-    for column, values in meta.get("_channels_", {}).items():
-        for j, value in enumerate(values):
-            text = ",".join(map(str, value)) if isinstance(value, list) else value
-            keywords = fcs.tidy({column.replace("$Pn", f"$P{j + 1}"): text}) | keywords
-    count = fcs.channel_count(keywords)
-    channels, markers = fcs.channel_names(keywords, count)
-    order = list(range(count))
-    if stored.channels not in (channels, markers):
-        known = {m: j for j, m in enumerate(markers)} | {c: j for j, c in enumerate(channels)}
-        if unknown := [column for column in stored.channels if column not in known]:
-            raise MarkerError(
-                f"{stored.source}: the keywords name no channel {unknown[0]!r}. Pass the frame "
-                "with the columns that it was read with."
-            )
-        order = [known[column] for column in stored.channels]
-    events = np.empty_like(stored.events)
-    for at, j in enumerate(order):
-        events[:, at] = fcs.to_scale(keywords, j, stored.events[:, at])
-    header = replace(
-        stored.header,
-        channels=tuple(channels[j] for j in order),
-        markers=tuple(markers[j] for j in order),
-        keywords=keywords,
-        raw=True,
-        spillover=fcs.spillover(keywords, channels, stored.source),
-    )
-    return header, events

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cytosift._util.arrays import Doubles, Floats, Mask
+from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.names import is_compensated, name_key
 from cytosift.data import keywords as fcs
 from cytosift.data.channels import (
@@ -16,15 +16,12 @@ from cytosift.data.channels import (
     names_isotopes,
     names_mass_cytometer,
 )
-from cytosift.data.header import Header, State
+from cytosift.data.header import Header
+from cytosift.data.scale import Channels, counts_ions, instrument_scale, is_marked, table_scale
 from cytosift.data.spillover import Spillover
 from cytosift.errors import note
 
 _STRETCHES, _STRETCH_EVENTS = 16, 128
-# No arcsinh, logarithm or logicle exceeds the first; no program's display scale the second.
-_LARGEST_TRANSFORMED, LARGEST_DISPLAYED = 16, 4_200
-# On a scale that reaches this far, the noise of a detector alone exceeds any transformed value.
-_DIGITAL_RANGE = 2**14
 
 
 def telling_rows(n_events: int) -> list[range]:
@@ -53,19 +50,15 @@ def with_state(header: Header, events: Floats, edited: bool = False) -> Header:
     signals = [j for j, kind in enumerate(kinds) if kind not in (Kind.SCATTER, Kind.AUXILIARY)]
     auxiliary = {header.channels[j] for j, kind in enumerate(kinds) if kind is Kind.AUXILIARY}
     state = replace(header.state, auxiliary=frozenset(auxiliary), mass=mass)
-    if signals and (values.shape[1] >= TELLING_EVENTS or (values.size and _marked(header, edited))):
-        scatter = [j for j, kind in enumerate(kinds) if kind is Kind.SCATTER]
+    scatter = [j for j, kind in enumerate(kinds) if kind is Kind.SCATTER]
+    enough = 1 if edited or is_marked(header) else TELLING_EVENTS
+    if signals and values.shape[1] >= enough:
         if not mass and not scatter and "$CYT" not in header.keywords:
-            state = replace(state, mass=_counts_ions(values[signals]))
-        judge = _instrument_scale if header.raw else _table_scale
-        state = judge(replace(header, state=state), values, signals, scatter, edited)
+            state = replace(state, mass=counts_ions(values[signals]))
+        channels = Channels(replace(header, state=state), values, signals, scatter)
+        state = instrument_scale(channels, edited) if header.raw else table_scale(channels)
     header = replace(header, state=state)
     return _with_matrix(header, values, Kind.UNMIXED in kinds, edited) if header.raw else header
-
-
-def _marked(header: Header, edited: bool) -> bool:
-    """Whether a program may well have transformed the values. flowCore says so when it has."""
-    return edited or header.keywords.get("TRANSFORMATION", "").casefold() == "custom"
 
 
 def _kinds(header: Header, values: Floats, mass: bool, in_order: bool) -> list[Kind]:
@@ -85,114 +78,6 @@ def _kinds(header: Header, values: Floats, mass: bool, in_order: bool) -> list[K
     return kinds
 
 
-def _counts_ions(values: Floats) -> bool:
-    """A mass cytometer sees no ion of most markers in most cells, and has no noise below that."""
-    if values.min() < -1 or values.max() > 50_000 or (values == np.rint(values)).all():
-        return False
-    return bool((values <= 0).mean() > 0.1) and not _fills_channels(values)
-
-
-def _fills_channels(values: Floats) -> bool:
-    """Whether values are the channel numbers of a display: within its scale, and spread over it."""
-    if values.min() < 0 or values.max() > LARGEST_DISPLAYED:
-        return False
-    return bool(np.median(np.median(values, axis=1) / values.max(axis=1).clip(min=1)) > 0.04)
-
-
-def _long_tailed(values: Floats) -> Mask:
-    """Per channel, whether many events are squeezed against zero by a few bright ones."""
-    ordered = np.sort(np.abs(values), axis=1)
-    low, top = ordered[:, (np.array([0.15, 0.998]) * ordered.shape[1]).astype(int)].T
-    return np.asarray((top > 100) & (low < 0.03 * top))
-
-
-def _instrument_scale(
-    header: Header, values: Floats, signals: list[int], scatter: list[int], edited: bool
-) -> State:
-    state, keywords = header.state, header.keywords
-    reach = np.abs(values).max(axis=1)
-    if reach[signals].min() > LARGEST_DISPLAYED:
-        return state
-    numbers = fcs.channel_numbers(keywords, header.channels)
-    lit = [j for j in signals if reach[j]]
-    small = [j for j in lit if reach[j] <= _LARGEST_TRANSFORMED]
-    marked = _marked(header, False)
-    if not lit or not (small or marked or edited):
-        return state
-    top = max(fcs.scale_top(keywords, numbers[j]) or _DIGITAL_RANGE for j in lit)
-    if not edited and any(fcs.datatype(keywords, numbers[j] or 0) == "I" for j in lit):
-        return state
-    if marked or (top >= _DIGITAL_RANGE and not state.mass and _rewritten(header, edited)):
-        enough = 1 if marked else len(lit) / 2
-    else:
-        plain = edited or state.mass or not 32 < top < _DIGITAL_RANGE
-        enough = len(lit) if plain else np.inf
-    if len(small) >= enough:
-        return _transformed(header, reach, small, signals + scatter)
-    # A biexponential puts zero well up its scale, where no linear channel has its dimmest events.
-    lifted = values[lit].min() > 200 and reach[lit].max() <= LARGEST_DISPLAYED
-    if (marked or edited) and lifted and values.shape[1] >= TELLING_EVENTS:
-        return _transformed(header, reach, lit, signals + scatter)
-    if top >= _DIGITAL_RANGE and (shown := _displayed(values, lit, marked, edited)):
-        return _transformed(header, reach, shown, signals + scatter)
-    # Guava stores the logarithm of each detector beside its linear value.
-    logs = [j for j in small if fcs.decades(keywords, numbers[j] or 0)]
-    logs += [j for j in scatter if logs and fcs.decades(keywords, numbers[j] or 0)]
-    twins = {c for j in logs if (c := header.channels[j]).replace("Log", "Lin") in header.channels}
-    twins = {channel for channel in twins if "Log" in channel}
-    if len(twins) < len(logs):
-        return _transformed(header, reach, logs, signals + scatter)
-    return replace(state, auxiliary=state.auxiliary | twins)
-
-
-def _displayed(values: Floats, lit: list[int], marked: bool, edited: bool) -> list[int]:
-    """The channels that are on a display's scale, as FlowJo's biexponential leaves them."""
-    within = [j for j in lit if values[j].max() <= LARGEST_DISPLAYED]
-    if 2 * len(within) <= len(lit):
-        return []
-    own = values[within]
-    if edited and own.min() >= 0 and np.median(own.max(axis=1)) > 1_500:
-        return within if len(within) == len(lit) or not _long_tailed(own).any() else []
-    return within if marked and _long_tailed(own).mean() < 0.5 else []
-
-
-def _transformed(header: Header, reach: Floats, done: list[int], measured: list[int]) -> State:
-    """Scatter and dim channels were transformed with the others if they reach no further."""
-    span = float(reach[done].max())
-    linear = [j for j in measured if reach[j] > max(2 * span, _LARGEST_TRANSFORMED)]
-    return replace(header.state, linear=frozenset(header.channels[j] for j in linear), span=span)
-
-
-def _table_scale(
-    header: Header, values: Floats, signals: list[int], scatter: list[int], _edited: bool
-) -> State:
-    """A table is taken as it is, unless its values are plainly linear."""
-    state, reach = header.state, np.abs(values).max(axis=1)
-    large = [j for j in signals if reach[j] > 100]
-    if not large or (not state.mass and _fills_channels(values[large])):
-        return state
-    tailed = _long_tailed(values[large]).mean()
-    beyond = (values[large].max(axis=1) > LARGEST_DISPLAYED).mean() >= 0.5
-    exported = scatter or any(map(is_compensated, header.channels))
-    if tailed < 0.5 and not (beyond and (tailed >= 0.25 or exported)):
-        return state
-    small = [j for j in signals if 0 < reach[j] <= _LARGEST_TRANSFORMED]
-    if not state.mass and reach[large].max() <= 1_024:
-        return replace(state, unclear=2 * len(small) < len(signals))
-    tops = {header.channels[j]: _top(values[j]) for j in signals + scatter}
-    if len(small) > (0.75 if state.mass else 0.5) * len(signals):
-        return replace(_transformed(header, reach, small, signals + scatter), tops=tops)
-    return replace(state, linear=frozenset(tops), tops=tops)
-
-
-def _top(values: Floats) -> float:
-    """The likely end of the scale of a column that has no $PnR."""
-    reach = float(values.max())
-    # Only an analogue instrument has a short scale, and it gives no value below zero.
-    short = (1_024, 10_000) if values.min() >= 0 else ()
-    return next((top for top in (*short, 2**18, 2**20, 2**22) if reach <= 1.1 * top), reach)
-
-
 def _rewritten(header: Header, edited: bool) -> bool:
     """Whether the values have been through R or Python, which keep a matrix that they apply."""
     return edited or "TRANSFORMATION" in header.keywords or "FLOWCORE_$P1RMAX" in header.keywords
@@ -208,7 +93,7 @@ def _with_matrix(header: Header, values: Floats, unmixed: bool, edited: bool) ->
     dyes = matrix.channels if matrix and matrix.fingerprint else ()
     if unmixed:
         cause = "the file holds unmixed dyes"
-    elif linear is not None and not linear.issuperset({*dyes} & {*header.channels} or [""]):
+    elif linear is not None and not (dyes and linear.issuperset({*dyes} & {*header.channels})):
         cause = "the values are transformed already"
     elif matrix and dyes and _rewritten(header, edited) and _evidence(header, values, matrix) < 0:
         cause = "the values are compensated already"

@@ -38,6 +38,7 @@ def instrument_cofactor(header: Header) -> float | None:
         _top(header, column, numbers[column])
         for column, name in enumerate(header.channels)
         if not (is_scatter(name) or is_bookkeeping(name) or name in header.state.auxiliary)
+        if header.is_linear(name)
     ]
     top = max(tops, default=DIGITAL_RANGE)
     cofactor = next((value for limit, value in _COFACTORS if top <= limit), _WIDE_COFACTOR)

@@ -58,7 +58,7 @@ def read_datasets(file: IO[bytes], path: Path) -> list[Dataset]:
     """Every data set that can be reached. A broken link to a later one spoils no earlier one."""
     datasets = [_dataset(file, path, 0, MAX_TEXT_BYTES)]
     budget = MAX_TEXT_BYTES
-    while len(datasets) < MAX_DATASETS:
+    while len(datasets) <= MAX_DATASETS:
         last = datasets[-1]
         budget -= last.text_span[1] - last.text_span[0]
         if not (step := integer(last.keywords.get("$NEXTDATA", ""))):
@@ -67,6 +67,8 @@ def read_datasets(file: IO[bytes], path: Path) -> list[Dataset]:
             datasets.append(_dataset(file, path, min(last.start + step, size_of(path)), budget))
         except FileError:
             break
+    if len(datasets) > MAX_DATASETS:
+        raise FileError(f"{path} has over {MAX_DATASETS:,} data sets, the limit. Export fewer.")
     return datasets
 
 

@@ -25,7 +25,8 @@ from cytosift.data.columns import (
 )
 from cytosift.data.header import Header, check_limits
 from cytosift.data.sample import Sample
-from cytosift.data.state import LARGEST_DISPLAYED, telling_events, with_state
+from cytosift.data.scale import LARGEST_DISPLAYED
+from cytosift.data.state import telling_events, with_state
 from cytosift.errors import FileError
 from cytosift.io.tables.delimited import (
     Row,

@@ -68,6 +68,10 @@ def _read_mtx(path: Path) -> Spillover:
     with reading(path, "a FlowJo matrix", etree.LxmlError, LookupError, ValueError):
         check_size(path, path.stat().st_size)
         text = re.sub(rb"(</?|\s)(gating|transforms|data-type):", rb"\1", path.read_bytes())
+        if b"<!DOCTYPE" in text:
+            raise FileError(
+                f"{path} declares XML entities, which are never expanded. Save it again."
+            )
         found = list(etree.fromstring(text, parser).iter("{*}spilloverMatrix"))
         if len(found) != 1 or (matrix := read_matrix(found[0], path)) is None:
             raise FileError(f"{path} holds {len(found)} matrices. Save the one matrix from FlowJo.")
