@@ -1,12 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 import cytosift as cs
-from cytosift import plot
+from cytosift import gates, plot
 from cytosift.errors import GateError, MarkerError, ModelError, SettingError
+from cytosift.gates.density import cells_of, densities
 
 MARKERS = ["noise", "CD4", r"$\bad{$", "IL2", "more noise"]
 
@@ -19,8 +21,8 @@ def sample(k):
     X[3_000:, 2] += 4
     X[(rows < 40 + 10 * k) | (abs(rows - 3_000) < 500), 3] += 4
     X[:, 4] += k % 2
-    gates = {"rare": rows < 40 + 10 * k, "CD4": rows < 2_000}
-    return cs.Sample(150 * np.sinh(X), MARKERS, gates, f"s{k}", {"lab": "_ab"[k % 2 :]})
+    masks = {"rare": rows < 40 + 10 * k, "CD4": rows < 2_000}
+    return cs.Sample(150 * np.sinh(X), MARKERS, masks, f"s{k}", {"lab": "_ab"[k % 2 :]})
 
 
 SAMPLES = [sample(k) for k in range(4)]
@@ -162,3 +164,53 @@ def test_wrong_names_get_the_choices(model, counts, comparison, ax):
             call()
     with pytest.raises(ModelError):
         plot.heatmap(cs.Floptics(), ax=ax)
+
+
+@pytest.mark.parametrize(
+    "scale",
+    [gates.Linear(-1e3, 1e3), gates.Linear(5e3, 5.1e3), gates.Log(), gates.Logicle(), gates.Biex()],
+)
+def test_densities_are_the_parents_events_on_flowjos_grid(scale):
+    # Enough events for several threads, some of them exactly on the edges of channels.
+    values = (100 * np.sinh(np.random.default_rng(0).normal(2, 3, (300_001, 2)))).round()
+    axes = tuple(gates.Dimension(marker, marker, None, scale) for marker in "AB")
+    top = gates.Gate("top", ("top",), axes[:1], gates.Rectangle(((-50, np.inf),)))
+    child = gates.Gate("child", ("top", "child"), axes, gates.Rectangle(((0, 9e3), (0, 9e3))))
+    _, found = densities(cs.Sample(values, ["A", "B"]), gates.GateTree([top, child]))
+    parent = values[values[:, 0] >= -50].astype(np.float32)
+    half = 0 if isinstance(scale, gates.Biex) else 0.5
+    channels = np.floor(scale.forward(parent) * 256 + half).clip(0, 255)
+    x, y, counts = cells_of(found.parent)
+    np.testing.assert_array_equal(
+        np.histogram2d(x, y, np.arange(257), weights=counts)[0],
+        np.histogram2d(*channels.T, np.arange(257))[0],
+    )
+    assert found.events == len(parent)
+
+
+def test_a_gate_is_drawn_on_its_own_axes_with_its_percent_of_parent(ax):
+    tube = cs.datasets.cytokine_tube(1, "SEB", events=5_000).sample
+    tree = tube.gate_tree
+    assert plot.gate(tube, tree, "cd4", ax=ax) is ax
+    assert (ax.get_xlabel(), ax.get_ylabel()) == tree["CD4"].markers
+    parent = tube.gates["CD3"].sum()
+    assert ax.get_title() == f"CD3, n = {parent:,}"
+    assert f"CD4\n{100 * tube.gates['CD4'].sum() / parent:.1f}%" in texts(ax.texts)
+    drawn = ax.transAxes.transform(ax.patches[0].get_xy()[:-1])
+    np.testing.assert_allclose(drawn, ax.transData.transform(tree["CD4"].shape.vertices), atol=0.01)
+
+    figure = plot.strategy(tube, tree)
+    pyplot.close(figure)
+    labelled = [text.partition("\n")[0] for panel in figure.axes for text in texts(panel.texts)]
+    assert sorted(labelled) == sorted(gate.path[-1] for gate in tree.values())
+
+
+def test_a_gate_without_a_shape_is_shown_by_its_events(ax):
+    one = SAMPLES[0]
+    rare = gates.Gate("rare", ("rare",), (), gates.Membership.of(one.gates["rare"]))
+    plot.gate(one, gates.GateTree([rare]), "rare", ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("CD4", "IL2")
+    values = ax.transData.inverted().transform(ax.transAxes.transform(dots(ax, 1)))
+    assert 30 < len(values) <= 40 and values.min() > 1_000
+    with pytest.raises(GateError, match="no gates to draw"):
+        plot.gate(one, one.gate_tree, "rare")

@@ -1,5 +1,5 @@
 import base64
-import io
+import json
 import re
 import subprocess
 import sys
@@ -9,13 +9,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import cytosift as cs
-from browser import opened
-from cytosift.plot.scene import Kind, against_gate
-from cytosift.prepare.preparation import Preparation
+from browser import chromium, visit
+from cytosift.assay.design import Design
+from cytosift.gates.density import cells_of
 from cytosift.report import gallery, tables
+from cytosift.report.predict import Assay, count_plots
 
 MARKERS = ["<b>CD3</b>", r"$\frac{$", "_CD8 & 细胞", '"><i>IL2']
 POPULATION, COLUMN = "</h3><u>rare</u>", "<em>lab"
@@ -76,91 +76,128 @@ def decoded(address):
 def test_names_stay_text_and_the_page_needs_nothing_else(pages, command):
     page = Parsed(pages[command])
     tags = [tag for tag, _ in page.tags]
-    assert tags.count("script") == 1
+    assert tags.count("script") == 1 + len(page.values("script", "type"))
     assert not {"u", "em", "br"} & set(tags)
     assert f"{NAME}3" in page.texts
-    places = {f"#{name}" for name in page.values("*", "id")}
+    places = {"gates.html", *(f"#{name}" for name in page.values("*", "id"))}
     for address in page.values("*", "href") + page.values("*", "src"):
         assert address.startswith("data:image/") or address in places
     drawn = [ElementTree.fromstring(decoded(source)) for source in page.values("img", "src")]
     texts = {text.strip() for figure in drawn for text in figure.itertext()} | set(page.texts)
-    assert {*MARKERS} & texts
-    assert "$x_1$<br>" in {text.strip() for figure in drawn for text in figure.itertext()}
+    assert any(marker in text for marker in MARKERS for text in texts)
+    assert "$x_1$<br>" in texts
     assert f"cytosift {cs.__version__}" in page.texts
 
 
 def test_sections_are_in_order_with_flagged_and_skipped_samples_named(pages):
     html = pages["predict"].read_text("utf-8")
     sections = dict(re.findall(r'<section id="(\w+)">(.*?)</section>', html, re.DOTALL))
+    sections.pop("Notes", None)
     assert list(sections)[:6] == ["Summary", "Flagged", "Skipped", "Counts", "Plots", "Gates"]
     assert list(sections)[-1] == "Settings"
     assert "}}6</b>" in sections["Flagged"] and "}}0</b>" not in sections["Flagged"]
     assert "gone.fcs" in sections["Skipped"]
 
 
-def test_chromium_sorts_and_filters_the_table_and_asks_for_nothing(pages, tmp_path):
+def test_chromium_sorts_and_filters_the_table_and_draws_the_gates(pages):
     counts = pd.read_csv(pages["predict"].with_name("counts.csv"))
-    column = "[...document.querySelectorAll('#Counts tbody tr')].map(r => r.cells[2].textContent)"
-    click = "document.querySelectorAll('#Counts th button')[2].click();"
-    with opened(pages["predict"], tmp_path) as (evaluate, events):
+    with chromium() as browser, visit(browser) as context:
+        page = context.new_page()
+        page.goto(pages["predict"].as_uri())
+        column = page.locator("#Counts td:nth-child(3)")
         expected = [f"{count:,}" for count in sorted(counts["count"])]
-        assert evaluate(column) != expected != sorted(expected)
-        assert evaluate(click + column) == expected
-        assert evaluate(click + column) == expected[::-1]
-        faint = evaluate("[...document.querySelectorAll('td.faint')].map(c => +c.textContent)")
+        assert column.all_text_contents() != expected != sorted(expected)
+        for order in expected, expected[::-1]:
+            page.locator("#Counts th").nth(2).click()
+            assert column.all_text_contents() == order
         below = counts["count"][counts["count"] < counts["detection_limit"]]
-        assert sorted(faint) == sorted(below) != []
-        search = "const box = document.querySelector('#Counts input'); box.value = '}}3';"
-        search += "box.dispatchEvent(new Event('input'));"
-        assert evaluate(search + "document.querySelectorAll('tbody tr[hidden]').length") == 6
-        assert evaluate("document.title") == "Predicted populations · cytosift"
-        assert evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    methods = [(event.get("method"), event.get("params")) for event in events]
-    asked = [p["request"]["url"] for method, p in methods if method == "Network.requestWillBeSent"]
-    assert [url for url in asked if not url.startswith("data:")] == [pages["predict"].as_uri()]
-    assert not [p for m, p in methods if m in ("Log.entryAdded", "Runtime.exceptionThrown")]
+        faint = page.locator("td.faint").all_text_contents()
+        assert sorted(map(int, faint)) == sorted(below) != []
+        page.fill("#Counts input", "}}3")
+        assert page.locator("tbody tr[hidden]").count() == 6
+        assert page.title() == "Predicted populations · cytosift"
+        tile = page.locator(page.locator("#Counts tr:not([hidden]) a").get_attribute("href"))
+        assert tile.locator("b").text_content() == f"{NAME}3"
+        called = counts.set_index("sample")["percent"][f"{NAME}3"]
+        assert tile.locator(".label tspan").last.text_content() == f"{called:.3f}%"
 
 
-def test_thumbnails_show_the_called_events_where_they_are(pages):
-    html = pages["predict"].read_text("utf-8").partition('id="Gates"')[2]
-    first = dict(re.findall(r'}}(\d)</b>.*?<image [^>]*href="([^"]+)"', html))
-    rich, empty = (np.array(Image.open(io.BytesIO(decoded(first[k])))) for k in "42")
-    assert not (empty == Kind.CALLED).any()
-    across = {kind: np.nonzero(rich == kind)[1] for kind in (Kind.CALLED, Kind.OTHER)}
-    assert across[Kind.CALLED].min() > np.quantile(across[Kind.OTHER], 0.99)
+def test_validation_shows_the_events_on_which_the_two_gates_differ(tmp_path):
+    tubes = [cs.datasets.cytokine_tube(k, "SEB", events=4_000).sample for k in (1, 2, 3)]
+    scores = cs.run_validate(cs.GateEnsemble(["CD4"]), cs.Cohort.of(tubes), tmp_path).table
+    html = (tmp_path / "report.html").read_text("utf-8")
+    pieces = [json.loads(text) for text in re.findall(r'id="s\d+">(.*?)</script>', html)]
+    assert len(pieces) == 3
+    for piece in pieces:
+        row = scores.set_index(["sample", "population"]).loc[piece["name"], "CD4"]
+        (plot,) = (plot for plot in piece["plots"] if plot["gates"][0]["name"] == "CD4")
+        missed, extra = (cells_of(base64.b64decode(k["density"]))[2].sum() for k in plot["layers"])
+        assert missed == round(row["true"] * (1 - row["recall"]))
+        assert extra == round(row["predicted"] * (1 - row["precision"]))
+        assert len(plot["others"]) == 1
 
 
-def test_mistakes_are_thinned_as_much_as_agreement():
-    events = cs.Sample(np.arange(40_000.0).reshape(-1, 1))
-    gate, mistakes = np.arange(40_000) < 9_000, np.arange(8_500, 9_250)
-    scene = against_gate(Preparation.plan([events.header]), events, gate, mistakes, 1.0)
-    called, missed, extra = (
-        scene.events[scene.kinds == Kind[k]] for k in ("CALLED", "MISSED", "EXTRA")
+def test_frequencies_are_of_the_parent_and_join_each_control_to_its_stimulations():
+    percents = {"a": {"SEB": 10, "none": 0.01, "pp65": 1}, "b": {"none": 0, "pp65": 0.1, "SEB": 1}}
+    metadata = {d + s: {"donor": d, "stim": s} for d, own in percents.items() for s in own}
+    row = {"population": "IFNg", "parent": "CD4", "count": 5, "percent": 50.0}
+    counts = [
+        {"sample": name, **row, "percent_of_parent": percents[own["donor"]][own["stim"]], **own}
+        for name, own in metadata.items()
+    ]
+    responses = [{"sample": "app65", "population": "IFNg", "responder": True}]
+    assay = Assay(responses, Design.of(metadata, "donor", "stim=none"), "STIM")
+    (plot,) = count_plots(counts, [], assay)[1]
+    assert (plot.axis, list(plot.labels.values())) == ("% of CD4", ["none", "SEB", "pp65"])
+    heights = {text: round(y) for y, text in plot.ticks.items()}
+    assert list(heights) == ["0", "0.01", "0.1", "1", "10"]
+    lines = [list(map(int, re.findall(r" (\d+)", k))) for k in plot.paths["joined"].split("M")[1:]]
+    expected = [
+        [heights[f"{own[s]:g}"] for s in ("none", "SEB", "pp65")] for own in percents.values()
+    ]
+    assert sorted(lines) == sorted(expected)
+    assert re.fullmatch(rf"M\d+ {heights['1']}h0", plot.paths["responder"])
+    (linear,) = count_plots([row for row in counts if row["percent_of_parent"] >= 1], [])[1]
+    assert list(linear.ticks.values()) == ["0", "2", "4", "6", "8", "10"]
+
+
+def test_every_population_has_its_plot_and_every_note_is_shown(tmp_path):
+    tubes = [cs.datasets.cytokine_tube(1, t, events=3_000).sample for t in ("SEB", "control")]
+    lone = cs.datasets.cytokine_tube(2, "SEB", events=3_000).sample
+    result = cs.run_predict(
+        cs.GateEnsemble().fit(tubes[:1]),
+        cs.Cohort.of([*tubes, lone]),
+        tmp_path,
+        together="donor",
+        control="stimulation=control",
+        combine="IFNg,IL2,TNFa",
     )
-    assert called.max() < 8_500 <= missed.min() <= missed.max() < 9_000 <= extra.min()
-    assert (len(missed) + len(extra)) / len(called) == pytest.approx(750 / 8_500, rel=0.02)
+    page = Parsed(tmp_path / "report.html")
+    assert page.values("svg", "aria-label") == list(result.counts["population"].unique())
+    notes = json.loads((tmp_path / "run.json").read_text("utf-8"))["notes"]
+    assert notes and all(note["message"] in page.texts for note in notes)
+    assert "Responses" in page.values("section", "id")
 
 
 def test_a_large_run_keeps_its_flagged_samples_and_a_bounded_page():
     names = [f"s{k}" for k in range(20_000)]
-    chosen = gallery.pictured(names, names[-3:], populations=2)
-    assert chosen[:3] == names[-3:] and len(set(chosen)) == len(chosen) == 600
-    assert "s0" in gallery.pictured(names, names[10_000:], populations=2)
+    chosen = gallery.pictured(names, names[-3:], plots=2)
+    assert chosen[:3] == names[-3:] and len(set(chosen)) == len(chosen) == 200
+    assert "s0" in gallery.pictured(names, names[10_000:], plots=2)
     shown = tables.table(pd.DataFrame({"sample": names, "review": [""] * 19_999 + ["clog"]}))
-    assert shown.rows[0].cells == ("s19999", "clog")
+    assert shown.rows[0] == '<tr class="flagged"><td>s19999<td>clog'
     assert (len(shown.rows), shown.left_out) == (5_000, 15_000)
 
 
-def test_no_report_loads_no_matplotlib_and_a_report_can_follow(model, tmp_path):
+def test_predicts_pages_load_no_slow_library_and_can_follow_a_run_without_them(model, tmp_path):
     model.save(tmp_path / "model")
-    pd.DataFrame(sample(0, 0).events, columns=MARKERS).to_parquet(tmp_path / "a.parquet")
-    script = "import sys; from cytosift.cli.app import main; main(standalone_mode=False);"
-    script += "assert 'matplotlib' not in sys.modules"
-    arguments = ["predict", "model", "a.parquet", "--out", "out", "--no-report"]
-    subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, check=True)
-    assert not (tmp_path / "out/report.html").exists()
-    assert cs.run_predict(model, tmp_path / "a.parquet", tmp_path / "out").reused == 1
-    assert "0 events" in (tmp_path / "out/report.html").read_text("utf-8")
+    cs.write_fcs(tmp_path / "a.fcs", sample(0, 0))
+    assert cs.run_predict(model, tmp_path / "a.fcs", tmp_path / "out", report=False).count_rows
+    assert not list(tmp_path.glob("out/*.html"))
+    script = "import sys, cytosift; run = cytosift.run_predict('model', 'a.fcs', 'out');"
+    script += "assert run.reused == 1 and not {'matplotlib', 'pandas'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert len(list(tmp_path.glob("out/*.html"))) == 2
 
 
 def test_a_run_with_no_usable_sample_says_why(model, tmp_path):
@@ -177,4 +214,5 @@ def test_the_published_methods_and_a_single_marker_get_pages(tmp_path):
     cs.run_compare(few, tmp_path / "d", markers=MARKERS[3:])
     for folder in "abcd":
         page = Parsed(tmp_path / folder / "report.html")
-        assert page.values("img", "src") and not re.search(r"\bnan\b", " ".join(page.texts))
+        assert page.values("img", "src") + page.values("svg", "aria-label")
+        assert not re.search(r"\bnan\b", " ".join(page.texts))

@@ -13,6 +13,7 @@ from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Floats
 from cytosift._util.sampling import evenly_spaced
+from cytosift.data.channels import is_bookkeeping, is_scatter
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import UNLIMITED, Dimension, Gate
@@ -22,7 +23,6 @@ from cytosift.gates.masks import PackedMasks, Words, pack, unpack
 from cytosift.gates.shapes import Boolean, GatePath, Membership
 from cytosift.gates.transforms import AnyTransform, Linear, Logicle
 from cytosift.gates.tree import GateTree
-from cytosift.prepare.channels import is_bookkeeping, is_scatter
 
 Cells = NDArray[np.uint32]
 

@@ -130,7 +130,7 @@ def read_corrections(path: str | os.PathLike[str]) -> dict[str, SampleCorrection
         if size_of(path) > _MOST_BYTES:
             raise FileError(f"{path} is too large for corrections. Give what gates.html saved.")
         try:
-            content = json.loads(path.read_bytes(), parse_float=_finite, parse_constant=_finite)
+            content = json.loads(path.read_bytes())
         except UnicodeDecodeError:
             raise ValueError("it is not UTF-8 text. Save it again in gates.html") from None
         if not isinstance(content, dict) or content.get("format") != FORMAT:
@@ -144,6 +144,7 @@ def read_corrections(path: str | os.PathLike[str]) -> dict[str, SampleCorrection
         gates: dict[tuple[str, ...], Gate] = {}
         for given in sample.gates:
             try:
+                _require_finite(given)
                 gate = _gate(msgspec.convert(given, _Gate), sample.matrices)
                 if gates.setdefault(gate.path, gate) is not gate:
                     raise ValueError("it is listed twice")
@@ -163,10 +164,11 @@ def read_corrections(path: str | os.PathLike[str]) -> dict[str, SampleCorrection
     return found
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a finite number")
-    return number
+def _require_finite(value: object) -> None:
+    try:
+        json.dumps(value, allow_nan=False)
+    except ValueError:
+        raise ValueError("one of its numbers is not finite") from None
 
 
 def _gate(saved: _Gate, matrices: Sequence[SavedMatrix]) -> Gate:
@@ -209,4 +211,5 @@ def _matrix(matrices: Sequence[SavedMatrix], number: int) -> Spillover:
     channels, rows = matrices[number].channels, matrices[number].rows
     if {len(rows), *map(len, rows)} != {len(channels)}:
         raise ValueError("its compensation matrix is not square")
+    _require_finite(rows)
     return Spillover(channels, np.array(rows))
