@@ -135,17 +135,16 @@ def read_corrections(path: str | os.PathLike[str]) -> dict[str, SampleCorrection
             raise ValueError("it is not UTF-8 text. Save it again in gates.html") from None
         if not isinstance(content, dict) or content.get("format") != FORMAT:
             raise FileError(f"{path} holds no corrections. Give the file that gates.html saved.")
-        if content.get("version") != VERSION:
+        if content.get("version") not in (VERSION, str(VERSION)):
             raise FileError(f"{path} is from another version of cytosift. Upgrade cytosift.")
-        samples = msgspec.convert(content, _File).samples
+        samples = msgspec.convert(content, _File, strict=False).samples
     found: dict[str, SampleCorrections] = {}
     faults = []
     for sample in samples:
         gates: dict[tuple[str, ...], Gate] = {}
         for given in sample.gates:
             try:
-                _require_finite(given)
-                gate = _gate(msgspec.convert(given, _Gate), sample.matrices)
+                gate = _gate(msgspec.convert(given, _Gate, strict=False), sample.matrices)
                 if gates.setdefault(gate.path, gate) is not gate:
                     raise ValueError("it is listed twice")
             except (ValueError, CytosiftError) as error:
@@ -166,12 +165,13 @@ def read_corrections(path: str | os.PathLike[str]) -> dict[str, SampleCorrection
 
 def _require_finite(value: object) -> None:
     try:
-        json.dumps(value, allow_nan=False)
+        json.dumps(msgspec.to_builtins(value), allow_nan=False)
     except ValueError:
         raise ValueError("one of its numbers is not finite") from None
 
 
 def _gate(saved: _Gate, matrices: Sequence[SavedMatrix]) -> Gate:
+    _require_finite(saved)
     shape = _shape(saved.shape, len(saved.axes))
     dimensions = []
     for axis in saved.axes:
