@@ -23,6 +23,25 @@ def divergence_matrix(
     """The divergences with like samples together, each batch outlined, and `by` in colours above.
 
     Of more than 500 samples, 500 are drawn.
+
+    Parameters
+    ----------
+    comparison
+        The result of `compare`.
+    by
+        A metadata column.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(k, "SEB", events=1_000).sample for k in (1, 2, 3)]
+    >>> comparison = cs.compare(tubes)
+    >>> ax = cs.plot.divergence_matrix(comparison, by="donor")
     """
     order = comparison.order[evenly_spaced(len(comparison.order), _MOST_CELLS)]
     count, ax = len(order), axes(ax)
@@ -59,6 +78,27 @@ def sorted_divergence(
     """One sample's divergences from the others, in order, with those that share its `by` marked.
 
     With no `sample`, it is the mean curve of all samples.
+
+    Parameters
+    ----------
+    comparison
+        The result of `compare`.
+    sample
+        A sample's name.
+    by
+        A metadata column.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(k, "SEB", events=1_000).sample for k in (1, 2, 3)]
+    >>> comparison = cs.compare(tubes)
+    >>> ax = cs.plot.sorted_divergence(comparison, "D01_SEB")
     """
     names, matrix = list(comparison.batches.index), comparison.divergences.to_numpy()
     if sample is not None and sample not in names:
@@ -84,7 +124,27 @@ def sorted_divergence(
 
 
 def roc(comparison: Comparison, by: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """How well low divergence finds samples with the same `by`; by default the best columns."""
+    """How well low divergence finds samples with the same `by`; by default the best columns.
+
+    Parameters
+    ----------
+    comparison
+        The result of `compare`.
+    by
+        A metadata column.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(k, "SEB", events=1_000).sample for k in (1, 2, 3)]
+    >>> comparison = cs.compare(tubes)
+    >>> ax = cs.plot.roc(comparison)
+    """
     columns, ax = list(comparison.auc["column"][:5]) if by is None else [by], axes(ax)
     areas = {str(c).casefold(): a for c, a in comparison.auc[["column", "auc"]].to_numpy()}
     ax.plot([0, 1], [0, 1], color=PALE, linestyle="--", linewidth=1)
@@ -100,7 +160,26 @@ def roc(comparison: Comparison, by: str | None = None, *, ax: Axes | None = None
 
 
 def marker_ranks(found: Difference, *, ax: Axes | None = None) -> Axes:
-    """The twelve markers that carry most of a difference: alone, and given all the others."""
+    """The twelve markers that carry most of a difference: alone, and given all the others.
+
+    Parameters
+    ----------
+    found
+        The result of `Comparison.difference`.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(k, "SEB", events=1_000).sample for k in (1, 2, 3)]
+    >>> comparison = cs.compare(tubes)
+    >>> found = comparison.difference("D01_SEB", "D02_SEB")
+    >>> ax = cs.plot.marker_ranks(found)
+    """
     table, ax = found.markers[:_MOST_MARKERS], axes(ax)
     places = np.arange(len(table))
     ax.barh(places - 0.19, table["alone"], 0.38, color=GREY, label="alone")
@@ -118,6 +197,26 @@ def difference(
     """Regions of gain and loss over the density of both sides, by default in the best pair.
 
     Regions are found in all markers, so they show even where other events hide them in this pair.
+
+    Parameters
+    ----------
+    found
+        The result of `Comparison.difference`.
+    pair
+        Two markers.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(k, "SEB", events=1_000).sample for k in (1, 2, 3)]
+    >>> comparison = cs.compare(tubes)
+    >>> found = comparison.difference("D01_SEB", "D02_SEB")
+    >>> ax = cs.plot.difference(found, ("CD4", "CD8"))
     """
     if pair is None:
         best = found.pairs if len(found.pairs) else found.markers[["marker", "marker"]]

@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from cytosift._parallel.mapping import map_samples
 from cytosift._util.arrays import Floats
 from cytosift._util.sampling import SUBSAMPLE_EVENTS, subsample_rows
-from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.cohort import Cohort, Sources
 from cytosift.cohort.groups import group_labels
 from cytosift.data.conversion import as_sample
+from cytosift.data.sample import Sample
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.populations import resolve
 from cytosift.plot.axis import Axis, Plane
@@ -24,6 +25,11 @@ from cytosift.plot.style import PALE, RED, axes, legend, literal, palette
 from cytosift.plot.view import Kind, Scene, View
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.hellinger import read_subsample
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+Events: TypeAlias = "Sample | pd.DataFrame | AnnData | NDArray[Any]"
 
 PREDICTED = {
     Kind.CALLED: ("called", RED),
@@ -35,7 +41,7 @@ _DENSITY_EVENTS, _MOST_DOTS = 500_000, 20_000
 
 
 def histograms(
-    samples: Any,
+    samples: Sources,
     marker: str,
     by: str | None = None,
     *,
@@ -48,8 +54,23 @@ def histograms(
     ----------
     samples
         A `Cohort`, a list of Samples or arrays, or the path of a sheet or folder.
+    marker
+        Its name.
+    by
+        A metadata column.
     transform
         As for `GateEnsemble`.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(k, "SEB", events=1_000).sample for k in (1, 2, 3)]
+    >>> ax = cs.plot.histograms(tubes, "CD4", by="donor")
     """
     cohort = Cohort.of(samples)
     headers = cohort.headers(gates=False)
@@ -83,7 +104,7 @@ def draw_histograms(
 
 
 def density(
-    sample: Any,
+    sample: Events,
     x: str,
     y: str,
     highlight: Mapping[str, ArrayLike] | None = None,
@@ -95,10 +116,25 @@ def density(
 
     Parameters
     ----------
+    sample
+        A Sample, or a DataFrame, AnnData or array of events.
+    x, y
+        The two markers.
     highlight
         Population name to mask, such as `sample.gates` or `result.masks`.
     transform
         As for `GateEnsemble`.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> sample = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> ax = cs.plot.density(sample, "CD4", "CD8", {"T": sample.gates["CD3"]})
     """
     sample = as_sample(sample)
     preparation = Preparation.plan([sample.header], list(dict.fromkeys([x, y])), transform)
@@ -132,15 +168,36 @@ def draw_density(ax: Axes, plane: Plane, events: Floats, darkest: str = "#2b3038
     plane.dress(ax)
 
 
-def best_pairs(model: GateEnsemble, sample: Any, name: str) -> list[tuple[str, str]]:
-    """The pairs of markers that best part a predicted population from the rest, best first."""
+def best_pairs(model: GateEnsemble, sample: Events, name: str) -> list[tuple[str, str]]:
+    """The pairs of markers that best part a predicted population from the rest, best first.
+
+    Parameters
+    ----------
+    model
+        A fitted model.
+    sample
+        A Sample, or a DataFrame, AnnData or array of events.
+    name
+        One of the model's populations.
+
+    Returns
+    -------
+    list of (str, str)
+
+    Examples
+    --------
+    >>> sample = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> model = cs.GateEnsemble(["CD4"]).fit([sample])
+    >>> len(cs.plot.best_pairs(model, sample, "CD4"))
+    2
+    """
     view, _ = _viewed(model, sample, resolve(name, model.populations_))
     return [(plane.x.marker, plane.y.marker) for plane in view.planes]
 
 
 def population(
     model: GateEnsemble,
-    sample: Any,
+    sample: Events,
     name: str,
     pair: tuple[str, str] | None = None,
     *,
@@ -150,8 +207,26 @@ def population(
 
     Parameters
     ----------
+    model
+        A fitted model.
+    sample
+        A Sample, or a DataFrame, AnnData or array of events.
+    name
+        One of the model's populations.
     pair
         Two of the model's markers; by default the first of `best_pairs`.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> sample = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> model = cs.GateEnsemble(["CD4"]).fit([sample])
+    >>> ax = cs.plot.population(model, sample, "CD4")
     """
     name = resolve(name, model.populations_)
     view, scene = _viewed(model, sample, name)
@@ -168,7 +243,7 @@ def population(
     return ax
 
 
-def _viewed(model: GateEnsemble, sample: Any, name: str) -> tuple[View, Scene]:
+def _viewed(model: GateEnsemble, sample: Events, name: str) -> tuple[View, Scene]:
     sample = as_sample(sample)
     result = model.predict(sample, populations=[name])
     preparation = model.preparation_for(sample.header)

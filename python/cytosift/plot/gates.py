@@ -19,6 +19,7 @@ from cytosift.gates.density import Density, cells_of, densities, plots_of
 from cytosift.gates.grid import CHANNELS, GridAxis
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
+from cytosift.plot.events import Events
 from cytosift.plot.outlines import BACKGROUND, MEMBERS, PSEUDOCOLOR, outlines, parent_title
 from cytosift.plot.style import literal
 from cytosift.plot.text import significant
@@ -29,7 +30,7 @@ _ACROSS = {0.0: "left", 0.5: "center", 1.0: "right"}
 _UP = {0.0: "bottom", 0.5: "center", 1.0: "top"}
 
 
-def gate(sample: Any, tree: GateTree, name: str | GatePath, *, ax: Axes | None = None) -> Axes:
+def gate(sample: Events, tree: GateTree, name: str | GatePath, *, ax: Axes | None = None) -> Axes:
     """One gate on its parent's events, with its siblings on the same axes.
 
     A gate on one marker is drawn on a histogram. One with no shape is shown by its events, in red.
@@ -52,11 +53,9 @@ def gate(sample: Any, tree: GateTree, name: str | GatePath, *, ax: Axes | None =
 
     Examples
     --------
-    >>> from cytosift import Sample, plot
-    >>> from cytosift.gates import Dimension, Gate, GateTree, Rectangle
-    >>> cd3 = Gate("T", ("T",), (Dimension("CD3", "CD3"),), Rectangle(((500, 9000),)))
-    >>> plot.gate(Sample([[20], [800]], markers=["CD3"]), GateTree([cd3]), "T").get_xlabel()
-    'CD3'
+    >>> sample = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> cs.plot.gate(sample, sample.gate_tree, "CD4").get_xlabel()
+    'CD4'
     """
     ((_, density),) = plots_of(as_sample(sample), _checked(tree), only=[tree[name].path])
     if ax is None:
@@ -65,7 +64,7 @@ def gate(sample: Any, tree: GateTree, name: str | GatePath, *, ax: Axes | None =
     return ax
 
 
-def strategy(sample: Any, tree: GateTree, *, columns: int = 4) -> Figure:
+def strategy(sample: Events, tree: GateTree, *, columns: int = 4) -> Figure:
     """Every gate of a sample, a panel for each parent and pair of markers, from the top down.
 
     Parameters
@@ -81,11 +80,8 @@ def strategy(sample: Any, tree: GateTree, *, columns: int = 4) -> Figure:
 
     Examples
     --------
-    >>> from cytosift import Sample, plot
-    >>> from cytosift.gates import Dimension, Gate, GateTree, Rectangle
-    >>> cd3 = Gate("T", ("T",), (Dimension("CD3", "CD3"),), Rectangle(((500, 9000),)))
-    >>> len(plot.strategy(Sample([[20], [800]], markers=["CD3"]), GateTree([cd3])).axes)
-    1
+    >>> sample = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> figure = cs.plot.strategy(sample, sample.gate_tree)
     """
     if columns < 1:
         raise SettingError(f"columns is {columns!r}; give a whole number, 1 or more.")

@@ -1,6 +1,6 @@
 """Tables of results: counts by condition, scores by lab, predicted against manual counts."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from cytosift.errors import SettingError
 from cytosift.gating.populations import resolve
 from cytosift.plot.style import BLUE, GREY, PALE, axes, label_categories, legend, literal, palette
 from cytosift.plot.ticks import dot_offsets
+
+if TYPE_CHECKING:
+    from cytosift.evaluation.cross_validation import CrossValidation
 
 _TITLES = {
     "percent": "% of events",
@@ -38,10 +41,24 @@ def counts(
     ----------
     table
         As in `counts.csv`.
+    population
+        Its name.
     by
         A column, such as "condition".
     value
-        The column to draw, such as "count".
+        The column to draw, such as "count" or "percent_of_parent".
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> rows = [("s1", "T", 900, 45.0), ("s1", "B", 200, 10.0), ("s2", "T", 700, 35.0)]
+    >>> table = pd.DataFrame(rows, columns=["sample", "population", "count", "percent"])
+    >>> ax = cs.plot.counts(table, "T")
     """
     rows, ax = _rows(table, population), axes(ax)
     faint = np.zeros(len(rows), bool)
@@ -54,7 +71,12 @@ def counts(
 
 
 def scores(
-    check: Any, population: str, by: str | None = None, *, value: str = "f1", ax: Axes | None = None
+    check: "CrossValidation | pd.DataFrame",
+    population: str,
+    by: str | None = None,
+    *,
+    value: str = "f1",
+    ax: Axes | None = None,
 ) -> Axes:
     """Each left-out sample's F-measure, with a line at the median of each group, such as a lab.
 
@@ -62,8 +84,24 @@ def scores(
     ----------
     check
         The result of `cross_validate`, or its table.
+    population
+        Its name.
+    by
+        A metadata column.
     value
         "f1", "precision" or "recall".
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(k, "SEB", events=1_000).sample for k in (1, 2, 3)]
+    >>> check = cs.cross_validate(cs.GateEnsemble(["CD3"]), tubes)
+    >>> ax = cs.plot.scores(check, "CD3")
     """
     rows, ax = _rows(check, population), axes(ax)
     _strips(ax, rows, value, by, np.zeros(len(rows), bool))
@@ -74,7 +112,29 @@ def scores(
 def count_pairs(
     table: pd.DataFrame, x: str, y: str, by: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """The counts of two populations, with a dot per sample coloured by a column."""
+    """The counts of two populations, with a dot per sample coloured by a column.
+
+    Parameters
+    ----------
+    table
+        As in `counts.csv`.
+    x, y
+        The two populations.
+    by
+        A column of the table.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> rows = [("s1", "T", 900, 45.0), ("s1", "B", 200, 10.0), ("s2", "T", 700, 35.0)]
+    >>> table = pd.DataFrame(rows, columns=["sample", "population", "count", "percent"])
+    >>> ax = cs.plot.count_pairs(table, "T", "B")
+    """
     first, second = _rows(table, x), _rows(table, y)
     first = first[first["sample"].isin(second["sample"])]
     across = _numbers(first, "count")
@@ -87,9 +147,35 @@ def count_pairs(
 
 
 def agreement(
-    check: Any, population: str, by: str | None = None, *, ax: Axes | None = None
+    check: "CrossValidation | pd.DataFrame",
+    population: str,
+    by: str | None = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Predicted counts, with their 90% intervals, against manual ones from `cross_validate`."""
+    """Predicted counts, with their 90% intervals, against manual ones from `cross_validate`.
+
+    Parameters
+    ----------
+    check
+        The result of `cross_validate`, or its table.
+    population
+        Its name.
+    by
+        A metadata column, which colours the dots.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(k, "SEB", events=1_000).sample for k in (1, 2, 3)]
+    >>> check = cs.cross_validate(cs.GateEnsemble(["CD3"]), tubes)
+    >>> ax = cs.plot.agreement(check, "CD3")
+    """
     rows, ax = _rows(check, population), axes(ax)
     true, predicted = _numbers(rows, "true"), _numbers(rows, "predicted")
     both = np.concatenate([true, predicted])
@@ -104,7 +190,7 @@ def agreement(
     return ax
 
 
-def _rows(source: Any, population: str) -> pd.DataFrame:
+def _rows(source: "CrossValidation | pd.DataFrame", population: str) -> pd.DataFrame:
     table = source if isinstance(source, pd.DataFrame) else source.table
     names = table["population"].astype(str)
     rows: pd.DataFrame = table[names == resolve(population, list(names.unique()))]
