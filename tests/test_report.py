@@ -84,6 +84,7 @@ def test_names_stay_text_and_the_page_needs_nothing_else(pages, command):
         assert address.startswith("data:image/") or address in places
     drawn = [ElementTree.fromstring(decoded(source)) for source in page.values("img", "src")]
     texts = {text.strip() for figure in drawn for text in figure.itertext()} | set(page.texts)
+    texts |= {str(json.loads(text)) for text in page.texts if text.startswith('{"name"')}
     assert any(marker in text for marker in MARKERS for text in texts)
     assert "$x_1$<br>" in texts
     assert f"cytosift {cs.__version__}" in page.texts
@@ -175,7 +176,7 @@ def test_every_population_has_its_plot_and_every_note_is_shown(tmp_path):
     page = Parsed(tmp_path / "report.html")
     assert page.values("svg", "aria-label") == list(result.counts["population"].unique())
     notes = json.loads((tmp_path / "run.json").read_text("utf-8"))["notes"]
-    assert notes and all(note["message"] in page.texts for note in notes)
+    assert notes and all(note["note"] in page.texts for note in notes)
     assert "Responses" in page.values("section", "id")
 
 

@@ -54,7 +54,7 @@ def predict_page(
     found: Prediction, populations: Sequence[str], trained_on: int, rules: Sequence[Row]
 ) -> Page:
     counts, flags, assay = found.counts, found.flags, found.assay
-    flagged, by = flagged_samples(flags), groupings(counts, "review", "percent")
+    flagged, by = flagged_samples(flags), groupings(counts, "source", "percent")
     galleries, samples = Galleries(), len(found.indexes)
     most_plots = max(len(index.plots) for index in found.indexes.values())
     for name in pictured(list(found.indexes), flagged, most_plots):

@@ -133,7 +133,7 @@ def groupings(given: Rows, after: str, value: str) -> list[str]:
         labels = sample_labels(list(samples.values()), column).values()
         codes = np.array([groups.setdefault(label, len(groups)) for label in labels])
         most = min(_MOST_GROUPS, max(2, len(samples) / 2), len(samples) - 1)
-        if column != "source" and 1 < len(groups) <= most:
+        if 1 < len(groups) <= most:
             left = 0.0
             for places, ranks in ranked:
                 own_codes = codes[places]

@@ -1,6 +1,6 @@
 """The page of `validate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -105,10 +105,9 @@ def _plots(check: CrossValidation, by: str | None) -> list[Any]:
 
 
 def _galleries(check: CrossValidation, first: Sequence[str]) -> Galleries:
-    trees: Mapping[str, GateTree] = getattr(check, "trees", {})
-    scores = check.table[check.table["sample"].isin(trees)]
+    scores, trees = check.table, check.trees
     worst = scores.groupby("sample", sort=False)["f1"].mean().sort_values(kind="stable")
-    chosen = pictured(list(worst.index), first if trees else (), len(check.summary))
+    chosen = pictured(list(worst.index), first, len(check.summary))
     entries = {entry.name: entry for entry in check.cohort.entries}
     rows: dict[str, dict[str, Any]] = {}
     for row in scores.to_dict("records"):

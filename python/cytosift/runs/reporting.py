@@ -72,19 +72,13 @@ def report_labels(
     elif isinstance(model, GateEnsemble):
         page = _gating_pages(run, model, rows_of(counts), flags, responses, design)
         settings["markers"] = list(dict.fromkeys(m for ms in model.markers_.values() for m in ms))
-        settings["trained on"] = _trained(model)
+        settings["trained on"] = model.training_samples_
     else:
         from cytosift.report.cluster import cluster_page
 
         page = cluster_page(model, as_frame(rows_of(counts), COUNT_COLUMNS), run.finished)
         settings["markers"] = model.preparation_.markers
     _write(run, page, inputs, {**settings, **reading})
-
-
-def _trained(model: Any) -> list[str]:
-    if hasattr(model, "training_samples_"):
-        return list(model.training_samples_)
-    return list(dict.fromkeys(s for g in model.groups_ for s in g.samples))
 
 
 def _gating_pages(
@@ -104,7 +98,7 @@ def _gating_pages(
         index, script = run.result(entry, _Record).plots, PLOTS.format(run.stems[entry])
         file = str(entry.path.absolute()) if entry.path else ""
         shown[entry.name] = ShownSample(entry.name, file, entry.metadata, index, script)
-    gated = getattr(model, "gated_files", dict)()
+    gated = model.gated_files()
     with run.folder.publishing(GATES_PAGE) as staged:
         write_gate_page(staged, folder, list(shown.values()), counts, flags, gated)
     control = run.folder.settings.get("control")
@@ -115,8 +109,7 @@ def _gating_pages(
         lambda name: from_script((folder / shown[name].script).read_bytes()),
         Assay(responses, design, control.partition("=")[0].strip()) if design and control else None,
     )
-    rules = getattr(model, "rule_rows", lambda: model.describe().to_dict("records"))()
-    return predict_page(found, model.populations_, len(_trained(model)), rules)
+    return predict_page(found, model.populations_, len(model.training_samples_), model.rule_rows())
 
 
 def report_validation(run: Run, check: "CrossValidation", inputs: Inputs, reading: Reading) -> None:
