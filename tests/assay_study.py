@@ -1,6 +1,8 @@
 """A small cytokine assay with drawn gates, and the two ways in which a person corrects one."""
 
+import itertools
 import json
+import os
 
 from lxml import etree
 
@@ -9,6 +11,7 @@ from cytosift.gates import Rectangle
 
 EVENTS = 6000
 GATE = "CD3/CD4/IFNg+"
+OPTIONS = {"together": "donor", "control": "stimulation=control", "combine": "IFNg,IL2"}
 GATING = "{http://www.isac-net.org/std/Gating-ML/v2.0/gating}"
 
 
@@ -49,6 +52,14 @@ def edit_workspace(path, sample, gate, change):
     root.write(path)
 
 
+def edited_workspace(sheet, model, out):
+    """Predict into `out`, and move one donor's CD4 gate in the workspace there."""
+    cs.run_predict(model, sheet, out, report=False, **OPTIONS)
+    gate = gate_named(cs.Cohort.open(out / "workspace.wsp")["D02_SEB"].gate_tree, "CD3/CD4")
+    edit_workspace(out / "workspace.wsp", "D02_SEB", gate, shift_first_axis(3))
+    return out / "workspace.wsp"
+
+
 def shift_first_axis(factor):
     """A change that multiplies a polygon's or a range's coordinates on its first axis."""
 
@@ -59,3 +70,16 @@ def shift_first_axis(factor):
                 element.set(key, repr(float(value) * factor))
 
     return change
+
+
+def die_at_move(number, *arguments, **options):
+    """Predict, and end as by `kill -9` just before a file is moved into the results."""
+    moves, replace, out = itertools.count(), os.replace, str(arguments[2])
+
+    def counted(source, target):
+        if f"{out}/.cytosift/staging" not in str(target) and next(moves) == number:
+            os._exit(9)
+        replace(source, target)
+
+    os.replace = counted
+    cs.run_predict(*arguments, **options)

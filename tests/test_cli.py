@@ -1,5 +1,6 @@
 """The command line, as a user meets it."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+import assay_study
 import cytosift as cs
 import small_study
 from cytosift.cli import main
@@ -109,6 +111,36 @@ def test_inspect_shows_channels_and_gates_and_keeps_names_as_text(study):
     assert {"3,000", *small_study.MARKERS} <= set(words)
     assert [words[i + 1] for i, w in enumerate(words) if w == "Th17"] == ["30", "31", "32", "33"]
     assert r"\x1b[2J" in cytosift("inspect new/s5.fcs --rename", "CD3=\x1b[2J").stdout
+
+
+def test_inspect_shows_a_model_beside_files(study):
+    cytosift("cluster new --n-clusters 2 -o clusters")
+    done = cytosift("inspect m clusters/clusters.cytosift new/s5.fcs")
+    assert done.exit_code == 0
+    sha256 = hashlib.sha256((study / "m").read_bytes()).hexdigest()
+    for told in (sha256, "4 samples: s50", "Th17", "IL17 > ", "2 clusters", "3,000 events"):
+        assert told in done.stdout
+
+
+def test_samples_and_metadata_reach_the_cohort(study):
+    (study / "sites.csv").write_text("file,site\ns5.fcs,north\ns6.fcs,south\n")
+    cytosift("train gated -p Th17 --samples s0,s2 --samples s3.fcs -o some")
+    assert cs.load("some").training_samples_ == ["s0", "s2", "s3"]
+    cytosift("predict some new --metadata sites.csv -o out")
+    assert pd.read_csv("out/table.csv")["site"].tolist() == ["north", "south"]
+
+
+def test_an_assay_is_corrected_and_tested_without_heavy_imports(tmp_path):
+    sheet, model = assay_study.write(tmp_path, donors=2)
+    edited = assay_study.edited_workspace(sheet, model, tmp_path / "out")
+    options = [f"--{name}={value}" for name, value in assay_study.OPTIONS.items()]
+    call = ["predict", model, sheet, "--out", edited.parent, "--corrections", edited, *options]
+    command = [sys.executable, "-X", "importtime", "-m", "cytosift", *call]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    for told in ("5 done earlier", "Corrections hold in 1 sample", "Tested 4 samples"):
+        assert told in done.stdout
+    loaded = {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
+    assert "click" in loaded and not loaded & {"pandas", "scipy", "sklearn", "matplotlib"}
 
 
 def test_inspect_sets_our_counts_beside_flowjos():

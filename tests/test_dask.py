@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import assay_study
 import cytosift as cs
 import small_study
 from cytosift._parallel.resources import using
@@ -90,6 +91,21 @@ def test_every_command_gives_the_same_results_anywhere(cluster, gated, new, tmp_
         assert (tasks_done(client) > before) == ("--scheduler" in where)
         results.append(contents(folder))
     assert results[0] and results[0] == results[1] == results[2]
+
+
+@pytest.mark.filterwarnings("ignore::cytosift.errors.CytosiftWarning")
+def test_so_do_corrections_and_an_assay(cluster, tmp_path):
+    sheet, model = assay_study.write(tmp_path)
+    edited = assay_study.edited_workspace(sheet, model, tmp_path / "edited")
+    results = []
+    for client in (None, cluster[0]):
+        out, options = tmp_path / str(len(results)), {"corrections": edited, "client": client}
+        result = cs.run_predict(model, sheet, out, **assay_study.OPTIONS, **options)
+        assert set(result.counts["source"]) == {"manual", "predicted", "corrected"}
+        cs.run_train(cs.GateEnsemble(), tmp_path / "gates.wsp", out / "model", **options)
+        notes = json.loads((out / "run.json").read_text())["notes"]
+        results.append((contents(out), notes))
+    assert results[0] == results[1]
 
 
 def tasks_done(client):

@@ -5,6 +5,7 @@ import itertools
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import time
 
 import pytest
 
+import assay_study
 import cytosift as cs
 import small_study
 from cytosift.errors import OutputError
@@ -52,14 +54,18 @@ def wait_for_labels(out, count, running):
         time.sleep(0.001)
 
 
+def processes():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["cytosift.runs.predict"])
+    return context
+
+
 @posix
 def test_twenty_kills_at_random_moments(new, unbroken, tmp_path):
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["cytosift.runs.predict"])
     chance, progress = random.Random(0), []
     for kill in range(20):
         out = tmp_path / str(kill)
-        run = processes.Process(target=cs.run_predict, args=(model(), new, out), kwargs=OPTIONS)
+        run = processes().Process(target=cs.run_predict, args=(model(), new, out), kwargs=OPTIONS)
         run.start()
         wait_for_labels(out, chance.randint(0, FILES), run.is_alive)
         time.sleep(chance.uniform(0, 0.004))
@@ -67,6 +73,40 @@ def test_twenty_kills_at_random_moments(new, unbroken, tmp_path):
         run.join()
         progress.append(finish(new, out, unbroken))
     assert any(0 < done < FILES for done in progress)
+
+
+@posix
+@pytest.mark.filterwarnings("ignore::cytosift.errors.CytosiftWarning")
+def test_a_kill_at_any_step_of_correcting_an_assay_loses_nothing(tmp_path):
+    sheet, saved = assay_study.write(tmp_path, donors=2)
+    out, start = tmp_path / "out", tmp_path / "start"
+    workspace = assay_study.edited_workspace(sheet, saved, out)
+    edited = workspace.read_bytes()
+    shutil.rmtree(out / ".cytosift/groups")
+    shutil.copytree(out, start)
+    call = (saved, sheet, out)
+    options = assay_study.OPTIONS | {"corrections": workspace, "report": False, "n_jobs": 1}
+
+    def finished():
+        cs.run_predict(*call, **options)
+        assert edited in {path.read_bytes() for path in out.glob("kept/*/*")}
+        shutil.rmtree(out / "kept")
+        results = contents(out)
+        shutil.rmtree(out)
+        shutil.copytree(start, out)
+        return results
+
+    unbroken = finished()
+    for number in itertools.count():
+        run = processes().Process(
+            target=assay_study.die_at_move, args=(number, *call), kwargs=options
+        )
+        run.start()
+        run.join()
+        if run.exitcode != 9:
+            break
+        assert finished() == unbroken
+    assert run.exitcode == 0 and number > 10
 
 
 @posix

@@ -5,20 +5,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import cytosift as cs
-from cytosift._util.names import counted
+from cytosift._util.names import counted, listing
 from cytosift.cli import options as o
 from cytosift.cli.terminal import INPUT_FAILED, complain, say, table, working
 
 if TYPE_CHECKING:
     from cytosift.data.header import Header
-    from cytosift.runs.inspect import Contents
+    from cytosift.runs.inspect import Contents, ModelContents
 
 
 @click.command
 @o.together(o.inputs, o.reading)
 def inspect(**given: Any) -> None:
-    """Show files' events, channels, markers, spillover and gates."""
+    """Show files' events, channels, markers, spillover and gates; or what a model holds."""
     from cytosift._parallel.mapping import Failure
+    from cytosift.runs.inspect import ModelContents
 
     problems: set[str] = set()
     above = None
@@ -29,12 +30,36 @@ def inspect(**given: Any) -> None:
                     complain("error", found.message)
                 problems.add(found.message)
                 continue
+            if isinstance(found, ModelContents):
+                say(str(found.path), *_model(found), "")
+                continue
             channels = _channels(found.header)
             say(found.header.source, *_facts(found))
             say(*(["  channels as above"] if channels == above else channels), *_gates(found), "")
             above = channels
     if problems:
         raise SystemExit(INPUT_FAILED)
+
+
+def _model(found: "ModelContents") -> list[str]:
+    model = found.model
+    settings = (f"{key} {value}" for key, value in model.get_params().items() if value is not None)
+    lines = [f"  SHA-256: {found.sha256}", f"  settings: {listing(settings)}"]
+    if not isinstance(model, cs.GateEnsemble):
+        markers = listing(model.preparation_.markers, 1000)
+        return [f"  a model of {counted(model.n_clusters_, 'cluster')}, on {markers}", *lines]
+    rules = {row["population"]: row["rule"] for row in model.rule_rows()}
+    rows = [
+        (name, model.parents_.get(name, "-"), rules.get(name) or listing(model.markers_[name]))
+        for name in model.populations_
+    ]
+    samples = model.training_samples_
+    return [
+        f"  a model of {counted(len(rows), 'population')}",
+        *lines,
+        f"  trained on {counted(len(samples), 'sample')}: {listing(samples)}",
+        *table(["population", "parent", "gate"], rows),
+    ]
 
 
 def _facts(found: "Contents") -> list[str]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -24,13 +24,32 @@ from cytosift.similarity.comparison import BATCH, Comparison
 from cytosift.similarity.difference import Difference
 from cytosift.similarity.summaries import CommonScale, SampleSummary
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 MATRIX, SAMPLES, AUC, DIFFERENCES = "divergences.csv", "batches.csv", "auc.csv", "differences.csv"
 _MOST_GROUPS, _MOST_BATCHES = 30, 8
 
 
 @dataclass(frozen=True, eq=False)
 class CompareResult:
-    """What `run_compare` found, and why each sample that it skipped was skipped."""
+    """What `run_compare` found.
+
+    Attributes
+    ----------
+    comparison
+        The divergences between the samples, and their batches.
+    differences
+        Each contrast, with the markers that carry it.
+    failures
+        Why each sample that was skipped was skipped, by its name.
+
+    Examples
+    --------
+    >>> tubes = cs.Cohort(cs.datasets.cytokine_tube(d, "SEB", events=2_000).sample for d in (1, 2))
+    >>> cs.run_compare(tubes, "compared", report=False).differences[0].names
+    ('D01_SEB', 'D02_SEB')
+    """
 
     comparison: Comparison
     differences: Sequence[Difference]
@@ -49,7 +68,7 @@ def run_compare(
     report: bool = True,
     overwrite: bool = False,
     n_jobs: int | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     **reading: Unpack[Reading],
 ) -> CompareResult:
     """`compare`, with its tables and its report in the folder `out`. Bad files are skipped.
@@ -65,6 +84,16 @@ def run_compare(
         As for `compare`.
     inputs, report, overwrite, n_jobs, client, **reading
         As for `run_predict`.
+
+    Returns
+    -------
+    CompareResult
+
+    Examples
+    --------
+    >>> tubes = cs.Cohort(cs.datasets.cytokine_tube(d, "SEB", events=2_000).sample for d in (1, 2))
+    >>> cs.run_compare(tubes, "compared", report=False).comparison.divergences.shape
+    (2, 2)
     """
     chosen: dict[str, Any] = {"markers": markers, "transform": transform}
     chosen["random_state"] = random_state

@@ -64,7 +64,6 @@ def gate_sample(
     rows = result.count_rows()
     sources = replace(result, corrected=corrected).sources
     for row in rows:
-        row["source"] = result.sources[row["population"]]
         if row["source"] != sources[row["population"]]:
             row["source"] = "manual"
     preparation = model.preparation_for(sample.header)

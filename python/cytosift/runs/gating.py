@@ -15,7 +15,6 @@ from cytosift.cohort.entry import Entry
 from cytosift.errors import CytosiftError, GateError, keep_notes, note, recording_notes
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.io.flowjo.writer import WorkspacePart, join_workspace
-from cytosift.runs import _until_model  # noqa: F401
 from cytosift.runs.corrections.applied import Applied
 from cytosift.runs.corrections.given import Corrections, as_paths, read_given
 from cytosift.runs.gate_sample import GATING_ML, OwnGates, gate_sample

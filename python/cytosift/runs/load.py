@@ -19,10 +19,26 @@ Kind = TypeVar("Kind", bound=Clusterer)
 def load(path: str | os.PathLike[str]) -> "GateEnsemble | Floptics":
     """Read a model that `save` or `cytosift train` wrote. Loading runs no code from the file.
 
+    Parameters
+    ----------
+    path
+        The model's file.
+
+    Returns
+    -------
+    GateEnsemble or Floptics
+
     Raises
     ------
     ModelError
         The file is missing, damaged, no model, or from a newer version.
+
+    Examples
+    --------
+    >>> tube = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> cs.GateEnsemble(["CD4"]).fit([tube]).save("cd4.cytosift")
+    >>> cs.load("cd4.cytosift").populations_
+    ['CD4']
     """
     return load_with(path, lambda: cytosift.Floptics)
 

@@ -9,7 +9,6 @@ from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import PathLike
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.persistence.container import holds_model
-from cytosift.runs import _until_model  # noqa: F401
 from cytosift.runs.corrections.given import as_paths
 from cytosift.runs.corrections.training import with_corrections
 from cytosift.runs.inputs import Inputs, Reading, Sources

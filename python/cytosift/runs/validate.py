@@ -1,6 +1,6 @@
 """Cross-validating on gated files and writing the scores."""
 
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from cytosift._parallel.resources import using
 from cytosift.cohort.cache import caching
@@ -10,6 +10,9 @@ from cytosift.gating.ensemble import GateEnsemble
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.reporting import REPORT, report_validation
 from cytosift.runs.store.resume import Task, estimator_settings, open_run
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 SCORES, SUMMARY, AUDIT = "scores.csv", "summary.csv", "audit.csv"
 
@@ -22,7 +25,7 @@ def run_validate(
     by: str | None = None,
     report: bool = True,
     overwrite: bool = False,
-    client: Any = None,
+    client: "Client | None" = None,
     **reading: Unpack[Reading],
 ) -> CrossValidation:
     """`cross_validate`, with its tables in `out`: `scores.csv`, `summary.csv` and `audit.csv`.
@@ -33,6 +36,17 @@ def run_validate(
         As for `cross_validate`.
     inputs, report, overwrite, client, **reading
         As for `run_predict`.
+
+    Returns
+    -------
+    CrossValidation
+
+    Examples
+    --------
+    >>> tubes = cs.Cohort(cs.datasets.cytokine_tube(d, "SEB", events=2_000).sample for d in (1, 2))
+    >>> check = cs.run_validate(cs.GateEnsemble(["CD4"]), tubes, "check", report=False)
+    >>> check.summary[["population", "samples"]].to_numpy().tolist()
+    [['CD4', 2]]
     """
     with using(estimator.n_jobs, client), caching():
         given = Inputs.open(inputs, reading)

@@ -15,13 +15,12 @@ from cytosift._util.names import listing
 from cytosift.errors import OutputError, note
 from cytosift.runs.store.manifest import (
     MANIFEST,
-    UNCHECKED,
     Claims,
     Manifest,
     displaced,
     stamps_of_version_02,
 )
-from cytosift.runs.store.outputs import KEPT, PRIVATE, Outputs, files_in, staged_stamps
+from cytosift.runs.store.outputs import KEPT, PRIVATE, UNCHECKED, Outputs, files_in, staged_stamps
 from cytosift.runs.store.sources import Checksums
 
 

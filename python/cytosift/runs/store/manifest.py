@@ -11,14 +11,11 @@ import msgspec
 
 from cytosift.errors import FileError, ModelError, OutputError
 from cytosift.persistence.container import MALFORMED, read_record
-from cytosift.runs.store.outputs import PRIVATE, Outputs
+from cytosift.runs.store.outputs import PRIVATE, UNCHECKED, Outputs
 from cytosift.runs.store.sources import Checksums, is_reachable, real, split_origin
 from cytosift.runs.store.stamps import Stamp, output_stamp
 
 MANIFEST = f"{PRIVATE}/run.json"
-UNCHECKED = ""
-"""In place of a checksum, for a file of which nobody can tell whether it was edited."""
-
 _REMEDY = "Choose another folder, or replace it with --overwrite (in Python, overwrite=True)."
 
 Claims = Mapping[str, str]

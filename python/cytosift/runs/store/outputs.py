@@ -13,6 +13,8 @@ from cytosift._util.files import writing
 from cytosift.runs.store.stamps import Journal, Stamp, output_stamp
 
 PRIVATE, KEPT = ".cytosift", "kept"
+UNCHECKED = ""
+"""In place of a checksum, for a file of which nobody can tell whether it was edited."""
 
 # A larger file is taken as unedited, unread, while its size and time are as they were.
 _ALWAYS_READ_BYTES = 1 << 14
@@ -70,7 +72,7 @@ class Outputs:
 
     def install(self, staging: Path, stamps: Iterable[Stamp]) -> None:
         """Move files from `staging` into place. An edited file stays if nothing new is to come."""
-        new = []
+        new, unsure = [], []
         for stamp in stamps:
             target, old = self.folder / stamp.name, self.written.stamps.get(stamp.name)
             if target.is_file() and self.is_edited(stamp.name):
@@ -79,13 +81,16 @@ class Outputs:
                 # Copied and not moved: it may be the corrections that a repeat will ask for.
                 with writing(target):
                     shutil.copy2(target, self._place_to_keep(stamp.name))
+                unsure.append(stamp)
             new.append(stamp)
-        self.written.add(new)
+        # If the run dies now, either version of an edited file may be the one that is there.
+        self.written.add(Stamp(s.name, UNCHECKED) if s in unsure else s for s in new)
         for stamp in new:
             target = self.folder / stamp.name
             with writing(target):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (staging / stamp.name).replace(target)
+        self.written.add(unsure)
 
     def _place_to_keep(self, name: str) -> Path:
         self.kept[name] = f"{self._keep_in}/{name}"

@@ -227,7 +227,7 @@ class Run:
         return tasks
 
     def _record(self, entry: Entry, key: str) -> Record | None:
-        """Without its result; if it is for `key`, and none of its outputs has gone."""
+        """Without its result; if it is for `key`, and none of its outputs has gone or is damaged."""
         record = Record.read(self.folder.path / RECORD.format(self.stems[entry]))
         if record is None or record.key != key:
             return None
@@ -235,7 +235,10 @@ class Run:
             whole = all((self.folder.path / name).stat().st_size for name in record.outputs)
         except OSError:
             return None
-        return replace(record, packed=Raw()) if whole else None
+        private = (name for name in record.outputs if name.startswith(PRIVATE))
+        if not whole or any(map(self.folder.outputs.is_edited, private)):
+            return None
+        return replace(record, packed=Raw())
 
 
 def _perform(work: Callable[[Task], Any], task: Task) -> _Done:
