@@ -5,6 +5,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+__all__ = [
+    "CytosiftError",
+    "CytosiftWarning",
+    "DataError",
+    "FileError",
+    "GateError",
+    "MarkerError",
+    "MissingExtraError",
+    "ModelError",
+    "OutputError",
+    "SchedulerError",
+    "SettingError",
+    "UnknownGateError",
+]
+
 _heard: ContextVar[list[str] | None] = ContextVar("cytosift_notes", default=None)
 
 
@@ -59,10 +74,7 @@ class CytosiftWarning(UserWarning):
 
 
 def note(message: str) -> None:
-    """Warn from this one place, so that Python shows each text once however many files it fits.
-
-    @private
-    """
+    """Warn from this one place, so that Python shows each text once however many files it fits."""
     if (notes := _heard.get()) is not None and message not in notes:
         notes.append(message)
     warnings.warn(message, CytosiftWarning, stacklevel=1)
@@ -70,10 +82,7 @@ def note(message: str) -> None:
 
 @contextmanager
 def recording_notes() -> Iterator[list[str]]:
-    """Yield a list that gets the block's notes, except those of an inner such block.
-
-    @private
-    """
+    """Yield a list that gets the block's notes, except those of an inner such block."""
     notes: list[str] = []
     token = _heard.set(notes)
     try:
@@ -83,9 +92,6 @@ def recording_notes() -> Iterator[list[str]]:
 
 
 def keep_notes(messages: Iterable[str]) -> None:
-    """Record notes that have been shown already, as those of a cached file have.
-
-    @private
-    """
+    """Record notes that have been shown already, as those of a cached file have."""
     if (notes := _heard.get()) is not None:
         notes.extend(message for message in messages if message not in notes)

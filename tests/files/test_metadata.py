@@ -58,7 +58,7 @@ def test_the_row_of_a_namesake_is_not_joined(study):
 def test_a_sheet_beside_a_workspace_counts_each_file_once(study):
     gate = population("T", above("FL1-A", 5))
     wsp = workspace(study / "s.wsp", tube("raw/a.fcs", 6, gate), tube("raw/b.fcs", 6, gate))
-    (study / "s.csv").write_text("file,sample,donor\nraw/b.fcs,B,2\nraw/a.fcs,A,1\n")
+    (study / "s.csv").write_text("file,sample,donor\nb.fcs,B,2\nraw/a.fcs,A,1\n")
     for sources in [wsp, study / "s.csv"], [study / "s.csv", wsp]:
         found = {(s.name, s.metadata["donor"], s.gates["T"].sum()) for s in cs.Cohort.open(sources)}
         assert found == {("A", "1", 3), ("B", "2", 3)} and len(cs.Cohort.open(sources)) == 2

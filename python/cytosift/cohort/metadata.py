@@ -14,7 +14,7 @@ from cytosift.cohort.sheet import (
     FILE_HEADINGS,
     SAMPLE_HEADINGS,
     is_reserved,
-    sheet_rows,
+    read_rows,
     with_one_spelling,
 )
 from cytosift.data.keywords import number
@@ -69,7 +69,7 @@ def join_metadata(
     """The entries with the table's columns. Notes list what could not be joined."""
     if isinstance(table, str | os.PathLike):
         source, folder = str(absolute(table)), absolute(table).parent
-        rows = [cells for _, cells in sheet_rows(absolute(table), by_name_too=True)]
+        rows = [cells for _, cells in read_rows(absolute(table), by_name_too=True)]
     else:
         source, folder, rows = "The metadata table", Path.cwd(), _frame_rows(table)
     joined = _join(entries, rows, folder, source)

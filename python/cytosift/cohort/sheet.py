@@ -67,7 +67,7 @@ def _lists_files(rows: list[Row]) -> bool:
     return len(rows) < 4 or distinct or not measured
 
 
-def sheet_rows(path: Path, by_name_too: bool = False) -> list[tuple[int, Metadata]]:
+def read_rows(path: Path, by_name_too: bool = False) -> list[tuple[int, Metadata]]:
     """Each row's line, and its cells by heading. The column of files is called "file".
 
     With `by_name_too`, a column of sample names will do in its place.
@@ -80,7 +80,8 @@ def sheet_rows(path: Path, by_name_too: bool = False) -> list[tuple[int, Metadat
     if not rows:
         raise FileError(
             f"{path} has no column named {' or '.join(map(repr, wanted))}. "
-            "Add one that gives each sample's file."
+            "Add one that gives each sample's file"
+            f"{'' if by_name_too else ', or give this table as --metadata'}."
         )
     names = [from_text(cell) for cell in rows[at].cells]
     keys = [text_key(name) for name in names]
@@ -112,7 +113,7 @@ def sheet_rows(path: Path, by_name_too: bool = False) -> list[tuple[int, Metadat
 
 
 def read_sheet(path: Path) -> list[Entry]:
-    rows, find = sheet_rows(path), Finder(path.parent)
+    rows, find = read_rows(path), Finder(path.parent)
     matrices = cache(read_spillover)
     entries = [_entry(f"{path}, line {line},", cells, find, matrices) for line, cells in rows]
     entries = _without_namesakes(path, entries, rows)

@@ -127,22 +127,39 @@ def _each_file_once(sources: Sequence[list[Entry]]) -> list[Entry]:
     """A file that two sources name, as a workspace and its sheet do, is one sample."""
     if len(sources) == 1:
         return sources[0]
+    real = cache(os.path.realpath)
     entries: list[Entry] = []
-    earlier: dict[Path | None, list[int]] = {}
+    earlier: dict[str, list[int]] = {}
     for source in sources:
         added, merged = [], set()
         for entry in source:
-            places = earlier.get(entry.path, ()) if entry.path else ()
-            at = next((i for i in places if i not in merged and _same(entries[i], entry)), None)
-            if at is None:
+            named = earlier.get(text_key(entry.path.name), []) if entry.path else []
+            places = [i for i in _same_file(entry, entries, named, real) if i not in merged]
+            if (at := next((i for i in places if _same(entries[i], entry)), None)) is None:
                 added.append(len(entries))
                 entries.append(entry)
             else:
                 entries[at] = _merged(entries[at], entry)
                 merged.add(at)
         for i in added:
-            earlier.setdefault(entries[i].path, []).append(i)
+            if path := entries[i].path:
+                earlier.setdefault(text_key(path.name), []).append(i)
     return entries
+
+
+def _same_file(
+    entry: Entry, entries: Sequence[Entry], named: list[int], real: Callable[[Path], str]
+) -> list[int]:
+    """Those of the entries that are `named` as this one's file is, and that mean the same file."""
+    if entry.path is None or not named:
+        return []
+    paths = {i: path for i in named if (path := entries[i].path)}
+    same = [i for i, path in paths.items() if real(path.parent) == real(entry.path.parent)]
+    if same or len({*paths.values()}) > 1:
+        return same
+    # A sheet may give only the name of a file that lies in a folder below it.
+    outer, inner = sorted((entry.path, paths[named[0]]), key=lambda path: len(path.parts))
+    return named if outer.parent in inner.parents and not os.path.lexists(outer) else []
 
 
 def _same(first: Entry, second: Entry) -> bool:
@@ -175,6 +192,7 @@ def _merged(first: Entry, second: Entry) -> Entry:
     known = {source.path for source in base.gates}
     return replace(
         base,
+        path=max(base.path or Path(), other.path or Path(), key=os.path.lexists),
         name=other.name if _is_renamed(other) else base.name,
         metadata=metadata,
         gates=(*base.gates, *(source for source in other.gates if source.path not in known)),

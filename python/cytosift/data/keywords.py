@@ -196,7 +196,8 @@ def old_spillovers(keywords: Mapping[str, str], channels: Sequence[str]) -> list
     named = [fields[: len(matrix)]] if {*fields[: len(matrix)]} <= {*channels} and first else []
     readings = []
     for names in named or (dyes, channels):
-        n = min(len(names), len(matrix))
+        if (n := min(len(names), len(matrix))) < 2:
+            continue
         own = matrix[:n, :n]
         options = [own]
         # Negative entries are what is subtracted: the inverse, or spillover with its sign changed.
