@@ -29,6 +29,7 @@ from cytosift.gates.shapes import (
 MAX_DEPTH = 100
 MAX_VERTICES = 10_000
 MAX_DIMENSIONS = 64
+FINEST_GRID = 1 << 16
 SAMPLE_KEYWORD = "CYTOSIFT SAMPLE"
 """In a workspace that cytosift wrote, what its tables call the sample."""
 MATRIX_KEYWORD = "#CYTOSIFT MATRIX"
@@ -145,6 +146,8 @@ def _check(gate: Gate) -> None:
     shape, count = gate.shape, len(gate.dimensions)
     for dimension in gate.dimensions:
         assert dimension.transform.curve
+        if not (1e-30 < dimension.factor < 1e30 and dimension.limits[0] < dimension.limits[1]):
+            raise ValueError("its axis has no length")
     if isinstance(shape, Boolean):
         fits = bool(gate.operands)
     elif isinstance(shape, Membership):
@@ -155,6 +158,7 @@ def _check(gate: Gate) -> None:
         if len(shape.vertices) > MAX_VERTICES:
             raise ValueError(f"it has more than {MAX_VERTICES:,} vertices, which is the limit")
         fits = count == 2 and len(shape.vertices) > 2 and {*map(len, shape.vertices)} == {2}
+        fits = fits and 0 <= shape.resolution <= FINEST_GRID
         fits = fits and all(math.isfinite(x + y) for x, y in shape.vertices)
     else:
         fits = isinstance(shape, Ellipse) and _is_ellipse(shape, count)

@@ -22,13 +22,12 @@ from cytosift.gates.shapes import (
 from cytosift.gates.transforms import Biex, Linear, Log
 from cytosift.io import xml
 from cytosift.io.flowjo.axes import Axes
-from cytosift.io.recorded import RecordedGates
+from cytosift.io.recorded import FINEST_GRID, RecordedGates
 from cytosift.io.xml import Element
 
 CHANNELS = 256
 """FlowJo's grid, and the units of its ellipses and of a magnetic gate's shift."""
 _NODES = ("Population", "AndNode", "OrNode", "NotNode")
-_FINEST_GRID = 1 << 16
 
 
 def read_gates(node: Element, axes: Axes, source: Path) -> RecordedGates:
@@ -133,7 +132,7 @@ def _resolution(given: dict[str, str], dimensions: tuple[Dimension, ...]) -> int
     if number(given.get("quadId", ""), -1) >= 0 or not has_grid(dimensions):
         return 0
     resolution = int(number(given.get("gateResolution", ""), CHANNELS))
-    return resolution if 2 <= resolution <= _FINEST_GRID else 0
+    return resolution if 2 <= resolution <= FINEST_GRID else 0
 
 
 def _ellipse(drawn: Element, dimensions: tuple[Dimension, ...]) -> Ellipse:
