@@ -84,3 +84,12 @@ def test_selection_by_name_and_by_metadata(study):
     ]:
         with pytest.raises(SettingError, match=cause):
             cohort.select(names, **values)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["samples.csv", "doses.csv"])
+def test_the_metadata_in_a_folder_is_neither_its_sheet_nor_a_sample(tmp_path, name):
+    (tmp_path / "a.csv").write_text("CD4,CD8\n1,2\n")
+    (tmp_path / name).write_text("sample,dose\na,5\n")
+    cohort = cs.Cohort.open(tmp_path, metadata=tmp_path / name)
+    assert cohort.metadata.to_dict() == {"dose": {"a": "5"}}

@@ -145,8 +145,9 @@ class Cohort:
         --------
         >>> cohort = Cohort.open("study.wsp", metadata="donors.xlsx")  # doctest: +SKIP
         """
-        entries = with_options(find_entries(source, dataset, group), dataset, compensation, rename)
-        entries = distinctly_named(entries)
+        files = [absolute(x) for x in (metadata, compensation) if isinstance(x, str | os.PathLike)]
+        entries = find_entries(source, dataset, group, files)
+        entries = distinctly_named(with_options(entries, dataset, compensation, rename))
         cohort = cls(entries if metadata is None else join_metadata(entries, metadata))
         _check_renaming(cohort.entries, rename or ())
         return cohort if samples is None else cohort.select(samples)

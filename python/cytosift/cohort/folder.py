@@ -2,13 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from cytosift._util.names import listing, text_key
 from cytosift.cohort.entry import Entry, gate_source
-from cytosift.cohort.sheet import is_sheet, read_sheet
+from cytosift.cohort.sheet import is_sheet, read_rows, read_sheet
 from cytosift.errors import FileError, note
 from cytosift.io.formats import BINARY, TEXT, is_numbered_fcs, sample_name
 from cytosift.io.tables.events import holds_events
@@ -26,8 +26,10 @@ _RESULT_TABLES = {
 }
 
 
-def read_folder(folder: Path) -> list[Entry]:
+def read_folder(folder: Path, options: Collection[Path] = ()) -> list[Entry]:
+    """`options` are the files that were given as something else, such as metadata."""
     files, folders = _listing(folder)
+    files = [p for p in files if p not in options or (p.name.casefold() in _SHEETS and _lists(p))]
     by_name = {path.name.casefold(): path for path in files}
     if sheet := next((by_name[name] for name in _SHEETS if name in by_name), None):
         entries = read_sheet(sheet)
@@ -102,6 +104,13 @@ def _results(folder: Path, names: set[str]) -> set[str]:
         claims = json.loads((folder / ".cytosift/run.json").read_bytes())["claims"]
         return {str(name).partition("/")[0] for name in claims} | {"kept", *_RESULT_TABLES}
     return _RESULT_FOLDERS | _RESULT_TABLES
+
+
+def _lists(sheet: Path) -> bool:
+    """Whether a sheet has a column of files."""
+    with suppress(FileError):
+        return bool(read_rows(sheet))
+    return False
 
 
 def _is_binary(path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -26,11 +26,17 @@ from cytosift.io.tables.spillover import as_spillover
 
 
 def find_entries(
-    source: Any, dataset: int | None = None, group: str | None = None, merge: bool = True
+    source: Any,
+    dataset: int | None = None,
+    group: str | None = None,
+    options: Collection[Path] = (),
+    merge: bool = True,
 ) -> list[Entry]:
     """The samples of one source or of several. A template gives gates to those that have none."""
     if isinstance(source, Mapping):
-        found = ((name, find_entries([item], dataset, group)) for name, item in source.items())
+        found = (
+            (name, find_entries([item], dataset, group, options)) for name, item in source.items()
+        )
         return [
             replace(entry, name=f"{name}_{entry.name}" if len(own) > 1 else str(name))
             for name, own in found
@@ -39,7 +45,7 @@ def find_entries(
     sources, templates, has_groups = [], [], False
     for position, item in enumerate(_items(source)):
         if not isinstance(item, str | os.PathLike) or not _is_document(absolute(item)):
-            sources.append(_entries(item, position, whole=dataset is None))
+            sources.append(_entries(item, position, options, whole=dataset is None))
         elif (document := read_gate_document(absolute(item))).samples and (
             document.program != "Gating-ML"
         ):
@@ -71,7 +77,7 @@ def _is_cohort(x: Any) -> bool:
     return isinstance(getattr(x, "entries", None), list)
 
 
-def _entries(item: Any, position: int, whole: bool) -> list[Entry]:
+def _entries(item: Any, position: int, options: Collection[Path], whole: bool) -> list[Entry]:
     """With `whole`, every sample of a file that holds several."""
     if isinstance(item, Entry):
         return [item]
@@ -84,7 +90,7 @@ def _entries(item: Any, position: int, whole: bool) -> list[Entry]:
         return [Entry(s.name, metadata=Metadata(s.metadata), sample=s) for s in samples]
     path = absolute(item)
     if os.path.isdir(path):  # noqa: PTH112
-        entries = read_folder(path)
+        entries = read_folder(path, options)
     else:
         entries = read_sheet(path) if is_sheet(path) else [read_file(path)]
     parts = cache(_samples_in)
