@@ -17,7 +17,7 @@ from cytosift.errors import FileError, SettingError, note
 from cytosift.io.fcs.reader import dataset_keywords
 from cytosift.io.fcs.text import integer
 from cytosift.io.formats import sample_name
-from cytosift.io.recorded import SAMPLE_KEYWORD, GateDocument, RecordedSample
+from cytosift.io.recorded import FLAGGED, SAMPLE_KEYWORD, GateDocument, RecordedSample
 
 _EVERYTHING, _CONTROLS = "All Samples", "Compensation"
 _TECHNICAL = re.compile(
@@ -144,6 +144,7 @@ def _group_columns(tubes: Iterable[RecordedSample]) -> dict[str, str]:
         for group in tube.groups:
             members.setdefault(group, set()).add(i)
     members.pop(_EVERYTHING, None)
+    members.pop(FLAGGED, None)
     columns: dict[str, str] = {}
     covered: list[set[int]] = []
     for group, samples in members.items():

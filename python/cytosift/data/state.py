@@ -95,9 +95,16 @@ def _with_matrix(header: Header, values: Floats, unmixed: bool, edited: bool) ->
         cause = "the file holds unmixed dyes"
     elif linear is not None and not (dyes and linear.issuperset({*dyes} & {*header.channels})):
         cause = "the values are transformed already"
-    elif matrix and dyes and _rewritten(header, edited) and _evidence(header, values, matrix) < 0:
+    elif not (matrix and dyes and _rewritten(header, edited)):
+        return header
+    elif (evidence := _evidence(header, values, matrix)) < 0:
         cause = "the values are compensated already"
     else:
+        if not evidence and values.shape[1] >= TELLING_EVENTS:
+            note(
+                "A file from R or Python is compensated, though its values do not show whether it "
+                "has been already. If it has, set compensation to 'none'."
+            )
         return header
     if dyes:
         note(f"A file's own spillover matrix is not applied where {cause}.")

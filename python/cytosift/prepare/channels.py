@@ -3,9 +3,7 @@
 import re
 
 from cytosift.data import keywords as fcs
-from cytosift.data.channels import is_bookkeeping as is_bookkeeping
-from cytosift.data.channels import is_scatter as is_scatter
-from cytosift.data.channels import names_isotopes, names_mass_cytometer
+from cytosift.data.channels import is_bookkeeping, is_scatter, names_isotopes, names_mass_cytometer
 from cytosift.data.header import Header
 
 _SPECTRAL = re.compile(r"aurora|northern|\bnl-|id7000|sa3800|sp6800|discover|xenith", re.IGNORECASE)
