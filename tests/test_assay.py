@@ -154,6 +154,17 @@ def test_each_group_is_tested_against_its_own_pooled_controls(counts):
     assert limits["sample"][limits["count"] >= limits["detection_limit"]].tolist() == ["a5"]
 
 
+def test_lineage_gates_are_no_responses_and_have_no_background(counts):
+    cd4 = counts.assign(population="CD4", count=counts["parent_count"], parent_count=50_000)
+    memory = counts.assign(population="memory", parent="IFNg+", parent_count=counts["count"])
+    tree = pd.concat([cd4, counts.assign(parent="CD4"), memory]).assign(detection_limit=3)
+    assert set(assay.responses(tree, "dose=0")["population"]) == {"IFNg+", "memory"}
+    asked = assay.responses(tree, "dose=0", populations=["cd4", "IFNg+"])
+    assert set(asked["population"]) == {"CD4", "IFNg+"}
+    limits = assay.with_detection_limits(tree, "dose=0").query("sample == 'a5'")
+    assert (limits["detection_limit"] > 3).tolist() == [False, True, False]
+
+
 def test_without_groups_all_controls_serve_all(counts):
     assert set(assay.responses(counts, "dose=0")["control_count"]) == {42}
 

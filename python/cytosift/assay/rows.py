@@ -1,7 +1,7 @@
 """An assay's tables, from rows of counts. They need no pandas, which is slow to import."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ RESPONSE_COLUMNS = (
     *("p_value", "q_value", "responder"),
     *("count", "parent_count", "control_count", "control_parent_count", "review"),
 )
+# A control is not negative for a population that holds this share of its parent there.
+COMMON = 0.1
 
 
 class _Background(NamedTuple):
@@ -29,6 +31,10 @@ class _Background(NamedTuple):
     events: int
     parent_events: int
     review: str
+
+    @property
+    def is_rare(self) -> bool:
+        return self.events < COMMON * self.parent_events
 
     @classmethod
     def of(cls, controls: Sequence[Row]) -> "_Background":
@@ -41,10 +47,20 @@ class _Background(NamedTuple):
 
 
 def response_rows(
-    counts: Iterable[Row], design: Design, metadata: SampleMetadata
+    counts: Iterable[Row],
+    design: Design,
+    metadata: SampleMetadata,
+    populations: Collection[str] | None = None,
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """A row per stimulated sample and population, and notes on what no control was counted for."""
+    """A row per stimulated sample and population, and notes on what no control was counted for.
+
+    By default all `populations` are tested but the lineage gates.
+    """
     controls = {name for group in design.groups for name in group.controls}
+    counts = list(counts)
+    if populations is None:
+        populations = {row["population"] for row in counts} - _lineages(counts, controls)
+    counts = [row for row in counts if row["population"] in populations]
     pairs = [
         pair for pair in _with_backgrounds(counts, design) if pair[0]["sample"] not in controls
     ]
@@ -69,8 +85,11 @@ def response_rows(
 
 
 def detection_limits(counts: Iterable[Row], design: Design) -> dict[tuple[str, str], int]:
-    """By sample and population, the least count that differs from the group's controls."""
-    pairs = [pair for pair in _with_backgrounds(counts, design) if pair[1].parent_events]
+    """By sample and population, the least count that differs from the group's controls.
+
+    A population that is common in the controls has no background there, and is left out.
+    """
+    pairs = [pair for pair in _with_backgrounds(counts, design) if pair[1].is_rare]
     limits = statistics.least_significant_counts(_tables(pairs)).tolist()
     return {
         (row["sample"], row["population"]): int(limit)
@@ -98,6 +117,18 @@ def wide_rows(counts: Iterable[Row], metadata: SampleMetadata) -> list[dict[str,
         | own
         for sample, own in cells.items()
     ]
+
+
+def _lineages(counts: Sequence[Row], controls: Collection[str]) -> set[str]:
+    """The parents that are common in the study's controls.
+
+    Two tubes always differ a little in these, and with so many events that is significant.
+    """
+    parents: dict[str, list[Row]] = {row["parent"]: [] for row in counts if row.get("parent")}
+    for row in counts:
+        if row["population"] in parents and row["sample"] in controls and _is_number(row["count"]):
+            parents[row["population"]].append(row)
+    return {name for name, own in parents.items() if not _Background.of(own).is_rare}
 
 
 def _with_backgrounds(counts: Iterable[Row], design: Design) -> Iterator[tuple[Row, _Background]]:

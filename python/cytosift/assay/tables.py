@@ -41,7 +41,8 @@ def responses(
         The column, such as the donor, whose value a sample shares with its controls. By default
         all controls serve all samples.
     populations
-        Those to test, and so to adjust the p-values over. By default, all.
+        Those to test, and so to adjust the p-values over. By default, all but the lineage gates:
+        those that have children, and hold 10% or more of their parent in the controls.
 
     Returns
     -------
@@ -60,11 +61,11 @@ def responses(
     0      b       a        0.112       True
     """
     records, metadata = _read(counts)
+    chosen = None
     if populations is not None:
         chosen = _chosen(as_names(populations), list(dict.fromkeys(counts["population"])))
-        records = [row for row in records if row["population"] in chosen]
     design = Design.of(metadata, together, control)
-    found, notes = rows.response_rows(records, design, metadata)
+    found, notes = rows.response_rows(records, design, metadata, chosen)
     for message in *design.notes, *notes:
         note(message)
     return pd.DataFrame(found, columns=None if found else list(rows.RESPONSE_COLUMNS))
@@ -84,7 +85,8 @@ def with_detection_limits(
     -------
     DataFrame
         A copy of `counts`. Its `detection_limit` is the least count whose p-value would be 0.05
-        or less, and is at least 3. A group with no control keeps the limits that it had.
+        or less, and is at least 3. A group with no control keeps the limits that it had, and so
+        does a population that holds 10% or more of its parent in the controls.
 
     Examples
     --------
@@ -154,9 +156,9 @@ def _read(counts: pd.DataFrame) -> tuple[list[dict[Any, Any]], dict[str, dict[st
     return records, {row["sample"]: {str(c): row[c] for c in columns} for row in records}
 
 
-def _chosen(wanted: list[str], known: list[str]) -> set[str | None]:
+def _chosen(wanted: list[str], known: list[str]) -> set[str]:
     if unknown := [name for name in wanted if spelled(name, known) is None]:
         raise UnknownGateError(
             f"There is no count of {listing(unknown)}. There are {listing(known)}."
         )
-    return {spelled(name, known) for name in wanted}
+    return {spelled(name, known) or name for name in wanted}
