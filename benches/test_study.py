@@ -54,6 +54,17 @@ def model(tubes, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module", autouse=True)
+def compiled(tmp_path_factory):
+    """As after pip has installed a package, even where Python is told to keep no bytecode."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
+        modules = "cytosift.cli, cytosift.runs.predict, cytosift.report.predict"
+        subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
+        yield
+
+
 @pytest.fixture
 def scratch(tmp_path):
     yield tmp_path
@@ -69,7 +80,6 @@ def write_study(folder, tubes, files, events):
         tube, random = tubes[3 + i], np.random.default_rng(i)
         rows = np.sort(random.integers(len(tube.events), size=events))
         values = tube.events[rows] * random.normal(1, 0.01, (events, 1)).astype(np.float32)
-        values[:, tube.channels.index("Time")] = tube.events[rows, tube.channels.index("Time")]
         enlarged = cs.Sample.from_header(tube.header, values)
         enlarged.gate_tree = None
         cs.write_fcs(folder / f"tube{i}.fcs", enlarged)

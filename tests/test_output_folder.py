@@ -7,10 +7,13 @@ import shutil
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import cytosift as cs
 import small_study
 from cytosift._parallel.resources import using
+from cytosift._util.hashing import FileHash, hashing, open_hashed
 from cytosift.errors import FileError, OutputError
 from cytosift.persistence.container import write_record
 from small_study import contents, model
@@ -194,3 +197,16 @@ def test_run_json_ties_counts_to_their_files_and_keeps_notes_after_a_resume(new,
         for word in ("CD3-IgD", "stray")
     }
     assert about == {"CD3-IgD": [["s1"]], "stray": [[]]}
+
+
+@given(st.lists(st.tuples(st.integers(0, 1100), st.integers(0, 600)), max_size=6))
+def test_a_checksum_is_right_whatever_a_reader_reads_of_the_file(tmp_path_factory, reads):
+    path, content = tmp_path_factory.mktemp("hash") / "file", bytes(range(250)) * 4
+    path.write_bytes(content)
+    checksum = FileHash(path, hashlib.sha256())
+    with hashing(checksum), open_hashed(path) as file:
+        for start, size in reads:
+            file.seek(start)
+            buffer = bytearray(size)
+            assert buffer[: file.readinto(buffer)] == content[start : start + size]
+    assert checksum.finish() == hashlib.sha256(content).hexdigest()

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from cytosift._util.files import atomic_path
 from cytosift._util.names import listing
@@ -79,19 +78,13 @@ def _manual_gates(model: GateEnsemble, sample: Sample, entry: Entry | None) -> d
     manual = {gate.path: gate for gate in (drawn.gates if drawn else ())}
     if entry is None:
         return manual
-    tree, everything = model.tree_for(sample.header), np.ones(len(sample.events), bool)
+    tree = model.tree_for(sample.header)
     if all(gate.path in manual for gate in tree.values()):
         return manual
     labelled = entry.load()
     for name, gate in tree.items():
         if gate.path not in manual and labelled.gated(name):
-            mask = labelled.gate(name)
-            # The helper gates above it are the model's boundary, and must cut nothing off.
-            while gate.path not in manual:
-                shape = Membership.of(mask)
-                manual[gate.path] = Gate(gate.name, gate.path, (), shape, helper=gate.helper)
-                if gate.parent and tree[gate.parent].helper:
-                    gate, mask = tree[gate.parent], everything
+            manual[gate.path] = Gate(name, gate.path, (), Membership.of(labelled.gate(name)))
     return manual
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,10 +15,11 @@ from msgspec.structs import replace
 from cytosift._core import __version__
 from cytosift._parallel.mapping import Failure, map_samples
 from cytosift._util.files import as_path
+from cytosift._util.hashing import FileHash, hashing
 from cytosift._util.names import listing
 from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
-from cytosift.errors import FileError, OutputError, note, recording_notes
+from cytosift.errors import OutputError, note, recording_notes
 from cytosift.io.tables.results import safe_name, write_table
 from cytosift.io.tables.rows import Row, write_rows
 from cytosift.persistence.container import State
@@ -27,7 +29,7 @@ from cytosift.runs.store.outputs import PRIVATE, staged_stamps
 from cytosift.runs.store.provenance import PROVENANCE, now, write_provenance
 from cytosift.runs.store.records import Record, digest, pack
 from cytosift.runs.store.sources import origin, reading_of, real
-from cytosift.runs.store.stamps import Stamp, input_stamp
+from cytosift.runs.store.stamps import Stamp, finished_stamp
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -227,7 +229,7 @@ class Run:
         return tasks
 
     def _record(self, entry: Entry, key: str) -> Record | None:
-        """Without its result; if it is for `key`, and none of its outputs has gone or is damaged."""
+        """Without its result; if it is for `key`, and its outputs are all there."""
         record = Record.read(self.folder.path / RECORD.format(self.stems[entry]))
         if record is None or record.key != key:
             return None
@@ -242,12 +244,13 @@ class Run:
 
 
 def _perform(work: Callable[[Task], Any], task: Task) -> _Done:
-    with recording_notes() as notes:
-        # Hashed first: a file that changes meanwhile is then redone by the next run.
-        read = {}
-        with suppress(FileError):
-            read = {f: input_stamp(f) for f, checksum in task.inputs.items() if checksum is None}
+    unknown = []
+    # The work itself says best why a file cannot be read.
+    with suppress(OSError):
+        unknown = [FileHash(file, sha256()) for file, known in task.inputs.items() if not known]
+    with recording_notes() as notes, hashing(unknown[0] if unknown else None):
         result = work(task)
+    read = {checksum.path: finished_stamp(checksum) for checksum in unknown}
     inputs = [read[f].checksum if f in read else known for f, known in task.inputs.items()]
     written = staged_stamps(task.staging, (name.format(task.stem) for name in task.outputs))
     names = [stamp.name for stamp in written]

@@ -4,15 +4,12 @@ import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
 import msgspec
 import xxhash
 
 from cytosift._util.files import atomic_path, reading, writing
-
-# Each block takes Python's lock twice, so small blocks would wait on the other threads.
-_BLOCK_BYTES = 1 << 21
+from cytosift._util.hashing import FileHash
 
 
 class Stamp(msgspec.Struct, frozen=True, array_like=True):
@@ -29,30 +26,20 @@ class Stamp(msgspec.Struct, frozen=True, array_like=True):
 
 
 def output_stamp(folder: Path, name: str) -> Stamp:
-    status = (folder / name).stat()
-    checksum = _checksum(folder / name, xxhash.xxh3_128(), status.st_size)
-    return Stamp(name, checksum, status.st_size, status.st_mtime_ns)
+    checksum = FileHash(folder / name, xxhash.xxh3_128())
+    return Stamp(name, checksum.finish(), checksum.status.st_size, checksum.status.st_mtime_ns)
 
 
 def input_stamp(path: Path) -> Stamp:
     with reading(path, "an input"):
-        status = path.stat()
-        checksum = _checksum(path, hashlib.sha256(), status.st_size)
-    return Stamp(str(path), checksum, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return finished_stamp(FileHash(path, hashlib.sha256()))
 
 
-class _Hash(Protocol):
-    def update(self, data: memoryview, /) -> None: ...
-
-    def hexdigest(self) -> str: ...
-
-
-def _checksum(path: Path, state: _Hash, size: int) -> str:
-    block = memoryview(bytearray(min(size + 1, _BLOCK_BYTES)))
-    with path.open("rb", buffering=0) as file:
-        while count := file.readinto(block):
-            state.update(block[:count])
-    return state.hexdigest()
+def finished_stamp(sha256: FileHash) -> Stamp:
+    """It has the times from before the reading, so a file that changed meanwhile is read again."""
+    with reading(sha256.path, "an input"):
+        checksum, status = sha256.finish(), sha256.status
+    return Stamp(str(sha256.path), checksum, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 class Journal:
