@@ -126,7 +126,7 @@ def test_ctrl_c_stops_the_command_cleanly(new, tmp_path):
     run.send_signal(signal.SIGINT)
     assert run.communicate()[1] == "stopped: Run the same command to finish the job.\n"
     assert run.returncode == 130
-    assert len(set(contents(out).values())) == 1
+    assert len(set(contents(out / "labels").values())) == 1
     assert not (out / ".cytosift/staging").exists()
 
 

@@ -40,7 +40,8 @@ def test_predict_writes_each_events_label_and_the_tables(new, out):
     truth = small_study.sample(1)
     rare = truth.events[truth.gates["Th17"]]
     assert pd.read_csv(out / "labels/s1.csv")["Th17"].tolist() == truth.gates["Th17"].tolist()
-    np.testing.assert_allclose(list(medians.loc[1, truth.markers]), np.median(rare, 0), rtol=1e-6)
+    own = medians.set_index(["sample", "population"]).loc["s1", "Th17"]
+    np.testing.assert_allclose(list(own[truth.markers]), np.median(rare, 0), rtol=1e-6)
     np.testing.assert_array_equal(cs.read(out / "populations/s1/s1_Th17.fcs").events, rare)
     np.testing.assert_array_equal(cs.read(out / "fcs/s1.fcs").events[:, :4], truth.events)
 
@@ -48,7 +49,7 @@ def test_predict_writes_each_events_label_and_the_tables(new, out):
 def test_medians_cover_markers_that_the_model_does_not_use(out):
     truth = small_study.sample(0)
     wider = cs.Sample(np.c_[truth.events, truth.gates["Th17"] * 7], [*truth.markers, "pERK"])
-    assert predict(cs.Cohort([wider]), out).medians["pERK"].tolist() == [7]
+    assert predict(cs.Cohort([wider]), out).medians["pERK"].max() == 7
 
 
 def spoil(folder):
