@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 
 from msgspec.structs import replace
 
@@ -116,6 +116,7 @@ def without_outside(gate: Gate) -> Boolean:
     return Boolean("or" if shape.operator == "and" else "and", shape.complements, shape.operands)
 
 
+@lru_cache(4096)
 def legal_path(path: GatePath) -> GatePath:
     """The path that a reader will find."""
     return tuple(xml.legal(name).strip() or "unnamed" for name in path)

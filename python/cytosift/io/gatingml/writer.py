@@ -95,6 +95,7 @@ class _Document:
         # Programs that do not read a gate's name show its id.
         self._ids = {path: self._new_id(gate.name) for path, gate in plan.written.items()}
         self._defined: dict[object, str] = {}
+        self._references: dict[Dimension, tuple[str, str]] = {}
         self._definitions: list[str] = []
 
     def text(self) -> str:
@@ -152,6 +153,13 @@ class _Document:
         return f"<gating:{shape.operator}>\n{content}</gating:{shape.operator}>\n"
 
     def _dimension(self, dimension: Dimension, ends: str = "") -> str:
+        if dimension not in self._references:
+            self._references[dimension] = self._referred(dimension)
+        given, content = self._references[dimension]
+        return f"<gating:dimension {given}{ends}>{content}</gating:dimension>\n"
+
+    def _referred(self, dimension: Dimension) -> tuple[str, str]:
+        """Its attributes and its content, once all that they refer to is defined."""
         matrix, scale, ratio = dimension.compensation, dimension.transform, dimension.ratio
         names = [dimension.detector, *([ratio.denominator] if ratio else [])]
         compensation = "FCS" if matrix and not is_compensated(names[0]) else "uncompensated"
@@ -170,7 +178,7 @@ class _Document:
             formula = f"<transforms:fratio{constants}>{parts}</transforms:fratio>"
             derived = self._transformation("ratio", formula)
             content = f'<data-type:new-dimension data-type:transformation-ref="{derived}"/>'
-        return f"<gating:dimension {given}{ends}>{content}</gating:dimension>\n"
+        return given, content
 
     def _transformation(self, kind: str, formula: str) -> str:
         if formula not in self._defined:
