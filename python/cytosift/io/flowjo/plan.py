@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from cytosift._util.names import is_compensated
+from cytosift._util.names import is_compensated, name_key
 from cytosift.data.header import Header
 from cytosift.data.keywords import number
 from cytosift.data.spillover import Spillover
 from cytosift.gates.gate import ON_AXIS, UNLIMITED, Dimension, Gate
 from cytosift.gates.shapes import Boolean, Drawn, Ellipse, GatePath, Polygon
-from cytosift.gates.transforms import AnyTransform, Arcsinh, Hyperlog, Linear, Logicle
+from cytosift.gates.transforms import AnyTransform, Arcsinh, Biex, Hyperlog, Linear, Log, Logicle
 from cytosift.gates.tree import GateTree
 from cytosift.io.export.plan import Plan, named_by_channel, on_channels, without_outside
 from cytosift.io.export.redraw import redrawn
@@ -60,11 +60,8 @@ class FlowJoPlan(Plan):
         if dimension.limits == UNLIMITED:
             values = [v * factor / g.dimensions[k].factor for g, k in uses for v in _values(g, k)]
             if dimension.transform == Linear():
-                top = top_of_range(dimension.detector, header) * factor
-                reach = max(map(abs, values), default=0.0) or 1.0
-                # A polygon in a corner of the plot would have few channels of the grid.
-                transform = Linear(
-                    0.0, top if top and not (curved and top > 4 * reach) else 2 * reach
+                transform = _scale_for(
+                    values, bool(curved), usual_scale(dimension.detector, header)
                 )
             transform = _widened(transform, values)
         compensation = dimension.compensation
@@ -105,13 +102,31 @@ def parameter(dimension: Dimension) -> str:
     return name if dimension.compensation is None or is_compensated(name) else PREFIX + name
 
 
-def top_of_range(channel: str, header: Header) -> float:
-    """The channel's $PnR on a linear scale; 0 where the sample does not say."""
+def usual_scale(channel: str, header: Header) -> AnyTransform | None:
+    """The axis that a person would give a channel; None if the sample does not state its range."""
     place = header.channels.index(channel) + 1
     decades, _, offset = header.keywords.get(f"$P{place}E", "").partition(",")
-    if 0 < number(decades) < 20:
-        return 10 ** number(decades) * (number(offset) or 1.0)
-    return min(max(number(header.keywords.get(f"$P{place}R", "")), 0.0), 1e12)
+    if 0 < number(decades) < 12 and 0 <= number(offset) < 1e6:
+        return Log(number(offset) or 1.0, number(decades))
+    top = number(header.keywords.get(f"$P{place}R", ""))
+    if not 1 <= top < 1e12:
+        return None
+    if top >= 1e5 and not name_key(channel).startswith(("fs", "ss", "time")):
+        return Biex(top, math.log10(top) - 1)
+    return Linear(0.0, top * seconds_per_step(channel, header))
+
+
+def _scale_for(values: Sequence[float], curved: bool, usual: AnyTransform | None) -> AnyTransform:
+    """The axis for gates that came without one, and that reach these `values`."""
+    reach = max(map(abs, values), default=0.0) or 1.0
+    # A polygon in a corner of the plot would have few channels of the grid.
+    if isinstance(usual, Linear) and not (curved and usual.high > 4 * reach):
+        return usual
+    if isinstance(usual, Log) or (isinstance(usual, Biex) and not curved):
+        positions = usual.forward(values)
+        if ((positions > 0) & (positions < 1)).all():
+            return usual
+    return Linear(0.0, 2 * reach)
 
 
 def _matrix(gates: Sequence[Gate], header: Header) -> Spillover | None:

@@ -1,7 +1,6 @@
 """Writing a FlowJo 10 workspace: a part for each sample, made alone, and then all joined."""
 
 import hashlib
-import math
 import os
 import shutil
 import uuid
@@ -15,16 +14,15 @@ import msgspec
 import numpy as np
 
 from cytosift._util.files import atomic_path
-from cytosift._util.names import name_key
 from cytosift.data.header import Header
-from cytosift.gates.transforms import AnyTransform, Arcsinh, Biex, Linear
+from cytosift.gates.transforms import AnyTransform, Arcsinh, Linear
 from cytosift.gates.tree import GateTree
 from cytosift.io import xml
 from cytosift.io.export.originals import originals_element
 from cytosift.io.flowjo.axes import SCALES
 from cytosift.io.flowjo.gates import CHANNELS
 from cytosift.io.flowjo.nodes import NODE, SAMPLE_NUMBER, PopulationNodes
-from cytosift.io.flowjo.plan import PREFIX, FlowJoPlan, top_of_range
+from cytosift.io.flowjo.plan import PREFIX, FlowJoPlan, usual_scale
 from cytosift.io.recorded import FLAGGED, MATRIX_KEYWORD, SAMPLE_KEYWORD, seconds_per_step
 
 _VERSION = "10.8.1"
@@ -179,20 +177,12 @@ def _axes(plan: FlowJoPlan, header: Header) -> str:
         names = [raw, PREFIX + raw] if channel in mixed else [raw]
         gated = [plan.axes[name].transform for name in names if name in plan.axes]
         gain = seconds_per_step(channel, header)
-        usual = gated[0] if gated else _usual_scale(channel, header, gain)
+        usual = gated[0] if gated else usual_scale(channel, header) or Linear()
         for name in names:
             lines.append(
                 _axis(name, plan.axes[name].transform if name in plan.axes else usual, gain)
             )
     return f"<Transformations>\n{''.join(lines)}</Transformations>\n"
-
-
-def _usual_scale(channel: str, header: Header, gain: float) -> AnyTransform:
-    top = top_of_range(channel, header)
-    is_linear = name_key(channel).startswith(("fs", "ss", "time"))
-    if top >= Biex().top / 2 and not is_linear:
-        return Biex(top, math.log10(top) - 1)
-    return Linear(0.0, (top or Linear().high) * gain)
 
 
 @lru_cache(1024)
