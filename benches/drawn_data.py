@@ -153,8 +153,7 @@ def drifted(sample, seed):
         if is_scatter(channel):
             values *= 2 ** rng.uniform(-0.3, 0.3)
             continue
-        low, middle = np.quantile(values, [0.02, 0.16])
-        wider = (middle - low) * (rng.uniform(1, 1.25) ** 2 - 1) ** 0.5
-        values += rng.normal(0, wider, len(values))
+        width = max(-np.quantile(values, 0.01), np.quantile(values, 0.1))
+        values += rng.uniform(0, 0.25) * width * np.tanh(values / width)
         values *= 2 ** rng.uniform(-1, 1)
     return with_events(sample, events)

@@ -188,6 +188,10 @@ class GatingResult:
         """The populations that were asked for, then their ancestors."""
         return list(dict.fromkeys([*self.populations, *self.gate_tree]))
 
+    @cached_property
+    def _nested(self) -> bool:
+        return any(name in self.parents for name in self.populations)
+
     def _is_corrected(self, gate: Gate) -> bool:
         """Whether it was, or one of the helper gates that it is made of."""
         helpers = (self.gate_tree[path] for path in gate.needs if self.gate_tree[path].helper)
@@ -204,19 +208,15 @@ class GatingResult:
         if estimate := self.estimates.get(name):
             low, high = (count, count) if self.sources[name] == "corrected" else estimate.interval()
             limit = estimate.detection_limit()
-        line = lineage(name, tree.parents)[::-1]
-        percent_low, percent_high = percent_interval(count, whole, low, high)
-        row = count_row(self.sample, name, count, self.events) | {
-            "parent": self.parents.get(name, ""),
-            "parent_count": whole,
-            "percent_of_parent": 100 * count / whole if whole else math.nan,
-            "low": low,
-            "high": high,
-            "detection_limit": limit,
-            "review": review_text(self.flags[name]),
-            "percent_of_parent_low": percent_low,
-            "percent_of_parent_high": percent_high,
-            "path": "/".join(tree[older].path[-1] for older in line),
-            "source": self.sources[name],
-        }
+        row = count_row(self.sample, name, count, self.events)
+        if self._nested:
+            row["parent"], row["parent_count"] = self.parents.get(name, ""), whole
+            row["percent_of_parent"] = 100 * count / whole if whole else math.nan
+        row |= {"low": low, "high": high, "detection_limit": limit}
+        row["review"] = review_text(self.flags[name])
+        if self._nested:
+            percents = percent_interval(count, whole, low, high)
+            row["percent_of_parent_low"], row["percent_of_parent_high"] = percents
+        row["path"] = "/".join(tree[older].path[-1] for older in lineage(name, tree.parents)[::-1])
+        row["source"] = self.sources[name]
         return with_metadata(row, self.metadata)
