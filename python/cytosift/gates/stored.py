@@ -1,7 +1,7 @@
 """Gates in a form that msgspec can write and read, with each spillover matrix stored once."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -12,12 +12,22 @@ from cytosift.data.spillover import Spillover
 from cytosift.gates.gate import Gate
 
 
+class _Matrix(msgspec.Struct, frozen=True, array_like=True):
+    channels: tuple[str, ...]
+    rows: list[list[float]]
+    residuals: tuple[str, ...] = ()
+
+    def restored(self) -> Spillover:
+        size = len(self.channels)
+        return Spillover(self.channels, np.array(self.rows).reshape(size, size), self.residuals)
+
+
 class StoredGates(msgspec.Struct, frozen=True):
     """`uses` has, for each dimension of each gate, the number of its matrix if it has one."""
 
     gates: list[Gate]
     uses: list[list[int | None]]
-    matrices: list[tuple[tuple[str, ...], list[list[float]]]]
+    matrices: list[_Matrix]
 
     @classmethod
     def of(cls, gates: Iterable[Gate]) -> "StoredGates":
@@ -30,19 +40,20 @@ class StoredGates(msgspec.Struct, frozen=True):
             ]
             bare.append(_with_matrices(gate, own, [None] * len(numbers)))
             uses.append(own)
-        return cls(bare, uses, [(matrix.channels, matrix.matrix.tolist()) for matrix in numbers])
+        return cls(
+            bare, uses, [_Matrix(m.channels, m.matrix.tolist(), m.residuals) for m in numbers]
+        )
 
     def restored(self) -> list[Gate]:
         """Raises ValueError or LookupError if the parts do not fit together."""
-        matrices: list[Spillover | None] = [
-            Spillover(channels, np.array(rows, float).reshape(len(channels), len(channels)))
-            for channels, rows in self.matrices
-        ]
+        matrices = [matrix.restored() for matrix in self.matrices]
         pairs = zip(self.gates, self.uses, strict=True)
         return [_with_matrices(gate, own, matrices) for gate, own in pairs]
 
 
-def _with_matrices(gate: Gate, uses: list[int | None], matrices: list[Any]) -> Gate:
+def _with_matrices(
+    gate: Gate, uses: list[int | None], matrices: Sequence[Spillover | None]
+) -> Gate:
     dimensions = (
         dimension if number is None else replace(dimension, compensation=matrices[number])
         for dimension, number in zip(gate.dimensions, uses, strict=True)

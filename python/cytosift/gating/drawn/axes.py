@@ -67,11 +67,13 @@ def is_time(dimension: Dimension) -> bool:
 
 
 def as_gated(header: Header) -> Header:
-    """With the matrix that most of its gates use as its compensation."""
+    """With the commonest matrix of its gates as its compensation, unless some use the file's."""
     gates = header.gate_tree.gates if header.gate_tree else ()
     used = Counter(d.compensation for gate in gates for d in gate.dimensions if d.compensation)
     matrix = max(used, key=used.__getitem__, default=None)
-    return changed(header, compensation=matrix) if isinstance(matrix, Spillover) else header
+    if isinstance(matrix, Spillover) and "file" not in used:
+        return changed(header, compensation=matrix)
+    return header
 
 
 def number_axes(
@@ -79,6 +81,7 @@ def number_axes(
 ) -> dict[Dimension, int]:
     """Each dimension's place among `axes`, which gain those that are new. Time is at -1."""
     numbers: dict[Dimension, int] = {}
+    header = as_gated(header)
     found = [axis.in_sample(header) for axis in axes]
     for dimension in dimensions:
         if dimension in numbers or is_time(dimension):

@@ -72,10 +72,10 @@ def train(
             tasks.append(_Task.of(entry, header, names, axes, settings.match))
     gated = [as_gated(task.header) for task in tasks]
     preparation = _preparation(gated, axes, settings.transform)
-    by_entry = {task.entry: task for task in tasks}
-    summarize = partial(_summarize, by_entry, axes, preparation)
+    by_name = {task.entry.name: task for task in tasks}
+    summarize = partial(_summarize, by_name, axes, preparation)
     setting = tuple(axis.spellings[0] for axis in axes), preparation, tuple(drawn)
-    read = map_memoized(summarize, by_entry, "Reading gates", memo, setting)
+    read = map_memoized(summarize, (task.entry for task in tasks), "Reading gates", memo, setting)
     files, subsamples = zip(*read, strict=True)
     screening = Screening.of(preparation, gated, subsamples)
     populations = [*drawn]
@@ -116,9 +116,9 @@ class _Task(NamedTuple):
         for gate in reversed(tree.gates):
             if gate.path in paths:
                 paths.update(gate.needs)
-        known, gated = len(shared), as_gated(header)
+        known = len(shared)
         drawn_on = (d for gate in tree.gates if gate.path in paths for d in gate.dimensions)
-        axes = number_axes(shared, gated, drawn_on)
+        axes = number_axes(shared, header, drawn_on)
         if shared[known:]:
             sample = entry.load()
             for number, axis in enumerate(shared[known:], known):
@@ -128,7 +128,7 @@ class _Task(NamedTuple):
                     for k, dimension in enumerate(gate.dimensions)
                     if axes.get(dimension) == number
                 ]
-                axis.rescale(gated, sample.events, spans)
+                axis.rescale(as_gated(header), sample.events, spans)
         matched = "" if match is None else matched_value(header, match)
         return cls(entry, header, frozenset(paths), axes, matched)
 
@@ -181,9 +181,9 @@ def _preparation(
 
 
 def _summarize(
-    tasks: Mapping[Entry, _Task], axes: Sequence[SharedAxis], preparation: Preparation, entry: Entry
+    tasks: Mapping[str, _Task], axes: Sequence[SharedAxis], preparation: Preparation, entry: Entry
 ) -> tuple[GatedFile, Floats]:
-    task, sample = tasks[entry], entry.load()
+    task, sample = tasks[entry.name], entry.load()
     some = subsample(preparation, sample)
     assert sample.gate_tree is not None
     gates = [gate for gate in sample.gate_tree.gates if gate.path in task.paths]

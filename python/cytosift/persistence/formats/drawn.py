@@ -66,7 +66,7 @@ class GateV2(Schema):
 class GatesV2(Schema):
     gates: list[GateV2]
     uses: list[list[int | None]]
-    matrices: list[tuple[list[str], list[list[float]]]]
+    matrices: list[tuple[list[str], list[list[float]], list[str]]]
 
 
 class GatedFileV2(Schema):
