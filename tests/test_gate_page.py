@@ -53,6 +53,8 @@ def every_kind_of_gate():
             *(Gate(name, (name,), *drawn) for name, drawn in shapes.items()),
             Gate("outside", ("outside",), *shapes["log polygon"], inside=False),
             Gate(NAME, ("box", NAME), *shapes["high"]),
+            Gate("none", ("none",), (), gates.Boolean("and", (("low",), ("high",)))),
+            Gate("in none", ("none", "in none"), *shapes["box"]),
         ]
     )
 
@@ -203,6 +205,7 @@ def test_the_doubtful_come_first_and_the_keyboard_steps_on(page, address):
     assert page.locator("#title b").inner_text() == "low"
     page.fill("#filter", "lab1")
     assert page.locator("main figcaption").all_inner_texts() == [NAME]
+    assert choose(page, "in none") == "0"
     assert page.locator("u, main b, svg i").count() == 0
 
 

@@ -155,13 +155,27 @@ class _Masks:
 
     @classmethod
     def of(cls, sample: Sample, tree: GateTree, masks: PackedMasks | None) -> "_Masks":
-        gates, events = tree.gates, len(sample.events)
-        if masks is None or any(gate.helper or gate.name not in masks for gate in gates):
-            gates = tuple(replace(g, name=str(k), helper=False) for k, g in enumerate(gates))
+        events = len(sample.events)
+        own = cls({(): pack(np.ones(events, bool))}, {(): events})
+        wanted: set[GatePath] = set()
+        for gate in reversed(tree.gates):
+            if masks is None or gate.helper or gate.name not in masks or gate.path in wanted:
+                wanted |= {gate.path, *gate.needs}
+            else:
+                own._add(gate, masks)
+        # Only populations' masks are kept, so helpers are applied as populations.
+        gates = [gate for gate in tree.gates if gate.path in wanted]
+        if gates := [replace(g, name=str(k), helper=False) for k, g in enumerate(gates)]:
             masks = evaluate(gates, sample.header, sample.events)[0]
-        words = {gate.path: masks.words[gate.name] for gate in gates}
-        counts = {gate.path: masks.counts[gate.name] for gate in gates}
-        return cls({(): pack(np.ones(events, bool)), **words}, {(): events, **counts})
+            for gate in gates:
+                own._add(gate, masks)
+        return own
+
+    def _add(self, gate: Gate, masks: PackedMasks) -> None:
+        self.words[gate.path], self.counts[gate.path] = (
+            masks.words[gate.name],
+            masks.counts[gate.name],
+        )
 
 
 def _plots(
@@ -169,7 +183,9 @@ def _plots(
 ) -> Iterator[tuple[tuple[Dimension, ...], list[Gate]]]:
     children: dict[GatePath, dict[object, list[Gate]]] = {}
     for gate in tree.gates:
-        key = gate.dimensions if has_outline(gate) else gate.path
+        # A corrected gate may have other limits than its siblings.
+        axes = tuple(replace(dimension, limits=UNLIMITED) for dimension in gate.dimensions)
+        key = axes if has_outline(gate) else gate.path
         children.setdefault(gate.parent, {}).setdefault(key, []).append(gate)
     waiting = list(children.get((), {}).values())[::-1]
     while waiting:

@@ -60,7 +60,11 @@ class Layout:
         self._is_histogram = len(density.axes) == 1
         x, y, _ = cells_of(density.members or density.parent)
         filled = np.bincount(y // _SQUARE * _SQUARES + x // _SQUARE, minlength=_SQUARES**2)
-        self._ink = np.sqrt(filled.reshape(_SQUARES, _SQUARES) / max(filled.max(), 1))
+        ink = np.sqrt(filled.reshape(_SQUARES, _SQUARES) / max(filled.max(), 1))
+        # The ink below and to the left of each corner of the squares.
+        sums = np.zeros((_SQUARES + 1, _SQUARES + 1))
+        sums[1:, 1:] = ink.cumsum(axis=0).cumsum(axis=1)
+        self._ink: list[list[float]] = sums.tolist()
 
     def place(self, gate: int, title: str, corner: tuple[bool, bool] | None) -> Label:
         """A quadrant's label is in its `corner` of the plot."""
@@ -70,6 +74,8 @@ class Layout:
             left = min(max(x - across * width, _GAP), CHANNELS - _GAP - width)
             bottom = min(max(y - up * _HEIGHT, _GAP), CHANNELS - _GAP - _HEIGHT)
             text = Box(left, bottom, left + width, bottom + _HEIGHT)
+            if best and cost >= best[0]:
+                continue
             cost += self._cost(gate, text)
             if best is None or cost < best[0]:
                 label = Label(
@@ -112,13 +118,16 @@ class Layout:
         yield Label(left - _GAP, level, 1, 0.5), 0
 
     def _cost(self, gate: int, text: Box) -> float:
-        left, bottom, right, top = (max(int(end), 0) // _SQUARE for end in text)
-        hidden = self._ink[bottom : top + 1, left : right + 1]
-        cost = float(hidden.sum()) / hidden.size
+        left, right = max(int(text.left), 0) // _SQUARE, int(text.right) // _SQUARE + 1
+        bottom, top = int(text.bottom) // _SQUARE, int(text.top) // _SQUARE + 1
+        low, high = self._ink[bottom], self._ink[top]
+        cost = (high[right] - high[left] - low[right] + low[left]) / (right - left) / (top - bottom)
         own = self._boxes[gate]
         for box in self._boxes:
             share = text.covered_by(box)
             cost += _ON_LINE * (0.03 < share < 0.97)
             if share and box is not own and own.covered_by(box) < 0.9:
                 cost += _IN_OTHER_GATE * share * (2 - text.covered_by(own))
-        return cost + _ON_LABEL * sum(text.covered_by(other) ** 0.5 for other in self._taken)
+        for other in self._taken:
+            cost += _ON_LABEL * text.covered_by(other) ** 0.5
+        return cost

@@ -11,4 +11,6 @@ def shortened(name: object, longest: int) -> str:
 
 def significant(value: float) -> str:
     """Three significant digits, and no exponent."""
+    if not math.isfinite(value):
+        return str(value)
     return f"{value:,.{min(6, max(0, 2 - math.floor(math.log10(abs(value) or 100))))}f}"

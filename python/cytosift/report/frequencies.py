@@ -14,11 +14,12 @@ from cytosift._util.arrays import Doubles, Indices
 from cytosift.io.tables.rows import Row
 from cytosift.plot.text import shortened
 from cytosift.plot.ticks import dot_offsets, round_step
+from cytosift.report.tables import is_blank
 
 _HEIGHT, _LEAST_WIDTH, _COLUMN = 170, 216, 26
 # The axis is logarithmic where the highest dot is this many times some group's median.
 _FLATTENING = 15
-_LETTER = 6
+_LETTER, _LONGEST_TITLE = 6, 26
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class FrequencyPlot:
     """In pixels from the top left of the axes. `paths` has an SVG path for each kind of mark."""
 
     name: str
+    population: str
     title: str
     axis: str
     column: str
@@ -68,9 +70,10 @@ def frequency_plot(
     name: str, rows: Sequence[Row], conditions: Conditions, responders: Collection[str] = ()
 ) -> FrequencyPlot:
     """Of one population's rows of counts. `responders` are the samples to mark."""
-    title, parent = rows[0]["population"], rows[0].get("parent")
+    first = rows[0]
+    title, parent = first["population"], first.get("parent") if "parent_count" in first else None
     measure = "percent_of_parent" if parent else "percent"
-    rows = [row for row in rows if row[measure] == row[measure]]
+    rows = [row for row in rows if not is_blank(row[measure])]
     names = {label: k for k, label in enumerate(conditions.names)}
     samples = [row["sample"] for row in rows]
     groups = np.array([names[conditions.labels[sample]] for sample in samples], np.int64)
@@ -82,11 +85,11 @@ def frequency_plot(
     column, scale = width / len(names), _Scale.of(values, min(medians.values(), default=0))
     x = (groups + 0.5 + dot_offsets(groups, donors)) * column
     y = scale.pixels(values)
+    # Beside controls, the limit says no more than the test does.
+    limits = [0 if conditions.controls else row.get("detection_limit") or 0 for row in rows]
     kinds = [
-        "faint"
-        if row["count"] < (row.get("detection_limit") or 0) and row["sample"] not in responders
-        else ("responder" if row["sample"] in responders else "dot")
-        for row in rows
+        "responder" if row["sample"] in responders else "faint" if row["count"] < limit else "dot"
+        for row, limit in zip(rows, limits, strict=True)
     ]
     # Dots that fall on one pixel are drawn once, which bounds the size for any study.
     dots = dict.fromkeys(zip(kinds, x.round().tolist(), y.round().tolist(), strict=True))
@@ -101,7 +104,8 @@ def frequency_plot(
     return FrequencyPlot(
         name,
         title,
-        f"% of {shortened(str(parent or 'all events').rpartition('/')[2], 24)}",
+        _ending(title),
+        f"% of {_ending(parent or 'all events')}",
         conditions.column,
         width,
         _HEIGHT,
@@ -111,6 +115,13 @@ def frequency_plot(
         {kind: path for kind, path in paths.items() if path},
         6 if len(rows) < 100 else 4.5 if len(rows) < 500 else 3,
     )
+
+
+def _ending(name: str) -> str:
+    """A long path loses its first parts, in which it is like the others."""
+    if len(name) <= _LONGEST_TITLE or name.count("/") < 2:
+        return name
+    return "…/" + "/".join(name.split("/")[-2:])
 
 
 def _decimal(value: float) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from cytosift._util.sampling import evenly_spaced
 from cytosift.qc.flags import FlagTable
-from cytosift.report.sample_plots import PlotIndex
+from cytosift.report.sample_plots import PlotIndex, PlottedGate
 
 MOST_TILES = 400
 _MOST_FLAGS, _MOST_PICTURED, _TILES_PER_FLAG = 500, 20, 3
@@ -56,7 +56,7 @@ class Galleries:
         for k, gates in enumerate(index.plots):
             # A sample may lack some of a plot's gates, and is shown with those that have them all.
             known = (self.galleries[gate.key] for gate in gates if gate.key in self.galleries)
-            gallery = next(known, None) or Gallery(", ".join(gate.name for gate in gates))
+            gallery = next(known, None) or Gallery(_title(gates))
             self.galleries |= {gate.key: gallery for gate in gates}
             flagged = any(flags.get(gate.population) for gate in gates)
             caption = captions[gates[0].population] if captions else ""
@@ -71,6 +71,11 @@ class Galleries:
     def link(self, sample: str, population: str) -> str:
         tile = self.tiles.get((sample, population))
         return f"#{tile.name}" if tile else ""
+
+
+def _title(gates: Sequence[PlottedGate]) -> str:
+    names, parent = ", ".join(gate.path[-1] for gate in gates), gates[0].path[-2:-1]
+    return " in ".join([names, *parent])
 
 
 def pictured(samples: Sequence[str], first: Iterable[str], plots: int) -> list[str]:
@@ -113,6 +118,8 @@ def flag_blocks(flags: FlagTable, galleries: Galleries | None = None) -> list[An
         for population, own in flags[name].items():
             for flag in own:
                 reasons.setdefault(flag.text, []).append(population)
+        # Flags on the whole sample say nothing of which gate to look at; further ones do.
+        for population, own in sorted(flags[name].items(), key=lambda item: -len(item[1])):
             tile = galleries and galleries.tiles.get((name, population))
             if tile and own and place < _MOST_PICTURED and len(shown) < _TILES_PER_FLAG:
                 shown.setdefault(tile, population)

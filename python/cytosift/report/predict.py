@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from statistics import median
 from typing import Any
 from urllib.parse import quote
@@ -60,9 +61,14 @@ def predict_page(
     for name in pictured(list(found.indexes), flagged, most_plots):
         galleries.add(name, found.plots(name), found.indexes[name], flags[name])
 
+    quoted = cache(partial(quote, errors="replace"))
+
     def link(row: Row) -> str:
         sample, gate = row["sample"], row["population"]
-        return galleries.link(sample, gate) or _in_gate_page(sample, gate)
+        return (
+            galleries.link(sample, gate)
+            or f"gates.html#sample={quoted(sample)}&gate={quoted(gate)}"
+        )
 
     grouped = by_population(counts)
     facts = {
@@ -93,16 +99,10 @@ def predict_page(
     if assay and assay.responses:
         sections.insert(0, Section("Responses", _responses(assay, counts, link, places)))
     if rules:
-        note = "The edges that the model found in the manual gates. It moves them for each sample."
+        note = "What the model learned from the manual gates. It moves these for each sample."
         sections.append(Section("Rules", [note, table(rules)]))
     flagged_blocks = flag_blocks(flags, galleries)
     return Page("Predicted populations", facts, summary, flagged_blocks, sections, galleries)
-
-
-def _in_gate_page(sample: str, gate: str) -> str:
-    return "gates.html#sample={}&gate={}".format(
-        *(quote(n, errors="replace") for n in (sample, gate))
-    )
 
 
 def _uncounted(populations: Sequence[str], counts: Mapping[str, list[Row]], n: int) -> list[str]:
@@ -137,7 +137,7 @@ def count_plots(given: Rows, by: Sequence[str], assay: Assay | None = None) -> l
     counts = rows_of(given)
     grouped = by_population(counts)
     note = "A dot is a sample, and a black line is the median."
-    if any(not is_blank(row.get("detection_limit")) for row in counts):
+    if not assay and any(not is_blank(row.get("detection_limit")) for row in counts):
         note += " Grey dots are below the detection limit."
     responders: dict[str, set[str]] = {}
     if assay:

@@ -58,6 +58,7 @@ def table(
         for (name, own), is_numeric in zip(values.items(), numeric, strict=True)
     ]
     counted = next((name for name in ("count", "predicted") if name in values), None)
+    counted = counted if "detection_limit" in values else None
     lines = []
     for row, own in zip(rows, map(list, zip(*cells, strict=True)), strict=True):
         if counted and row[counted] < (row.get("detection_limit") or 0):

@@ -26,7 +26,7 @@ _COLUMNS = ["sample", "population", "true", "predicted", "low", "high", "detecti
 _COLUMNS += ["precision", "recall", "f1"]
 _MANUAL = {"true": "manual"}
 _MOST_POPULATIONS, _MOST_AUDITED = 12, 10
-_CAPTION = "F {f1:.2f}: {true:,} manual, {predicted:,} called"
+_CAPTION = "F {f1:.2f}: {predicted:,} against {true:,}"
 _KEY = {"only in the manual gate": MISSED, "only called": MEMBERS}
 
 
@@ -63,7 +63,7 @@ def validate_page(check: CrossValidation) -> Page:
     )
     gates = (
         "Each predicted gate on its parent's events, worst agreement first. A dashed outline is "
-        "the manual gate."
+        "the manual gate. Above each plot is the predicted count against the manual one."
     )
     sections += [
         Section("Scores", [note, table(shown.rename(columns=_MANUAL), pictures)]),

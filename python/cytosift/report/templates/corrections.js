@@ -2,7 +2,8 @@
 const STORE = `cytosift corrections ${location.pathname}`;
 // `edits` is by sample name and gate; each has its shape, its count, and the shape that it replaced.
 const work = { edits: new Map(), seen: new Set(), isSaved: true, isKept: true, undo: [], redo: [] };
-const editKey = (sample, gate) => JSON.stringify([sample.name, sample.events, gate.path]);
+// The axes are part of the key, since a shape's places mean nothing on those of another model.
+const editKey = (sample, gate) => JSON.stringify([sample.name, sample.events, gate.path, gate.axes]);
 const seenKey = (sample) => JSON.stringify([sample.name, sample.events]);
 const samePoints = (a, b) => a.length === b.length && a.flat().every((at, k) => Math.abs(at - b[k >> 1][k & 1]) < 0.01);
 

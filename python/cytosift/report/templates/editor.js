@@ -72,7 +72,9 @@ function resetGate() {
   const { sample, plot, gate } = editor.open ?? {};
   if (!gate || !pendingEdit(sample, gate)) return;
   const together = [...linkedGates(plot, gate, shapeOf), ...plot.gates.filter((other) => other.kind === "range" && meet(gate, other))];
-  changeGates([...new Set(together)].map((one) => [one, undefined]));
+  // A correction that the last run used stays among those that are saved.
+  const wasMovedHere = (one) => sourceOf(sample, one.key) === "corrected" && samePoints(onGrid(plot, one).points, one.points);
+  changeGates([...new Set(together)].map((one) => [one, wasMovedHere(one) ? onGrid(plot, one) : undefined]));
 }
 
 const meet = (a, b) => a.points[0][0] === b.points[2][0] || a.points[2][0] === b.points[0][0];
@@ -98,7 +100,10 @@ editor.node.onpointerup = () => {
   const { open, drag } = editor;
   editor.drag = null;
   if (drag?.shapes) changeGates([...drag.shapes]);
-  else if (drag && !drag.grip) choose(open.sample, gateAt(open, drag.from) ?? open.key);
+  else if (drag && (drag.grip?.part ?? "gate") === "gate") {
+    const key = gateAt(open, drag.from);
+    if (key && key !== open.key) choose(open.sample, key);
+  }
 };
 
 editor.node.onpointercancel = () => ((editor.drag = null), drawEditor());

@@ -151,7 +151,7 @@ function showWork() {
   const edited = editedSamples();
   let moved = 0, seen = 0;
   for (const sample of study.samples) {
-    const [isMoved, isSeen] = [edited, work.seen].map((keys) => keys.has(seenKey(sample)));
+    const isMoved = edited.has(seenKey(sample)) || sample.sources.includes("c"), isSeen = work.seen.has(seenKey(sample));
     sampleRows.get(sample)?.classList.toggle("edited", isMoved);
     sampleRows.get(sample)?.classList.toggle("seen", isSeen);
     (moved += isMoved), (seen += isSeen);

@@ -33,7 +33,11 @@ function loadSample(sample) {
     script.onload = script.onerror = () => (script.remove(), fail());
     document.head.append(script);
   };
-  if (!loaded.has(sample)) loaded.set(sample, new Promise(load));
+  const withAxes = (plots) => {
+    for (const plot of plots.plots) for (const gate of plot.gates) gate.axes = plot.axes;
+    return plots;
+  };
+  if (!loaded.has(sample)) loaded.set(sample, new Promise(load).then(withAxes));
   return loaded.get(sample);
 }
 
