@@ -196,7 +196,8 @@ def test_a_gate_is_drawn_on_its_own_axes_with_its_percent_of_parent(ax):
     parent = tube.gates["CD3"].sum()
     assert ax.get_title() == f"CD3, n = {parent:,}"
     assert f"CD4\n{100 * tube.gates['CD4'].sum() / parent:.1f}%" in texts(ax.texts)
-    drawn = ax.transAxes.transform(ax.patches[0].get_xy()[:-1])
+    ax.set_xlim(100, 1e5)
+    drawn = ax.patches[0].get_verts()[:-1]
     np.testing.assert_allclose(drawn, ax.transData.transform(tree["CD4"].shape.vertices), atol=0.01)
 
     figure = plot.strategy(tube, tree)
@@ -210,7 +211,7 @@ def test_a_gate_without_a_shape_is_shown_by_its_events(ax):
     rare = gates.Gate("rare", ("rare",), (), gates.Membership.of(one.gates["rare"]))
     plot.gate(one, gates.GateTree([rare]), "rare", ax=ax)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("CD4", "IL2")
-    values = ax.transData.inverted().transform(ax.transAxes.transform(dots(ax, 1)))
+    values = ax.transData.inverted().transform(ax.collections[1].get_offset_transform().transform(dots(ax, 1)))
     assert 30 < len(values) <= 40 and values.min() > 1_000
     with pytest.raises(GateError, match="no gates to draw"):
         plot.gate(one, one.gate_tree, "rare")

@@ -1,4 +1,7 @@
-"""Draw the manual's pictures, all from simulated samples: PYTHONPATH=tests python docs/images/draw.py"""
+"""Draw the manual's pictures, all from simulated samples.
+
+Run it as: PYTHONPATH=tests python docs/images/draw.py
+"""
 
 import tempfile
 from pathlib import Path
@@ -9,8 +12,8 @@ import cytosift as cs
 from browser import chromium, visit
 
 HERE = Path(__file__).parent
-# Of the first twenty simulated donors, the one whose gates are farthest from the gated donor's.
-DRIFTED = 0
+# A simulated donor whose cells lie well away from the gated donor's.
+DRIFTED = 17
 
 
 def tube(donor, stimulation="SEB"):
@@ -18,15 +21,16 @@ def tube(donor, stimulation="SEB"):
 
 
 def moved_gate(gated, model):
-    new, name = tube(DRIFTED), "CD4"
+    new, name = tube(DRIFTED), "Lymphocytes"
     panels = {
         "The file that you gated": (gated, gated.gate_tree),
         "Another file, gates copied": (new, gated.gate_tree),
-        "The same file, gates moved by cytosift": (new, model.predict(new).gate_tree),
+        "That file, gates moved": (new, model.predict(new).gate_tree),
     }
     figure, row = pyplot.subplots(1, 3, figsize=(9.6, 3.3), layout="constrained")
     for ax, (title, (sample, tree)) in zip(row, panels.items(), strict=True):
-        cs.plot.gate(sample, tree, name, ax=ax).set_title(title, fontsize="medium")
+        cs.plot.gate(sample, tree, name, ax=ax)
+        ax.set(title=title, xlim=(0, 200_000), ylim=(0, 130_000))
     figure.savefig(HERE / "moved-gate.png", dpi=130)
 
 
@@ -41,19 +45,19 @@ def gates_page(model):
         cs.run_predict(model, cs.Cohort([tube(donor) for donor in range(2, 14)]), out)
         page = context.new_page()
         page.goto(f"{Path(out, 'gates.html').as_uri()}#view=gate&gate=CD4")
-        vertex = page.locator("#editor .vertex").first
+        vertex = page.locator("#editor .vertex").nth(3)
         vertex.hover()
         place = vertex.bounding_box()
         page.mouse.down()
-        page.mouse.move(place["x"] - 25, place["y"] - 10)
+        page.mouse.move(place["x"] - 10, place["y"] - 45)
         page.mouse.up()
         page.wait_for_selector("main figure:nth-child(9) canvas")
         page.screenshot(path=HERE / "gates-page.png")
 
 
 if __name__ == "__main__":
-    gated = [tube(1), tube(1, "control")]
+    gated = [tube(1), tube(20), tube(21)]
+    moved_gate(gated[0], cs.GateEnsemble().fit(gated[:1]))
     model = cs.GateEnsemble().fit(gated)
-    moved_gate(gated[0], model)
     strategy(model)
     gates_page(model)

@@ -107,10 +107,7 @@ def histograms(sample: Sample, wanted: Sequence[tuple[Words, Sequence[Dimension]
     """
     edges = {d: GridAxis("", d.transform).edges for _, dimensions in wanted for d in dimensions}
     packed = []
-    found = _count(sample.header, sample.events, edges, wanted)
-    for (cells, counts), (_, dimensions) in zip(found, wanted, strict=True):
-        if len(edges[dimensions[0]]) + 1 < BINS:
-            cells += cells // np.uint32(BINS - 1)
+    for cells, counts in _count(sample.header, sample.events, edges, wanted):
         numbers = np.concatenate([cells, counts], dtype="<u4")
         numbers[1 : len(cells)] -= cells[:-1]
         deflate = zlib.compressobj(1, memLevel=6, strategy=zlib.Z_RLE)
@@ -125,9 +122,13 @@ def cells_of(histogram: bytes) -> tuple[Cells, Cells, Cells]:
     What lies beyond the top of an axis is put on its last channel, where plots show it.
     """
     planes = np.frombuffer(zlib.decompress(histogram), np.uint8).reshape(4, -1)
-    steps, counts = np.stack(list(planes), axis=1).view("<u4").reshape(2, -1)
-    y, x = np.divmod(np.cumsum(steps, dtype=np.uint32), np.uint32(BINS))
-    return np.minimum(x, CHANNELS - 1), np.minimum(y, CHANNELS - 1), counts
+    numbers = planes[0].astype(np.uint32)
+    for byte in 1, 2, 3:
+        numbers |= planes[byte].astype(np.uint32) << np.uint32(8 * byte)
+    steps, counts = numbers.reshape(2, -1)
+    cells = np.cumsum(steps, dtype=np.uint32)
+    y = cells // np.uint32(BINS)
+    return np.minimum(cells - y * BINS, CHANNELS - 1), np.minimum(y, CHANNELS - 1), counts
 
 
 def _count(

@@ -10,6 +10,7 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
 from matplotlib.patheffects import withStroke
+from matplotlib.transforms import Affine2D, Transform, blended_transform_factory
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
@@ -108,23 +109,25 @@ def draw(ax: Axes, density: Density, tree: GateTree) -> None:
         _histogram(ax, density)
     for side, axis in zip(("x", "y"), density.axes, strict=False):
         _dress(ax, side, axis)  # type: ignore[arg-type]
+    places = _places(ax)
+    if len(density.axes) == 1:
+        places = blended_transform_factory(places, Affine2D().scale(1 / CHANNELS) + ax.transAxes)
     for outline in outlines(density, tree):
         if outline.points:
-            corners = np.array(outline.points) / CHANNELS
-            ax.add_patch(
-                Polygon(corners, fill=False, linewidth=1, transform=ax.transAxes, zorder=3)
-            )
+            line = Polygon(outline.points, fill=False, linewidth=1, transform=places, zorder=3)
+            ax.add_artist(line)
         x, y, across, up = outline.label
         percent = f"{significant(100 * outline.count / density.events)}%" if density.events else ""
         ax.text(
-            x / CHANNELS,
-            y / CHANNELS,
+            x,
+            y,
             f"{literal(outline.title, 40)}\n{percent}",
-            transform=ax.transAxes,
+            transform=places,
+            clip_on=True,
             horizontalalignment=_ACROSS[across],
             verticalalignment=_UP[up],
             fontsize=7.5,
-            path_effects=[withStroke(linewidth=2.5, foreground="white")],
+            path_effects=[withStroke(linewidth=2, foreground="white")],
             zorder=4,
         )
     title = f"{literal(parent_title(density, tree), 24)}, n = {density.events:,}"
@@ -139,6 +142,11 @@ def _checked(tree: object) -> GateTree:
             "`sample.gate_tree` of a sample from a workspace. For labels, use `plot.density`."
         )
     return tree
+
+
+def _places(ax: Axes) -> Transform:
+    """From places on the grid, which is what the axes' scales give. It follows a change of limits."""
+    return ax.transLimits + ax.transAxes
 
 
 def _colors(*stops: str) -> Colormap:
@@ -163,14 +171,13 @@ def _dots(ax: Axes, histogram: bytes, colors: Colormap) -> None:
     levels = (gaussian_filter(table.astype(np.float64), spread, mode="constant") / peak) ** 0.5
     # The image closes the gaps between dots on a large figure.
     image = np.ma.masked_where(table == 0, levels)
-    style: dict[str, Any] = {"cmap": colors, "vmin": 0, "vmax": 1, "transform": ax.transAxes}
-    ax.imshow(image, origin="lower", extent=(0, 1, 0, 1), aspect="auto", **style)
+    style: dict[str, Any] = {"cmap": colors, "vmin": 0, "vmax": 1, "transform": _places(ax)}
+    ax.imshow(image, origin="lower", extent=(0, CHANNELS, 0, CHANNELS), aspect="auto", **style)
     y, x = np.nonzero(table)
     order = np.argsort(levels[y, x], kind="stable")
     y, x = y[order], x[order]
     size = float(np.clip(28 / events ** (1 / 3), 0.9, 4))
-    across, up = (x + 0.5) / CHANNELS, (y + 0.5) / CHANNELS
-    ax.scatter(across, up, size, levels[y, x], linewidths=0, rasterized=True, **style)
+    ax.scatter(x + 0.5, y + 0.5, size, levels[y, x], linewidths=0, rasterized=True, **style)
 
 
 def _histogram(ax: Axes, density: Density) -> None:

@@ -11,9 +11,9 @@ from cytosift.gates.grid import CHANNELS
 from cytosift.gates.shapes import Point
 
 # In channels, on a small plot: a letter's width, two lines' height, and the distance from a line.
-_LETTER, _HEIGHT, _GAP = 7.2, 29, 3
-# Events are looked for in squares of this side.
-_SQUARE = 8
+_LETTER, _HEIGHT, _GAP = 7.2, 29, 4
+# Events are looked for in squares of this side, in every so many of the cells that hold any.
+_SQUARE, _THINNING = 8, 3
 _SQUARES = CHANNELS // _SQUARE
 # What each fault of a place costs, beside 1 for hiding the densest cloud. The first place that
 # costs less than _GOOD is taken.
@@ -59,6 +59,7 @@ class Layout:
         self._taken: list[Box] = []
         self._is_histogram = len(density.axes) == 1
         x, y, _ = cells_of(density.members or density.parent)
+        x, y = x[::_THINNING], y[::_THINNING]
         filled = np.bincount(y // _SQUARE * _SQUARES + x // _SQUARE, minlength=_SQUARES**2)
         ink = np.sqrt(filled.reshape(_SQUARES, _SQUARES) / max(filled.max(), 1))
         # The ink below and to the left of each corner of the squares.

@@ -5,15 +5,18 @@ use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
 use super::columns::{Columns, Parameter, WORD, require_valid};
+use super::shape::rows_of;
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
-use crate::simd::lanes_of;
+use crate::simd::{LANES, lanes_of};
 
 const TILE: usize = 16 * WORD;
 /// Each task has tables of its own to clear and add, so it must count enough events to repay that.
 const LEAST_TASK: usize = 128 * TILE;
-const MOST_BINS: usize = 1024;
+/// The most bins of an axis, and so the length of a table's rows.
+const BINS: usize = 257;
+const CELLS: usize = BINS * BINS;
 /// A value's bin is looked up by its sign, its exponent and seven bits of its fraction.
 const SHIFT: u32 = 16;
 
@@ -22,8 +25,8 @@ pub struct Bins {
     parameter: usize,
     /// The key of the last value in each bin.
     ends: Vec<u32>,
-    /// By the leading bits of a key, the first bin that it can lie in.
-    first: Vec<u16>,
+    /// By the leading bits of a key, a bin that it cannot lie below.
+    first: Vec<u8>,
 }
 
 /// The events whose bits are set in `mask`, on some of the axes.
@@ -32,7 +35,7 @@ pub struct Request<'a> {
     pub axes: Vec<usize>,
 }
 
-/// The cells that hold events, in order, and their counts. The first axis runs fastest.
+/// The cells that hold events, in order, and their counts. They are numbered x + 257 y.
 pub type Sparse = (Vec<u32>, Vec<u32>);
 
 /// A whole number that sorts as the value does. Adding zero makes the two zeros one.
@@ -45,7 +48,7 @@ fn key(value: f32) -> u32 {
 impl Bins {
     /// `edges` are the values at which the second and each later bin begin.
     pub fn new(parameter: usize, edges: &[f64]) -> Result<Self> {
-        let valid = edges.len() < MOST_BINS && edges.iter().all(|edge| !edge.is_nan());
+        let valid = edges.len() < BINS && edges.iter().all(|edge| !edge.is_nan());
         require(valid && edges.is_sorted(), "the edges of bins must rise")?;
         let last_below = |&edge: &f64| {
             let near = edge as f32;
@@ -54,7 +57,7 @@ impl Bins {
         let ends: Vec<u32> = edges.iter().map(last_below).chain([u32::MAX]).collect();
         let mut first = Vec::with_capacity(1 << (32 - SHIFT));
         for (bin, end) in ends.iter().enumerate() {
-            first.resize((end >> SHIFT) as usize + 1, bin as u16);
+            first.resize((end >> SHIFT) as usize + 1, bin.min(255) as u8);
         }
         Ok(Self { parameter, ends, first })
     }
@@ -96,21 +99,21 @@ pub fn histograms(
         })
     };
     let parts: Vec<_> = events.par_chunks(size).enumerate().map(task).collect::<Result<_>>()?;
-    let mut parts = parts.into_iter();
-    let mut tables = parts.next().unwrap_or_else(|| vec![Vec::new(); requests.len()]);
-    for part in parts {
-        tables.par_iter_mut().zip(part).for_each(|(table, more)| {
-            table.iter_mut().zip(more).for_each(|(count, more)| *count += more);
-        });
-    }
-    Ok(tables.par_iter().map(|table| sparse(table)).collect())
+    let add = |mut all: Vec<u32>, part: Vec<u32>| {
+        all.iter_mut().zip(part).for_each(|(count, more)| *count += more);
+        all
+    };
+    let tables = parts.into_iter().reduce(add).unwrap_or_else(|| vec![0; requests.len() * CELLS]);
+    Ok(tables.par_chunks(CELLS).map(sparse).collect())
 }
 
 fn sparse(table: &[u32]) -> Sparse {
     let mut cells = Vec::new();
-    for (index, block) in table.chunks(WORD).enumerate() {
-        let filled = block.iter().rev().fold(0, |bits, &count| bits << 1 | u64::from(count > 0));
-        cells.extend(lanes_of(filled).map(|lane| (index * WORD + lane) as u32));
+    for (index, block) in table.chunks(LANES).enumerate() {
+        if block.iter().fold(0, |any, count| any | count) != 0 {
+            let filled = block.iter().rev().fold(0, |bits, &n| bits << 1 | u64::from(n > 0));
+            cells.extend(lanes_of(filled).map(|lane| (index * LANES + lane) as u32));
+        }
     }
     let counts = cells.iter().map(|&cell| table[cell as usize]).collect();
     (cells, counts)
@@ -125,16 +128,16 @@ fn count<S: Simd>(
     parameters: &[Parameter],
     axes: &[Bins],
     requests: &[Request],
-) -> Result<Vec<Vec<u32>>> {
-    let cells = |request: &Request| request.axes.iter().map(|&a| axes[a].ends.len()).product();
-    let mut tables: Vec<Vec<u32>> = requests.iter().map(|r| vec![0; cells(r)]).collect();
+) -> Result<Vec<u32>> {
+    // One block, which the allocator keeps from sample to sample; many small ones go back each time.
+    let mut tables = vec![0; requests.len() * CELLS];
     let (mut columns, mut rows) = (Columns::new(parameters, events), Vec::new());
     for (number, tile) in events.chunks(TILE).enumerate() {
         context.check()?;
         columns.load(tile);
         let start = first_word + number * TILE / WORD;
-        for (request, table) in requests.iter().zip(&mut tables) {
-            super::shape::rows_of(&request.mask[start..][..tile.len().div_ceil(WORD)], &mut rows);
+        for (request, table) in requests.iter().zip(tables.chunks_mut(CELLS)) {
+            rows_of(&request.mask[start..][..tile.len().div_ceil(WORD)], &mut rows);
             if rows.is_empty() {
                 continue;
             }
@@ -144,9 +147,9 @@ fn count<S: Simd>(
             let x = &axes[request.axes[0]];
             let across = columns.get(x.parameter);
             if let Some(y) = request.axes.get(1).map(|&axis| &axes[axis]) {
-                let (up, width) = (columns.get(y.parameter), x.ends.len());
+                let up = columns.get(y.parameter);
                 for &row in &rows {
-                    table[y.of(up[row as usize]) * width + x.of(across[row as usize])] += 1;
+                    table[y.of(up[row as usize]) * BINS + x.of(across[row as usize])] += 1;
                 }
             } else {
                 rows.iter().for_each(|&row| table[x.of(across[row as usize])] += 1);
