@@ -211,7 +211,9 @@ def test_a_gate_without_a_shape_is_shown_by_its_events(ax):
     rare = gates.Gate("rare", ("rare",), (), gates.Membership.of(one.gates["rare"]))
     plot.gate(one, gates.GateTree([rare]), "rare", ax=ax)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("CD4", "IL2")
-    values = ax.transData.inverted().transform(ax.collections[1].get_offset_transform().transform(dots(ax, 1)))
+    values = ax.transData.inverted().transform(
+        ax.collections[1].get_offset_transform().transform(dots(ax, 1))
+    )
     assert 30 < len(values) <= 40 and values.min() > 1_000
     with pytest.raises(GateError, match="no gates to draw"):
         plot.gate(one, one.gate_tree, "rare")

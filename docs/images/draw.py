@@ -30,7 +30,8 @@ def moved_gate(gated, model):
     figure, row = pyplot.subplots(1, 3, figsize=(9.6, 3.3), layout="constrained")
     for ax, (title, (sample, tree)) in zip(row, panels.items(), strict=True):
         cs.plot.gate(sample, tree, name, ax=ax)
-        ax.set(title=title, xlim=(0, 200_000), ylim=(0, 130_000))
+        ax.set(xlim=(0, 210_000), ylim=(0, 160_000))
+        ax.set_title(title, fontsize="medium")
     figure.savefig(HERE / "moved-gate.png", dpi=130)
 
 
@@ -45,11 +46,11 @@ def gates_page(model):
         cs.run_predict(model, cs.Cohort([tube(donor) for donor in range(2, 14)]), out)
         page = context.new_page()
         page.goto(f"{Path(out, 'gates.html').as_uri()}#view=gate&gate=CD4")
-        vertex = page.locator("#editor .vertex").nth(3)
+        vertex = page.locator("#editor .vertex").nth(1)
         vertex.hover()
         place = vertex.bounding_box()
         page.mouse.down()
-        page.mouse.move(place["x"] - 10, place["y"] - 45)
+        page.mouse.move(place["x"] + 50, place["y"] + 20)
         page.mouse.up()
         page.wait_for_selector("main figure:nth-child(9) canvas")
         page.screenshot(path=HERE / "gates-page.png")

@@ -145,7 +145,7 @@ def _checked(tree: object) -> GateTree:
 
 
 def _places(ax: Axes) -> Transform:
-    """From places on the grid, which is what the axes' scales give. It follows a change of limits."""
+    """From places on the grid, as the axes' scales give them. It follows a change of limits."""
     return ax.transLimits + ax.transAxes
 
 

@@ -229,7 +229,8 @@ function followAddress() {
   const sample = named(study.samples, "sample") ?? ordered()[0];
   const helped = study.gates.find((gate) => study.populations[gate.population] === asked.get("gate"));
   const gate = named(study.gates, "gate") ?? helped ?? study.gates.find((one) => sample.flags[one.population]) ?? study.gates[0];
-  choose(sample, gate.key, asked.get("view") === "gate" ? "gate" : "sample");
+  if (asked.get("view") === "gate") choose(named(study.samples, "sample"), gate.key, "gate");
+  else choose(sample, gate.key, "sample");
 }
 
 recallWork();
