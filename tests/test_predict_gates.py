@@ -35,7 +35,7 @@ def made(tmp_path_factory):
 def study(made, tmp_path, monkeypatch):
     """The working directory holds study.csv, gates.wsp, the model and its results in out/."""
     monkeypatch.chdir(shutil.copytree(made, tmp_path / "study"))
-    predict()
+    assert predict().reused == 9
     return tmp_path / "study"
 
 
@@ -124,6 +124,11 @@ def test_a_correction_is_exact_touches_no_other_sample_and_lasts(study, tube, tr
     predict(model="copy.cytosift", overwrite=True)
     assert corrected() == [(TUBE, gate.name)]
 
+    cs.run_train(cs.GateEnsemble(["CD8"]), "gates.wsp", "cd8.cytosift")
+    with pytest.warns(cs.CytosiftWarning, match="no longer has the corrected gates .*IFNg"):
+        predict(model="cd8.cytosift", overwrite=True)
+    assert json.loads((study / "out/run.json").read_text())["corrections"] == []
+
     (study / "out/applied-corrections.json").unlink()
     predict(overwrite=True)
     assert contents(study / "out") == files
@@ -133,7 +138,7 @@ def test_another_file_of_the_same_name_does_not_get_a_correction(study, tube, tr
     save_from_page(study / "c.json", tube, gate_named(tree, GATE), 50.0)
     predict(corrections="c.json")
     shutil.copy("fcs/D03_SEB.fcs", tube.path)
-    with pytest.warns(cs.CytosiftWarning, match=f"not used for {TUBE} .its file has changed"):
+    with pytest.warns(cs.CytosiftWarning, match=f"not used for {TUBE}: the file has changed"):
         predict()
     assert corrected() == []
 

@@ -52,12 +52,15 @@ def gate_sample(
     own: OwnGates = task.own
     sample = task.entry.load(gates=False)
     manual = _manual_gates(model, sample, task.entry if own.labelled else None)
-    corrected = frozenset(gate.path for gate in own.corrections)
     result = model.predict(
         sample,
         corrections=(manual | {gate.path: gate for gate in own.corrections}).values(),
         shared=GateTree(own.shared.restored()) if own.shared else None,
     )
+    paths = {gate.path for gate in result.gate_tree.gates}
+    corrected = frozenset(gate.path for gate in own.corrections) & paths
+    if unused := [gate.name for gate in own.corrections if gate.path not in paths]:
+        note(f"{sample.source}: the model no longer has the corrected gates {listing(unused)}.")
     for names in combine:
         result = _with_subsets(result, names, sample)
     rows = result.count_rows()
@@ -69,6 +72,7 @@ def gate_sample(
     record = write_labels(task, sample, result.packed, rows, result.flags, preparation)
     record["plots"] = record_plots(task, sample, result)
     record["workspace"] = _export(task, sample, result, corrected)
+    record["corrected"] = sorted(corrected)
     return record
 
 

@@ -13,6 +13,7 @@ from cytosift.assay.subsets import gate_names, subset_gates
 from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
 from cytosift.errors import CytosiftError, GateError, keep_notes, note, recording_notes
+from cytosift.gates.shapes import GatePath
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.io.flowjo.writer import WorkspacePart, join_workspace
 from cytosift.runs.corrections.applied import Applied
@@ -79,7 +80,7 @@ def gate_files(run: Run, model: GateEnsemble, study: Study) -> RunResult:
     for path, given in study.corrections.items():
         applied.add(path, given)
         run.folder.take_as_corrections(path)
-    corrected = applied.by_sample(model)
+    corrected = applied.by_sample()
     shared = shared_gates(run, model, study.design) if study.together else {}
     own = {
         entry: OwnGates(corrected.get(entry, ()), shared.get(entry), entry in study.labelled)
@@ -88,7 +89,8 @@ def gate_files(run: Run, model: GateEnsemble, study: Study) -> RunResult:
     run.do(partial(gate_sample, model, study.combine), "Predicting", own=own)
     # Before the workspace is replaced, which may be where the corrections came from.
     applied.save()
-    run.provenance["corrections"] = applied.provenance()
+    placed = {e.name: run.result(e, _Gated).corrected for e in run.finished if e in corrected}
+    run.provenance["corrections"] = applied.provenance(placed)
     if run.finished:
         with run.folder.publishing(WORKSPACE) as staged:
             join_workspace(staged, (_workspace_part(run, entry) for entry in run.finished))
@@ -98,16 +100,17 @@ def gate_files(run: Run, model: GateEnsemble, study: Study) -> RunResult:
     return write_tables(run, result)
 
 
-class _Exported(msgspec.Struct):
+class _Gated(msgspec.Struct):
+    """The part of a sample's record that holds its gates."""
+
     workspace: WorkspacePart
+    corrected: list[GatePath]
 
 
 def _workspace_part(run: Run, entry: Entry) -> WorkspacePart:
     """With the file's present place, since the study may have moved."""
-    exported: _Exported = run.result(entry, _Exported)
-    if entry.path is None:
-        return exported.workspace
-    return msgspec.structs.replace(exported.workspace, path=str(entry.path))
+    part: WorkspacePart = run.result(entry, _Gated).workspace
+    return msgspec.structs.replace(part, path=str(entry.path)) if entry.path else part
 
 
 def _with_responses(run: Run, result: RunResult, design: Design) -> RunResult:

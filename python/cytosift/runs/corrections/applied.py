@@ -1,8 +1,7 @@
 """The corrections that a folder of results has taken, which hold in all its later runs."""
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,11 @@ import msgspec
 from cytosift._util.files import atomic_path, reading
 from cytosift._util.names import listing
 from cytosift.cohort.entry import Entry
-from cytosift.errors import CytosiftError, note
+from cytosift.errors import note
 from cytosift.gates.gate import Gate
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.stored import StoredGates, as_json
-from cytosift.gating.ensemble import GateEnsemble
-from cytosift.runs.corrections.given import Corrections, misfit
+from cytosift.runs.corrections.given import Corrections
 from cytosift.runs.store.resume import Run
 from cytosift.runs.store.sources import real
 
@@ -76,26 +74,22 @@ class Applied:
                 if old is None or (gate in own.gates and old.stored != new.stored):
                     self._all[_place(new)] = new
 
-    def by_sample(self, model: GateEnsemble) -> dict[Entry, list[Gate]]:
-        """Those that fit. The others are named, and are kept for a run that they do fit."""
-        listed: dict[str, list[Correction]] = {}
-        for correction in self._all.values():
-            listed.setdefault(correction.sample, []).append(correction)
+    def by_sample(self) -> dict[Entry, list[Gate]]:
+        """Those of the run's files. The others are kept for a run that has their files."""
+        entries = {entry.name: entry for entry in self._run.entries}
         gates: dict[Entry, list[Gate]] = {}
-        unused = []
-        for entry in (entry for entry in self._run.entries if entry.name in listed):
-            # A file that cannot be read fails when its turn comes.
-            with suppress(CytosiftError):
-                tree, sha256 = model.tree_for(entry.header(gates=False)), self._sha256(entry)
-                for correction in listed[entry.name]:
-                    other_file = "its file has changed" if correction.sha256 != sha256 else None
-                    if cause := other_file or misfit(correction.gate, tree):
-                        unused.append(f"{entry.name} ({cause})")
-                    else:
-                        gates.setdefault(entry, []).append(correction.gate)
-                        self._used.append(correction)
-        if unused:
-            note(f"Earlier corrections are not used for {listing(dict.fromkeys(unused), 10)}.")
+        others = set()
+        for correction in self._all.values():
+            if entry := entries.get(correction.sample):
+                if correction.sha256 == self._sha256(entry):
+                    gates.setdefault(entry, []).append(correction.gate)
+                    self._used.append(correction)
+                elif self._sha256(entry):
+                    others.add(entry)
+        if changed := sorted(entry.name for entry in others - gates.keys()):
+            note(
+                f"Corrections are not used for {listing(changed, 10)}: the file has changed since."
+            )
         return gates
 
     def save(self) -> None:
@@ -104,8 +98,8 @@ class Applied:
             with self._run.folder.replacing(APPLIED) as staged, atomic_path(staged) as temporary:
                 temporary.write_text(text + "\n")
 
-    def provenance(self) -> list[dict[str, Any]]:
-        """Those that were used, for run.json."""
+    def provenance(self, placed: Mapping[str, Collection[GatePath]]) -> list[dict[str, Any]]:
+        """For run.json, those that were `placed` in their sample's tree."""
         return [
             {
                 "sample": correction.sample,
@@ -117,6 +111,7 @@ class Applied:
                 "sha256": correction.source_sha256,
             }
             for correction in self._used
+            if correction.gate.path in placed.get(correction.sample, ())
         ]
 
     def _sha256(self, entry: Entry) -> str | None:

@@ -4,7 +4,7 @@ import base64
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -16,13 +16,14 @@ from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.edited import EditedSample, read_edited
 from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
-from cytosift.errors import CytosiftError, GateError, note
+from cytosift.errors import CytosiftError, FileError, GateError, note
 from cytosift.gates.gate import Gate
 from cytosift.gates.shapes import GatePath, Membership
 from cytosift.gates.stored import StoredGates
 from cytosift.gates.tree import GateTree
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.io.corrections import read_corrections
+from cytosift.io.gate_files import is_gate_document
 
 # FlowJo keeps a sample's keywords, and a name that starts with # is not read as metadata.
 _AS_WRITTEN = "#CYTOSIFT GATES"
@@ -46,15 +47,14 @@ class Corrections:
         Those that the person changed.
     earlier
         Those that were corrections already when the workspace was written.
-    file, events
-        Where the sample was and how many events it had, as far as that is known.
+    events
+        How many the sample had, if that is known.
     broken, unknown
         What is wrong, and the gates that were added in a workspace.
     """
 
     gates: list[Gate]
     earlier: list[Gate] = field(default_factory=list)
-    file: str = ""
     events: int | None = None
     broken: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
@@ -83,7 +83,11 @@ def as_paths(files: PathLike | Sequence[PathLike] | None) -> list[Path]:
 def is_workspace(path: Path) -> bool:
     """As against the JSON that gates.html saves."""
     with reading(path, "a file of corrections"), path.open("rb") as file:
-        return not file.read(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+        if file.read(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+            return False
+    if not is_gate_document(path):
+        raise FileError(f"{path} holds no corrections. Give what gates.html saved, or a workspace.")
+    return True
 
 
 def read_given(
@@ -95,7 +99,7 @@ def read_given(
         found = {sample.name: sample for sample in read_edited(path)}
     else:
         saved = read_corrections(path).items()
-        found = {n: Corrections(s.gates, [], s.file, s.events) for n, s in saved if s.gates}
+        found = {n: Corrections(s.gates, events=s.events) for n, s in saved if s.gates}
     by_name = {entry.name: entry for entry in entries}
     strangers = [name for name in found if name not in by_name]
     pairs = [(by_name[name], own) for name, own in found.items() if name in by_name]
@@ -127,51 +131,59 @@ def read_given(
     return corrections
 
 
-def misfit(gate: Gate, tree: GateTree) -> str | None:
-    """Why a corrected gate cannot take a place in a sample's `tree`, if it cannot."""
-    name = "/".join(gate.path)
-    if gate.path not in tree:  # type: ignore[comparison-overlap]
-        return f"the model has no gate {name!r}"
-    own = tree[gate.path]
-    if own.markers and {*map(name_key, own.markers)} != {*map(name_key, gate.markers)}:
-        return f"{name!r} is on {listing(gate.markers)}, but the model's on {listing(own.markers)}"
-    return None
-
-
 def _checked(model: GateEnsemble, pair: tuple[Entry, Corrections | EditedSample]) -> Corrections:
     entry, given = pair
-    own = _changes(model, entry, given) if isinstance(given, EditedSample) else given
+    model_tree = cache(partial(_model_tree, model, entry, given.events))
+    if isinstance(given, EditedSample):
+        written, corrected = _as_written(given) or (model_tree(), ())
+        own = _changes(given, written, corrected)
+        # In FlowJo a person may draw a gate again on other axes.
+        shown = [written[gate.path] for gate in own.gates if gate.path not in corrected]
+    else:
+        own, shown = given, given.gates
     if not own.gates and not own.earlier:
         return own
-    header = entry.header(gates=False)
-    if own.events not in (None, header.n_events):
-        raise GateError(
-            f"its gates were corrected on {own.events:,} events, but {header.source} holds "
-            f"{header.n_events:,}, and so is another file"
-        )
-    tree = model.tree_for(header)
-    own.broken += filter(None, (misfit(gate, tree) for gate in own.gates))
+    tree = model_tree()
+    known = {gate.path: gate for gate in tree.gates}
+    for gate in own.gates:
+        if gate.path not in known:
+            own.broken.append(f"the model has no gate {'/'.join(gate.path)!r}")
+    for gate in shown:
+        markers = known.get(gate.path, gate).markers
+        if markers and {*map(name_key, markers)} != {*map(name_key, gate.markers)}:
+            own.broken.append(
+                f"{gate.name!r} is on {listing(gate.markers)}, the model's on {listing(markers)}"
+            )
     own.gates = [
-        msgspec.structs.replace(gate, name=tree[gate.path].name, helper=tree[gate.path].helper)
+        msgspec.structs.replace(gate, name=known[gate.path].name, helper=known[gate.path].helper)
         for gate in own.gates
-        if not misfit(gate, tree)
+        if gate.path in known
     ]
-    own.earlier = [gate for gate in own.earlier if not misfit(gate, tree)]
+    own.earlier = [gate for gate in own.earlier if gate.path in known]
     return own
 
 
-def _changes(model: GateEnsemble, entry: Entry, edited: EditedSample) -> Corrections:
-    if written := _as_written(edited):
-        tree, corrected = written
-    else:
-        tree, corrected = model.predict(entry.load(gates=False)).gate_tree, ()
-    changes = edited.changes(tree)
+def _model_tree(model: GateEnsemble, entry: Entry, events: int | None) -> GateTree:
+    """The gates that the sample gets without corrections."""
+    sample = entry.load(gates=False)
+    if events not in (None, len(sample.events)):
+        raise GateError(
+            f"its gates were corrected on {events:,} events, but {sample.source} holds "
+            f"{len(sample.events):,}, and so is another file"
+        )
+    manual = model.manual_gates(sample)
+    return model.predict(sample, corrections=manual.gates if manual else ()).gate_tree
+
+
+def _changes(
+    edited: EditedSample, written: GateTree, corrected: Collection[GatePath]
+) -> Corrections:
+    changes = edited.changes(written)
     gates = [gate for gate in changes.gates if gate.kind != "mask"]
     earlier = {*corrected} - {gate.path for gate in gates}
     return Corrections(
         gates,
-        [gate for gate in tree.gates if gate.path in earlier],
-        events=edited.events,
+        [gate for gate in written.gates if gate.path in earlier],
         broken=[f"{name!r} cannot be used: {cause}" for name, cause in changes.broken.items()],
         unknown=changes.unknown,
     )

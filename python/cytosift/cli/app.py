@@ -1,1 +1,0 @@
-from cytosift.cli import main as main
