@@ -159,7 +159,7 @@ def test_many_files_and_a_correction(tubes, model, scratch):
 def correct(path, model, sample):
     """Write what gates.html saves once a person has redrawn the first gate."""
     gate = next(g for g in model.predict(sample).gate_tree.values() if len(g.dimensions) == 2)
-    linear = {"compensation": None, "transform": {"kind": "linear"}}
+    linear = {"compensation": "file", "transform": {"kind": "linear"}}
     axes = [{"marker": d.marker, "detector": d.detector} | linear for d in gate.dimensions]
     shape = {"type": "rectangle", "bounds": [[10_000, None], [None, 200_000]]}
     gates = [{"name": gate.name, "path": gate.path, "axes": axes, "shape": shape}]

@@ -33,7 +33,7 @@ def save_from_page(path, sample, gate, low):
     transform = {"kind": "linear"}
     axes = [
         {"marker": axis.marker, "detector": axis.detector, "compensation": "file"}
-        | {"transform": transform, "open_ended": True}
+        | {"transform": transform, "open_ended": True, "factor": 1}
     ]
     shape = {"type": "rectangle", "bounds": [[low, None]]}
     gates = [{"name": gate.name, "path": gate.path, "axes": axes, "shape": shape}]

@@ -193,6 +193,7 @@ def test_a_workspace_that_no_run_wrote_is_compared_with_the_prediction(study, tu
         ('"IFNg+"]', '"IL17+"]', "IL17"),
         ('"marker": "IFNg"', '"marker": "IL2"', "is on IL2"),
         ('"events": 6000', '"events": 7000', "another file"),
+        ('"factor": 1', '"ratio": {"denominator": "UV9-A"}', "UV9-A"),
         ("[[50.0, null]]", "[[50.0, 1.0]]", "lower bound"),
     ],
 )

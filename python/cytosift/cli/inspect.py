@@ -69,7 +69,7 @@ def _facts(found: "Contents") -> list[str]:
     if found.datasets > 1:
         facts.append(f"one of {found.datasets} data sets (choose with --dataset)")
     matrix = header.compensation or header.spillover
-    whose = "given in place of the file's" if header.compensation else "from the file"
+    whose = "given in place of the file's" if matrix != header.spillover else "from the file"
     size = counted(len(matrix.channels), "channel") if matrix else ""
     spillover = f"{size}, {whose}" if matrix and matrix.fingerprint else "none"
     lines = [", ".join(facts), f"spillover: {spillover}"]

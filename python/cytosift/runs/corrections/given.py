@@ -16,6 +16,7 @@ from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.edited import EditedSample, read_edited
 from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
+from cytosift.data.sample import Sample
 from cytosift.errors import CytosiftError, FileError, GateError, note
 from cytosift.gates.gate import Gate
 from cytosift.gates.shapes import GatePath, Membership
@@ -133,9 +134,9 @@ def read_given(
 
 def _checked(model: GateEnsemble, pair: tuple[Entry, Corrections | EditedSample]) -> Corrections:
     entry, given = pair
-    model_tree = cache(partial(_model_tree, model, entry, given.events))
+    sample = cache(partial(_load, entry, given.events))
     if isinstance(given, EditedSample):
-        written, corrected = _as_written(given) or (model_tree(), ())
+        written, corrected = _as_written(given) or (_tree(model, sample()), ())
         own = _changes(given, written, corrected)
         # In FlowJo a person may draw a gate again on other axes.
         shown = [written[gate.path] for gate in own.gates if gate.path not in corrected]
@@ -143,8 +144,7 @@ def _checked(model: GateEnsemble, pair: tuple[Entry, Corrections | EditedSample]
         own, shown = given, given.gates
     if not own.gates and not own.earlier:
         return own
-    tree = model_tree()
-    known = {gate.path: gate for gate in tree.gates}
+    known = {gate.path: gate for gate in _tree(model, sample()).gates}
     for gate in own.gates:
         if gate.path not in known:
             own.broken.append(f"the model has no gate {'/'.join(gate.path)!r}")
@@ -160,19 +160,26 @@ def _checked(model: GateEnsemble, pair: tuple[Entry, Corrections | EditedSample]
         if gate.path in known
     ]
     own.earlier = [gate for gate in own.earlier if gate.path in known]
+    if not own.broken:
+        # What cannot be applied must be refused now, and not fail its sample in every later run.
+        _tree(model, sample(), [*own.earlier, *own.gates])
     return own
 
 
-def _model_tree(model: GateEnsemble, entry: Entry, events: int | None) -> GateTree:
-    """The gates that the sample gets without corrections."""
+def _load(entry: Entry, events: int | None) -> Sample:
     sample = entry.load(gates=False)
     if events not in (None, len(sample.events)):
         raise GateError(
             f"its gates were corrected on {events:,} events, but {sample.source} holds "
             f"{len(sample.events):,}, and so is another file"
         )
+    return sample
+
+
+def _tree(model: GateEnsemble, sample: Sample, corrections: Iterable[Gate] = ()) -> GateTree:
     manual = model.manual_gates(sample)
-    return model.predict(sample, corrections=manual.gates if manual else ()).gate_tree
+    gates = {gate.path: gate for gate in (*(manual.gates if manual else ()), *corrections)}
+    return model.predict(sample, corrections=gates.values()).gate_tree
 
 
 def _changes(
