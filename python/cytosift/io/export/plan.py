@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -56,30 +56,8 @@ class Plan:
 
 def on_channels(tree: GateTree, header: Header | None) -> list[Gate]:
     """The gates as a reader has them: without markers, and with the sample's own channel names."""
-
-    @cache
-    def bound(dimension: Dimension) -> Dimension:
-        channel, compensation, ratio = dimension.detector, dimension.compensation, dimension.ratio
-        if header is not None:
-            channel, *others = (header.channels[j] for j in require_columns(dimension, header))
-            ratio = ratio and replace(ratio, denominator=others[0])
-            if compensation == "file":
-                compensation = header.compensation or header.spillover
-            if header.state.compensated and compensation != header.compensation:
-                compensation = None
-        if isinstance(compensation, Spillover):
-            compensation = named_by_channel(compensation, header)
-        if is_compensated(channel):
-            compensation = "file"
-        elif isinstance(compensation, Spillover):
-            mixed = {*map(name_key, compensation.channels)} if compensation.fingerprint else set()
-            if mixed.isdisjoint(map(name_key, [channel, ratio.denominator if ratio else channel])):
-                compensation = None
-        channel = channel or dimension.marker
-        return replace(
-            dimension, marker="", detector=channel, compensation=compensation, ratio=ratio
-        )
-
+    distinct = {dimension for gate in tree.gates for dimension in gate.dimensions}
+    bound = {dimension: _on_channel(dimension, header) for dimension in distinct}.__getitem__
     gates = []
     for gate in tree.gates:
         shape = gate.shape
@@ -90,6 +68,26 @@ def on_channels(tree: GateTree, header: Header | None) -> list[Gate]:
             Gate(gate.name, legal_path(gate.path), dimensions, shape, gate.inside, gate.helper)
         )
     return gates
+
+
+def _on_channel(dimension: Dimension, header: Header | None) -> Dimension:
+    channel, compensation, ratio = dimension.detector, dimension.compensation, dimension.ratio
+    if header is not None:
+        channel, *others = (header.channels[j] for j in require_columns(dimension, header))
+        ratio = ratio and replace(ratio, denominator=others[0])
+        if compensation == "file":
+            compensation = header.compensation or header.spillover
+        if header.state.compensated and compensation != header.compensation:
+            compensation = None
+    if is_compensated(channel):
+        compensation = "file"
+    elif isinstance(compensation, Spillover):
+        compensation = named_by_channel(compensation, header)
+        mixed = {*map(name_key, compensation.channels)} if compensation.fingerprint else set()
+        if mixed.isdisjoint(map(name_key, [channel, ratio.denominator if ratio else channel])):
+            compensation = None
+    channel = channel or dimension.marker
+    return replace(dimension, marker="", detector=channel, compensation=compensation, ratio=ratio)
 
 
 def named_by_channel(matrix: Spillover, header: Header | None) -> Spillover:

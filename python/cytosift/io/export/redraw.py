@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cytosift._util.arrays import Doubles
 from cytosift.gates.gate import Dimension, Gate
-from cytosift.gates.shapes import Drawn, Ellipse, Polygon, Quadrant, Rectangle
+from cytosift.gates.shapes import Drawn, Ellipse, Polygon, Quadrant, Rectangle, Shape
 from cytosift.gates.transforms import Biex, Linear, Log, Transform
 
 # As in the core: a curly quadrant's arm rises by _CURL d^1.5 over a distance d.
@@ -44,23 +44,38 @@ def redrawn(gate: Gate, axes: Sequence[Dimension]) -> Drawn | None:
 
 def as_polygon(gate: Gate, axes: Sequence[Dimension]) -> Polygon:
     """A polygon, ellipse or curly quadrant as a polygon that also takes in its off-scale events."""
+    shape, pairs = gate.shape, list(zip(gate.dimensions, axes, strict=True))
+    resolution = shape.resolution if isinstance(shape, Polygon) else 0
+    limits = [_limits(dimension, shape, resolution) for dimension in gate.dimensions]
+    # The grid itself moves an edge by up to a channel.
+    tolerance = max(_TOLERANCE, 0.3 / resolution) if resolution else _TOLERANCE
+    straight = all(_is_straight(*pair, tolerance) for pair in pairs)
+    if straight and isinstance(shape, Polygon):
+        ends = (
+            _limit_values(own.transform, at) for (own, _), at in zip(pairs, limits, strict=True)
+        )
+        sides = zip(zip(*shape.vertices, strict=True), ends, strict=True)
+        on_scale = all(low < min(values) and max(values) < high for values, (low, high) in sides)
+        if on_scale and all(own.factor == new.factor for own, new in pairs):
+            return Polygon(shape.vertices)
     points = _outline(gate)
-    resolution = gate.shape.resolution if isinstance(gate.shape, Polygon) else 0
-    for k, dimension in enumerate(gate.dimensions):
-        low, high = dimension.limits
-        if resolution:
-            # Off-scale events lie on the first and the last channel of the grid.
-            first = 1.0 if isinstance(dimension.transform, Biex) else 0.5
-            low, high = first / resolution, 1 - (1.5 - first) / resolution
-        if isinstance(gate.shape, Quadrant):
-            # Its arms have no ends.
-            low, high = max(low, -0.9), min(high, 1.9)
+    for k, (low, high) in enumerate(limits):
         points = _extended(_extended(points, k, low, -1), k, high, 1)
-    pairs = list(zip(gate.dimensions, axes, strict=True))
-    if not all(_is_straight(*pair) for pair in pairs):
+    if not straight:
         points = _with_bends(points, pairs)
     columns = [_values(points[:, k], *pair) for k, pair in enumerate(pairs)]
     return Polygon(tuple(zip(*(column.tolist() for column in columns), strict=True)))
+
+
+def _limits(dimension: Dimension, shape: Shape, resolution: int) -> tuple[float, float]:
+    """The positions past which an outline takes in every event."""
+    low, high = dimension.limits
+    if resolution:
+        # Off-scale events lie on the first and the last channel of the grid.
+        first = 1.0 if isinstance(dimension.transform, Biex) else 0.5
+        return first / resolution, 1 - (1.5 - first) / resolution
+    # A quadrant's arms have no ends.
+    return (max(low, -0.9), min(high, 1.9)) if isinstance(shape, Quadrant) else (low, high)
 
 
 def _same_axis(own: Dimension, new: Dimension) -> bool:
@@ -68,7 +83,7 @@ def _same_axis(own: Dimension, new: Dimension) -> bool:
 
 
 @lru_cache(1024)
-def _is_straight(own: Dimension, new: Dimension) -> bool:
+def _is_straight(own: Dimension, new: Dimension, tolerance: float = _TOLERANCE) -> bool:
     """Whether a straight line on one axis is straight on the other, as far as events reach."""
     kinds = {type(own.transform), type(new.transform)}
     if kinds in ({Linear}, {Log}) or (own.transform, own.factor) == (new.transform, new.factor):
@@ -78,7 +93,7 @@ def _is_straight(own: Dimension, new: Dimension) -> bool:
     placed = new.transform.forward(_values(np.linspace(*own.limits, 2 * _STEPS), own, new))
     with np.errstate(invalid="ignore"):
         return bool(
-            np.abs(placed - np.linspace(placed[0], placed[-1], len(placed))).max() < _TOLERANCE
+            np.abs(placed - np.linspace(placed[0], placed[-1], len(placed))).max() < tolerance
         )
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,10 +14,10 @@ from cytosift.data.keywords import number
 from cytosift.data.spillover import Spillover
 from cytosift.gates.gate import ON_AXIS, UNLIMITED, Dimension, Gate
 from cytosift.gates.shapes import Boolean, Drawn, Ellipse, GatePath, Polygon
-from cytosift.gates.transforms import AnyTransform, Arcsinh, Biex, Hyperlog, Linear, Log, Logicle
+from cytosift.gates.transforms import AnyTransform, Arcsinh, Biex, Hyperlog, Linear, Log
 from cytosift.gates.tree import GateTree
 from cytosift.io.export.plan import Plan, named_by_channel, on_channels, without_outside
-from cytosift.io.export.redraw import redrawn
+from cytosift.io.export.redraw import as_polygon, redrawn
 from cytosift.io.flowjo.gates import has_grid
 from cytosift.io.recorded import seconds_per_step
 
@@ -53,7 +54,9 @@ class FlowJoPlan(Plan):
         dimension = Counter(gate.dimensions[k] for gate, k in curved or uses).most_common(1)[0][0]
         transform, factor = dimension.transform, seconds_per_step(dimension.detector, header)
         if isinstance(transform, Hyperlog):
-            transform = Logicle(transform.top, min(transform.width, 2), max(transform.decades, 4))
+            # Not every reader of workspaces knows it.
+            similar = Arcsinh(transform.top, max(transform.decades - transform.width, 1.0))
+            transform = _widened(similar, transform.inverse([0.0]).tolist())
         elif isinstance(transform, Linear) and factor != dimension.factor:
             scale = factor / dimension.factor
             transform = Linear(transform.low * scale, transform.high * scale)
@@ -78,6 +81,9 @@ class FlowJoPlan(Plan):
         shape = redrawn(gate, axes)
         assert shape is not None
         if isinstance(shape, Polygon):
+            if shape is gate.shape and not shape.resolution and has_grid(axes):
+                # The grid would pull an off-scale vertex onto the axis, and turn its edges.
+                shape = as_polygon(gate, axes)
             resolution = (shape.resolution or FINE_GRID) if has_grid(axes) else 0
             shape = replace(shape, resolution=resolution)
         return [replace(gate, dimensions=axes, shape=shape)]
@@ -96,6 +102,7 @@ class FlowJoPlan(Plan):
         return [*helpers, replace(gate, shape=shape, inside=True)]
 
 
+@lru_cache(1024)
 def parameter(dimension: Dimension) -> str:
     """FlowJo's name for the values that a dimension is drawn on."""
     name = dimension.detector.replace("/", "_")
