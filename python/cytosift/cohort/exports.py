@@ -2,11 +2,11 @@
 
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from cytosift._util.files import as_path, atomic_path
 from cytosift._util.names import listing
-from cytosift.cohort.cohort import Cohort, PathLike
+from cytosift.cohort.cohort import Cohort, PathLike, Source, Sources
 from cytosift.cohort.entry import Entry
 from cytosift.data.sample import Sample
 from cytosift.errors import GateError, OutputError, SettingError, note
@@ -25,8 +25,7 @@ class HasGates(Protocol):
 
 
 Gates = GateTree | HasGates
-Source = Sample | Cohort | PathLike
-Samples = Source | Iterable[Source | tuple[Source, Gates]] | Mapping[Source, Source | Gates]
+Samples: TypeAlias = "Sources | Iterable[tuple[Source, Gates]] | Mapping[Source, Gates]"
 
 
 def write_workspace(
