@@ -208,8 +208,10 @@ def test_a_gate_is_drawn_on_its_own_axes_with_its_percent_of_parent(ax):
 
 def test_a_gate_without_a_shape_is_shown_by_its_events(ax):
     one = SAMPLES[0]
-    rare = gates.Gate("rare", ("rare",), (), gates.Membership.of(one.gates["rare"]))
-    plot.gate(one, gates.GateTree([rare]), "rare", ax=ax)
+    shape = gates.Membership.of(one.gates["rare"])
+    step = gates.Gate("step", ("step",), (), shape, helper=True)
+    tree = gates.GateTree([step, gates.Gate("rare", ("step", "rare"), (), shape)])
+    assert texts(plot.gate(one, tree, "rare", ax=ax).texts) == ["rare\n0.667%"]
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("CD4", "IL2")
     values = ax.transData.inverted().transform(
         ax.collections[1].get_offset_transform().transform(dots(ax, 1))

@@ -76,7 +76,7 @@ def plots_of(
     plots = list(_plots(sample, tree, own, only))
     wanted = []
     for dimensions, (first, *_) in plots:
-        wanted.append((own.words[first.parent], dimensions))
+        wanted.append((own.words[shown_parent(first, tree)], dimensions))
         if not has_outline(first):
             wanted.append((own.words[first.path], dimensions))
     found = iter(histograms(sample, wanted))
@@ -85,13 +85,21 @@ def plots_of(
             tuple(gate.path for gate in gates),
             tuple(own.counts[gate.path] for gate in gates),
             tuple(GridAxis(d.label or d.detector, d.transform) for d in dimensions),
-            own.counts[gates[0].parent],
+            own.counts[shown_parent(gates[0], tree)],
             next(found),
             b"" if has_outline(gates[0]) else next(found),
         )
         for dimensions, gates in plots
     ]
     return [(dimensions, density) for (dimensions, _), density in zip(plots, counted, strict=True)]
+
+
+def shown_parent(gate: Gate, tree: GateTree) -> GatePath:
+    """A mask is shown within the population above it: helpers between the two explain nothing."""
+    parent = gate.parent
+    while isinstance(gate.shape, Membership) and parent and tree[parent].helper:
+        parent = parent[:-1]
+    return parent
 
 
 def has_outline(gate: Gate) -> bool:
@@ -183,10 +191,13 @@ def _plots(
     sample: Sample, tree: GateTree, masks: _Masks, only: Collection[GatePath] | None
 ) -> Iterator[tuple[tuple[Dimension, ...], list[Gate]]]:
     children: dict[GatePath, dict[object, list[Gate]]] = {}
+    parents = {gate.parent for gate in tree.gates}
     for gate in tree.gates:
         # A corrected gate may have other limits than its siblings.
         axes = tuple(replace(dimension, limits=UNLIMITED) for dimension in gate.dimensions)
-        key = axes if has_outline(gate) else gate.path
+        # The first steps of different populations are no siblings to the eye.
+        is_step = gate.helper and gate.path in parents
+        key = axes if has_outline(gate) and not is_step else gate.path
         children.setdefault(gate.parent, {}).setdefault(key, []).append(gate)
     waiting = list(children.get((), {}).values())[::-1]
     while waiting:
@@ -197,7 +208,7 @@ def _plots(
         is_idle = combines or (first.helper and isinstance(first.shape, Membership))
         if is_idle if only is None else not any(gate.path in only for gate in gates):
             continue
-        dimensions = _drawn_on(first, tree)[:2] or _telling(sample, first, masks)
+        dimensions = _drawn_on(first, tree)[:2] or _telling(sample, first, tree, masks)
         # Only these shapes look the same on any scale.
         straight = all(g.kind not in ("polygon", "ellipse", "curly quadrant") for g in gates)
         yield tuple(_with_scale(sample, d, straight) for d in dimensions), gates
@@ -209,14 +220,14 @@ def _drawn_on(gate: Gate, tree: GateTree) -> tuple[Dimension, ...]:
     return tuple({d.label: d for d in (*gate.dimensions, *through)}.values())
 
 
-def _telling(sample: Sample, gate: Gate, masks: _Masks) -> tuple[Dimension, ...]:
+def _telling(sample: Sample, gate: Gate, tree: GateTree, masks: _Masks) -> tuple[Dimension, ...]:
     """The two channels in which a gate's events lie farthest from the middle of the parent's."""
 
     def some(path: GatePath) -> Floats:
         rows = np.flatnonzero(unpack(masks.words[path], len(sample.events)))
         return sample.events[rows[evenly_spaced(len(rows), _SUBSAMPLE)]]
 
-    members, parent = some(gate.path), np.sort(some(gate.parent), axis=0)
+    members, parent = some(gate.path), np.sort(some(shown_parent(gate, tree)), axis=0)
     names = list(zip(sample.header.markers, sample.header.channels, strict=True))
 
     def distance(j: int) -> float:

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from cytosift._util.arrays import Doubles
-from cytosift.gates.density import Density, has_outline
+from cytosift.gates.density import Density, has_outline, shown_parent
 from cytosift.gates.gate import Gate
 from cytosift.gates.grid import CHANNELS, GridAxis
 from cytosift.gates.shapes import Ellipse, GatePath, Point, Polygon, Quadrant, Rectangle
@@ -64,7 +64,7 @@ def title_of(gate: Gate) -> str:
 
 
 def parent_title(density: Density, tree: GateTree) -> str:
-    parent = density.gates[0][:-1]
+    parent = shown_parent(tree[density.gates[0]], tree)
     return title_of(tree[parent]) if parent else "All events"
 
 

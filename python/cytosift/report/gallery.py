@@ -75,7 +75,7 @@ class Galleries:
 
 def _title(gates: Sequence[PlottedGate]) -> str:
     names, parent = ", ".join(gate.path[-1] for gate in gates), gates[0].path[-2:-1]
-    return " in ".join([names, *parent])
+    return names if parent and parent[0].startswith(names) else " in ".join([names, *parent])
 
 
 def pictured(samples: Sequence[str], first: Iterable[str], plots: int) -> list[str]:

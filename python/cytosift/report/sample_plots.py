@@ -135,6 +135,7 @@ def _plot(
             {"label": axis.label, "scale": _scale_key(axis.transform)} for axis in density.axes
         ],
         "savedAxes": [SavedAxis.of(d, axis.transform, matrices) for d, axis in axes],
+        "madeOf": [tree[path].name for path in first.operands if tree[path].helper],
         "density": density.parent,
         "layers": [{"density": density.members, "color": MEMBERS}] if density.members else [],
         "gates": gates,

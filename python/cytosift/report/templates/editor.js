@@ -22,7 +22,7 @@ async function openEditor(sample, key) {
   const drawn = plot && (await drawPlot(plot, side));
   if (sample !== view.sample || key !== view.key) return;
   editor.open = plot && { ...drawn, sample, plots, plot, key, gate: plot.gates.find((gate) => gate.key === key) };
-  editor.node.replaceChildren(plot ? drawn.node : html("p", { class: "absent" }, "This sample has no such gate. The report says why."));
+  editor.node.replaceChildren(plot ? drawn.node : html("p", { class: "absent" }, "This sample has no such gate."));
   drawEditor();
 }
 

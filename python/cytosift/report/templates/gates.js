@@ -137,8 +137,9 @@ function describe(gate) {
   if (gate) {
     const rest = ` of ${whole(open.plot.events)} in ${open.plot.parent}: `;
     byId("count").append(html("output", {}, `${gate.isExact ? "" : "≈"}${whole(gate.count)}`), rest, html("b", {}, gate.text));
-    if (gate.kind === "none") note("No one outline holds this population, so it cannot be dragged. Its events are red.");
-    else if (isStale(sample, open.plots, open.plot)) note("A gate above this one was moved. These are still the old parent's events; the next run counts the new ones.");
+    const remedy = gate.kind === "none" && open.plot.madeOf.length ? ` To change it, move ${open.plot.madeOf.join(" or ")}.` : "";
+    if (gate.kind === "none") note(`No single outline holds this population. Its events are red.${remedy}`);
+    if (isStale(sample, open.plots, open.plot)) note("A gate that this one depends on was moved. These are still the old events; the next run counts the new ones.");
     else if (!gate.isExact) note("The count within curved dividers is approximate until the next run.");
     if (gate.before) byId("count").append(html("small", {}, ` was ${percent(gate.before.count, open.plot.events)}`));
     else if (sourceOf(sample, key)) byId("count").append(html("small", {}, ` ${sourceOf(sample, key)}`));
