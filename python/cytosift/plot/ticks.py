@@ -41,7 +41,7 @@ def ticks(placing: Placing, low: float, high: float, curved: bool) -> Ticks:
             wide = abs(decades[:, -1] - decades[:, 0]) > _DECADE_ROOM
         return Ticks(labels, _within(decades[wide, :-1].ravel()))
     step = round_step((high - low) / 6)
-    unit, suffix = next(u for u in ((1e6, "M"), (1e3, "K"), (1, "")) if u[0] <= max(step / 2, 1))
+    unit, suffix = next(u for u in ((1e6, "M"), (1e3, "K"), (1, "")) if u[0] <= max(step, 1))
     values = np.arange(math.ceil(low / step), math.floor(high / step) + 1) * step + 0.0
     texts = {v: f"{v / unit:g}{suffix}".replace("-", _MINUS) if v else "0" for v in values.tolist()}
     minor = np.arange(math.floor(low / step) * 5, math.ceil(high / step) * 5) * step / 5

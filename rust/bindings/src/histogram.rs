@@ -10,6 +10,8 @@ use crate::arrays::{Table, Vector, matrix};
 use crate::gates::PyParameter;
 use crate::job::Job;
 
+type Sparse<'py> = (Vector<'py, u32>, Vector<'py, u32>);
+
 /// An axis is a parameter with its bins' inner edges, and a request a mask with its axes.
 /// Returns, for each request, the cells that hold events and their counts.
 #[pyfunction]
@@ -19,7 +21,7 @@ fn gate_histograms<'py>(
     parameters: Vec<PyParameter>,
     axes: Vec<(usize, PyReadonlyArray1<'py, f64>)>,
     requests: Vec<(PyReadonlyArray1<'py, u64>, Vec<usize>)>,
-) -> PyResult<Vec<(Vector<'py, u32>, Vector<'py, u32>)>> {
+) -> PyResult<Vec<Sparse<'py>>> {
     let parameters: Vec<Parameter> = parameters.into_iter().map(Into::into).collect();
     let (py, events) = (events.py(), matrix(&events)?);
     let edges = axes.iter().map(|(parameter, edges)| Ok((*parameter, edges.as_slice()?)));
