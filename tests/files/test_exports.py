@@ -297,6 +297,15 @@ def test_names_stay_text(tmp_path, tube, schema):
     assert (back.name, back.metadata["note"]) == (tube.name, "</Keywords>\ufffd")
 
 
+def test_an_untransformed_polygon_gets_an_axis_on_which_the_grid_is_fine(tmp_path, tube):
+    axes = axis(1, Linear(), UNLIMITED), axis(2, Linear(), UNLIMITED)
+    tree = GateTree(
+        [Gate("T", ("T",), axes, Polygon(((150, 90), (2e5, 90), (2e5, 1e5), (150, 700))))]
+    )
+    found = cs.read(tube.path, gates=resaved(both(tmp_path, tube, tree)[0])).gates
+    assert counts(found) == pytest.approx(counts(tree.apply(tube)), rel=0.01)
+
+
 def test_tables_and_arrays_need_no_fcs_file(tmp_path):
     values = np.random.default_rng(0).normal(1, 1, (EVENTS, 2)).astype(np.float32)
     np.savetxt(tmp_path / "t.csv", values, delimiter=",", header="CD3,CD4", comments="")

@@ -59,7 +59,7 @@ def write_workspace(
     """
     target = as_path(path)
     if gates is not None and _are_gates(samples) and not _are_gates(gates):
-        samples, gates = gates, samples  # type: ignore[assignment]
+        samples, gates = gates, samples
     cohort, paired = _unpaired(samples)
     _check_is_no_input(target, cohort.entries)
     chosen = _for_each(cohort, paired if gates is None else gates)

@@ -16,7 +16,7 @@ from cytosift.gates.transforms import Biex, Linear, Log, Transform
 _CURL = 0.192
 # An edge that bends on the new axes is followed to within this share of them.
 _TOLERANCE = 4e-4
-_STEPS, _ELLIPSE_VERTICES = 32, 96
+_STEPS, _ROUNDS, _ENOUGH_VERTICES, _ELLIPSE_VERTICES = 32, 4, 300, 96
 # A vertex at one of these positions goes this many times as far out as the axis does.
 _FAR, _REACH = (-1.0, 2.0), 100
 # No event lies below this value.
@@ -61,8 +61,11 @@ def as_polygon(gate: Gate, axes: Sequence[Dimension]) -> Polygon:
     points = _outline(gate)
     for k, (low, high) in enumerate(limits):
         points = _extended(_extended(points, k, low, -1), k, high, 1)
-    if not straight:
-        points = _with_bends(points, pairs)
+    # A bend can lie almost wholly within one piece of its edge, which is then divided again.
+    for _ in range(0 if straight else _ROUNDS):
+        count, points = len(points), _with_bends(points, pairs)
+        if len(points) == count or len(points) > _ENOUGH_VERTICES:
+            break
     columns = [_values(points[:, k], *pair) for k, pair in enumerate(pairs)]
     return Polygon(tuple(zip(*(column.tolist() for column in columns), strict=True)))
 
@@ -196,7 +199,7 @@ def _with_bends(points: Doubles, pairs: Sequence[tuple[Dimension, Dimension]]) -
     bulge = np.abs(x * y[:, -1:] - y * x[:, -1:]).max(1) / np.maximum(length, 1e-12)
     # Halving the pieces of a curve quarters their bulge.
     halvings = np.ceil(np.log2(np.maximum(bulge / _TOLERANCE, 1)) / 2).astype(int)
-    stride = np.maximum(_STEPS >> halvings, 1)
+    stride = np.maximum(_STEPS >> halvings, 4)
     return np.asarray(along[:, :-1][steps[:-1] % stride[:, None] == 0])
 
 

@@ -63,9 +63,7 @@ class FlowJoPlan(Plan):
         if dimension.limits == UNLIMITED:
             values = [v * factor / g.dimensions[k].factor for g, k in uses for v in _values(g, k)]
             if dimension.transform == Linear():
-                transform = _scale_for(
-                    values, bool(curved), usual_scale(dimension.detector, header)
-                )
+                transform = _scale_for(dimension.detector, header, values, bool(curved))
             transform = _widened(transform, values)
         compensation = dimension.compensation
         if compensation == "file":
@@ -118,21 +116,30 @@ def usual_scale(channel: str, header: Header) -> AnyTransform | None:
     top = number(header.keywords.get(f"$P{place}R", ""))
     if not 1 <= top < 1e12:
         return None
-    if top >= 1e5 and not name_key(channel).startswith(("fs", "ss", "time")):
+    if top >= 1e5 and _is_fluorescence(channel):
         return Biex(top, math.log10(top) - 1)
     return Linear(0.0, top * seconds_per_step(channel, header))
 
 
-def _scale_for(values: Sequence[float], curved: bool, usual: AnyTransform | None) -> AnyTransform:
-    """The axis for gates that came without one, and that reach these `values`."""
-    reach = max(map(abs, values), default=0.0) or 1.0
-    # A polygon in a corner of the plot would have few channels of the grid.
-    if isinstance(usual, Linear) and not (curved and usual.high > 4 * reach):
-        return usual
+def _is_fluorescence(channel: str) -> bool:
+    return not name_key(channel).startswith(("fs", "ss", "time"))
+
+
+def _scale_for(channel: str, header: Header, values: Sequence[float], curved: bool) -> AnyTransform:
+    """The axis for gates that came without one, and that reach these `values`.
+
+    Any `curved` gate among them needs one on which FlowJo's grid is fine near its vertices.
+    """
+    usual, sizes = usual_scale(channel, header), [abs(value) for value in values if value] or [1.0]
+    reach, nearest = max(sizes), max(min(sizes), 1.0)
     if isinstance(usual, Log) or (isinstance(usual, Biex) and not curved):
         positions = usual.forward(values)
         if ((positions > 0) & (positions < 1)).all():
             return usual
+    if curved and usual and _is_fluorescence(channel) and reach > 10 * nearest:
+        return Arcsinh(2 * reach, math.log10(4 * reach / nearest))
+    if isinstance(usual, Linear) and not (curved and usual.high > 4 * reach):
+        return usual
     return Linear(0.0, 2 * reach)
 
 
