@@ -141,7 +141,7 @@ def test_validation_shows_the_events_on_which_the_two_gates_differ(tmp_path):
 def test_frequencies_are_of_the_parent_and_join_each_control_to_its_stimulations():
     percents = {"a": {"SEB": 10, "none": 0.01, "pp65": 1}, "b": {"none": 0, "pp65": 0.1, "SEB": 1}}
     metadata = {d + s: {"donor": d, "stim": s} for d, own in percents.items() for s in own}
-    row = {"population": "IFNg", "parent": "CD4", "count": 5, "percent": 50.0}
+    row = {"population": "IFNg", "parent": "CD4", "parent_count": 50, "count": 5, "percent": 50.0}
     counts = [
         {"sample": name, **row, "percent_of_parent": percents[own["donor"]][own["stim"]], **own}
         for name, own in metadata.items()
