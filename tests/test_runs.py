@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import numpy as np
 import pandas as pd
@@ -250,3 +251,17 @@ def test_a_model_file_holds_no_path_and_no_keyword(tmp_path):
     cluster(gated, tmp_path / "c")
     for path in (tmp_path / "m", tmp_path / "c/clusters.cytosift"):
         assert b"Jane Doe" not in path.read_bytes() and b"secret-ward" not in path.read_bytes()
+
+
+def test_metadata_of_any_type_reaches_the_tables(out):
+    tube = small_study.sample(0)
+    tube.metadata = {"gap": pd.NA, "dose": np.float32(1.5), "barcode": 10**30, 7: [1]}
+    assert not predict(cs.Cohort([tube]), out).failures
+    row = pd.read_csv(out / "table.csv", dtype=str, keep_default_na=False).iloc[0]
+    assert row[["gap", "dose", "barcode", "7"]].tolist() == ["", "1.5", str(10**30), "[1]"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_folder_whose_name_is_not_unicode(new, out):
+    folder = new.rename(new.with_name(os.fsdecode(b"caf\xe9")))
+    assert [cs.run_predict(model(), folder, out).reused for _ in range(2)] == [0, 3]

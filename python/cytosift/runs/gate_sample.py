@@ -108,7 +108,7 @@ def _export(
     with atomic_path(task.path(GATING_ML)) as temporary:
         temporary.write_bytes(GatingMLPlan(tree, sample.header).text().encode())
     review = {name: review_text(flags) for name, flags in result.flags.items()}
-    header = with_gates_as_written(sample.header, tree, corrected)
+    header = with_gates_as_written(replace(sample.header, path=None), tree, corrected)
     part = workspace_part(header, tree, result.packed.counts, review)
     if part.left_out:
         keep_notes([f"FlowJo has no shape for {listing(part.left_out, 10)}; give it labels/."])

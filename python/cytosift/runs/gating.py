@@ -20,7 +20,7 @@ from cytosift.runs.corrections.applied import Applied
 from cytosift.runs.corrections.given import Corrections, as_paths, read_given
 from cytosift.runs.gate_sample import GATING_ML, OwnGates, gate_sample
 from cytosift.runs.inputs import Inputs
-from cytosift.runs.labelling import SUMMARIES, RunResult, gather, write_tables
+from cytosift.runs.labelling import SUMMARIES, RunResult, gather, metadata_of, write_tables
 from cytosift.runs.reporting import GATES_PAGE, PLOTS
 from cytosift.runs.store.resume import Run
 from cytosift.runs.together import shared_gates
@@ -61,7 +61,7 @@ class Study:
         combine: str | Sequence[str] | Sequence[Sequence[str]] | None,
     ) -> "Study":
         entries, trained_on = inputs.cohort.entries, set(model.training_samples_)
-        design = Design.of({entry.name: entry.metadata for entry in entries}, together, control)
+        design = Design.of(metadata_of(entries), together, control)
         subsets = _subsets(combine or ())
         for names in subsets:
             _check_subsets(model, names, entries)
@@ -108,9 +108,10 @@ class _Gated(msgspec.Struct):
 
 
 def _workspace_part(run: Run, entry: Entry) -> WorkspacePart:
-    """With the file's present place, since the study may have moved."""
+    """A record holds no path, since the study may move."""
     part: WorkspacePart = run.result(entry, _Gated).workspace
-    return msgspec.structs.replace(part, path=str(entry.path)) if entry.path else part
+    path = entry.sample.path if entry.sample else entry.path
+    return msgspec.structs.replace(part, path=str(path.absolute()) if path else "")
 
 
 def _with_responses(run: Run, result: RunResult, design: Design) -> RunResult:
@@ -119,7 +120,7 @@ def _with_responses(run: Run, result: RunResult, design: Design) -> RunResult:
     for row in counts:
         if (key := (row["sample"], row["population"])) in limits:
             row["detection_limit"] = limits[key]
-    metadata = {entry.name: entry.metadata for entry in run.entries}
+    metadata = metadata_of(run.entries)
     responses, notes = response_rows(counts, design, metadata)
     for message in notes:
         note(message)

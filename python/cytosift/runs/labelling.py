@@ -4,13 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
 from cytosift._util.arrays import Mask
+from cytosift._util.names import Metadata
 from cytosift.assay.rows import RESPONSE_COLUMNS, wide_rows
+from cytosift.cohort.entry import Entry
 from cytosift.data.counts import COUNT_COLUMNS
 from cytosift.data.sample import Sample
 from cytosift.errors import CytosiftError
@@ -152,8 +155,7 @@ def gather(run: Run) -> RunResult:
 
 def write_tables(run: Run, result: RunResult) -> RunResult:
     """Write the medians, the table with a row per sample, and last the counts."""
-    metadata = {entry.name: entry.metadata for entry in run.entries}
-    result = replace(result, table_rows=wide_rows(result.count_rows, metadata))
+    result = replace(result, table_rows=wide_rows(result.count_rows, metadata_of(run.entries)))
     run.write_rows(MEDIANS, result.median_rows, _MEDIAN_COLUMNS)
     run.write_rows(TABLE, result.table_rows, ["sample"])
     run.write_rows(COUNTS, result.count_rows, COUNT_COLUMNS)
@@ -178,8 +180,16 @@ def _medians(sample: Sample, masks: Mapping[str, Mask], model: Preparation) -> l
     ]
 
 
+def metadata_of(entries: Sequence[Entry]) -> dict[str, Metadata]:
+    """By sample name, as the tables have it."""
+    return {e.name: Metadata({k: _plain(v) for k, v in e.metadata.items()}) for e in entries}
+
+
 def _plain(value: Any) -> Any:
     """Metadata from Python may be of any type, and a record holds only text and numbers."""
-    if type(value) in (str, int, float, bool) or value is None:
+    kind = type(value)
+    if kind in (str, float, bool, NoneType) or (kind is int and value.bit_length() < 64):
         return value
-    return value.item() if isinstance(value, np.number | np.bool_) else str(value)
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return value.item()
+    return None if kind.__name__ in ("NAType", "NaTType") else str(value)

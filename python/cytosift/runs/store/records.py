@@ -9,9 +9,11 @@ from typing import Any
 import msgspec
 import numpy as np
 import xxhash
+from msgspec.structs import replace
 
 from cytosift._util.files import writing
 from cytosift.data.spillover import Spillover
+from cytosift.runs.store.stamps import encodable
 
 _ARRAY, _CHECKSUM_BYTES = 1, 8
 
@@ -41,7 +43,7 @@ class Record(msgspec.Struct, frozen=True):
 
     def write(self, path: Path) -> None:
         """No need to wait for the disk: a record that a power cut damaged fails its checksum."""
-        content = msgspec.msgpack.encode(self)
+        content = msgspec.msgpack.encode(replace(self, notes=[*map(encodable, self.notes)]))
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(xxhash.xxh3_64_digest(content) + content)

@@ -11,7 +11,7 @@ from cytosift._parallel.mapping import Failure, map_samples
 from cytosift._parallel.resources import Resources, holding, job
 from cytosift._util.files import on_disk
 from cytosift.cohort.entry import Entry
-from cytosift.runs.store.stamps import Journal, input_stamp
+from cytosift.runs.store.stamps import Journal, encodable, input_stamp
 
 _OPTIONS = re.compile(r", (?=data set \d|compensation \w|renaming \{)")
 _IN_MEMORY = "sample "
@@ -61,12 +61,12 @@ class Checksums(Journal):
 
     def last(self, path: Path) -> str | None:
         """What the file held when it was last read."""
-        stamp = self.stamps.get(str(path))
+        stamp = self.stamps.get(encodable(path))
         return stamp.checksum if stamp else None
 
     def current(self, path: Path) -> str | None:
         """The same, if the file has not changed since."""
-        if (stamp := self.stamps.get(str(path))) is None:
+        if (stamp := self.stamps.get(encodable(path))) is None:
             return None
         try:
             status = path.stat()

@@ -25,6 +25,11 @@ class Stamp(msgspec.Struct, frozen=True, array_like=True):
     changed: int = 0
 
 
+def encodable(text: str | Path) -> str:
+    """A file's name need not be valid Unicode, and what a run keeps must be."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
 def output_stamp(folder: Path, name: str) -> Stamp:
     checksum = FileHash(folder / name, xxhash.xxh3_128())
     return Stamp(name, checksum.finish(), checksum.status.st_size, checksum.status.st_mtime_ns)
@@ -39,7 +44,9 @@ def finished_stamp(sha256: FileHash) -> Stamp:
     """It has the times from before the reading, so a file that changed meanwhile is read again."""
     with reading(sha256.path, "an input"):
         checksum, status = sha256.finish(), sha256.status
-    return Stamp(str(sha256.path), checksum, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return Stamp(
+        encodable(sha256.path), checksum, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    )
 
 
 class Journal:
