@@ -20,9 +20,12 @@ from cytosift.gating.drawn.kernel import on_axes
 
 # The acquisition is cut into up to so many slices, with at least so many events in each.
 _SLICES, _SLICE_EVENTS, _LOOKED_AT = 100, 100, 20_000
-# In a steady slice, about half the events lie above a channel's median: at most this much more or
-# less, or so many standard errors. And they come at no other rate than the usual times this.
-_MOST_SHIFT, _CHANCE, _MOST_RATE = 0.15, 5.0, 4.0
+# The quantiles of each channel that are watched. Air spreads the values and may leave the median.
+# With each, the standard errors by which chance may move the share above it; a small one is skewed.
+_LEVELS = {0.5: 5.0, 0.9: 6.0}
+# In a steady slice, that share is also allowed this many standard deviations of one event. And
+# events come within this factor of the usual rate.
+_MOST_SHIFT, _MOST_RATE = 0.3, 3.0
 # With more than this share of the slices unsteady, there is no telling which are sound.
 _MOST_UNSTEADY = 0.4
 
@@ -134,17 +137,27 @@ def _slices(ticks: Floats, signals: Floats) -> tuple[Floats, Mask]:
     order = np.argsort(ticks, kind="stable")
     size = len(ticks) // count
     times = ticks[order[: count * size]].reshape(count, size)
-    middles = np.median(signals[:: len(signals) // 1_000 + 1], axis=0)
-    above = (signals > middles)[order[: count * size]].reshape(count, size, -1)
-    shares = np.einsum("ijk->ik", above, dtype=np.float32) / size
-    shifts = np.abs(shares - np.median(shares, axis=0)).max(axis=1, initial=0)
+    shifted = _shifted(signals[order[: count * size]].reshape(count, size, -1))
     # The middle half of a slice, so that one pause does not make it slow.
     lengths = np.diff(times[:, [size // 4, size // 2, 3 * size // 4]], axis=1)
     usual, tick = np.median(lengths), np.diff(np.unique(times[count // 2])).min(initial=np.inf)
     timed = usual > 2 * tick
     uneven = (lengths.min(1) > _MOST_RATE * usual) | (_MOST_RATE * (lengths.max(1) + tick) < usual)
-    unsteady = (shifts > max(_MOST_SHIFT, _CHANCE * 0.5 / size**0.5)) | (uneven & timed)
+    unsteady = shifted | (uneven & timed)
     # A clog begins and ends within a slice; and one steady slice between two bad ones is suspect.
     lasting = np.convolve(unsteady[1:] & unsteady[:-1], [1, 1]) > 0
     unsteady |= np.convolve(lasting, [1, 0, 1], "same") > 0
     return times[:, 0], unsteady
+
+
+def _shifted(slices: Floats) -> Mask:
+    """Of (slices, events, channels), the slices with an unusual share of high values."""
+    count, size, channels = slices.shape
+    some = np.sort(slices.reshape(count * size, channels)[:: count * size // 1_000 + 1], axis=0)
+    shifted = np.zeros(count, bool)
+    for level, chance in _LEVELS.items():
+        above = slices > some[int(level * len(some))]
+        shares = np.einsum("ijk->ik", above, dtype=np.float32) / size
+        shifts = np.abs(shares - np.median(shares, axis=0)).max(axis=1, initial=0)
+        shifted |= shifts > (level * (1 - level)) ** 0.5 * max(_MOST_SHIFT, chance / size**0.5)
+    return shifted
