@@ -30,6 +30,20 @@ def prepare_events(
     curved: Sequence[bool],
     out: Floats,
 ) -> bool: ...
+def population_medians(
+    job: Job,
+    events: Floats,
+    sources: Sequence[int],
+    mixing: Floats | None,
+    masks: Sequence[NDArray[np.uint64]],
+) -> Doubles: ...
+def spaced_members(mask: NDArray[np.uint64], most: int) -> Indices: ...
+
+CLR_SLACK: int
+
+def clr_lines(
+    masks: Sequence[NDArray[np.uint64]], first_word: int, text: NDArray[np.uint8]
+) -> None: ...
 
 @final
 class Curve:

@@ -29,6 +29,7 @@ from cytosift.data.columns import (
 )
 from cytosift.data.header import Header
 from cytosift.errors import DataError, FileError, GateError
+from cytosift.gates.masks import WORD, PackedMasks, Words, pack
 from cytosift.io.tables.delimited import (
     Row,
     as_text,
@@ -44,22 +45,48 @@ _BLOCK_BYTES = 1 << 18
 
 
 def write_clr(path: str | os.PathLike[str], masks: Mapping[str, ArrayLike]) -> None:
-    """Write a definite CLR file: a column of 0 and 1 per population, a row per event."""
-    columns = [np.asarray(mask, bool) for mask in masks.values()]
-    if len({column.shape for column in columns}) != 1 or columns[0].ndim != 1:
-        raise GateError(f"{path} needs at least one population, and masks of one length.")
+    """Write a definite CLR file: a column of 0 and 1 per population, and a row per event.
+
+    Parameters
+    ----------
+    path
+        The file. One that exists is replaced.
+    masks
+        Population name to a boolean mask, such as a result's `masks`.
+
+    Examples
+    --------
+    >>> write_clr("labels.csv", {"CD4": [True, False], "CD8": [False, False]})
+    >>> Path("labels.csv").read_text().split()
+    ['"CD4","CD8"', '1,0', '0,0']
+    """
+    columns, events = _packed_columns(path, masks)
     heading = io.StringIO()
     names = (as_text(" ".join(str(name).splitlines())) for name in masks)
     csv.writer(heading, quoting=csv.QUOTE_ALL).writerow(names)
-    zeros = np.frombuffer(",".join("0" * len(columns)).encode() + b"\r\n", np.uint8)
-    block = np.tile(zeros, (max(_BLOCK_BYTES // len(zeros), 1 << 12), 1))
+    line = 2 * len(columns) + 1
+    step = WORD * max(_BLOCK_BYTES // (WORD * line), 16)
+    block = np.empty(step * line + _core.CLR_SLACK, np.uint8)
     with atomic_path(as_path(path)) as temporary, temporary.open("wb") as file:
         file.write(heading.getvalue().encode())
-        for start in range(0, len(columns[0]), len(block)):
-            rows = block[: len(columns[0]) - start]
-            for j, column in enumerate(columns):
-                rows[:, 2 * j] = column[start : start + len(rows)].view(np.uint8) | ord("0")
-            file.write(rows.data)
+        for start in range(0, events, step):
+            size = min(step, events - start) * line
+            _core.clr_lines(columns, start // WORD, block[: size + _core.CLR_SLACK])
+            file.write(block[:size].data)
+
+
+def _packed_columns(path: object, masks: Mapping[str, ArrayLike]) -> tuple[list[Words], int]:
+    """The masks as bits, and their length."""
+    if isinstance(masks, PackedMasks) and masks:
+        return list(masks.words.values()), masks.events
+    columns, shapes = [], set()
+    for mask in masks.values():
+        flags = np.asarray(mask, bool)
+        shapes.add(flags.shape)
+        columns.append(pack(flags.ravel()))
+    if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
+        raise GateError(f"{path} needs at least one population, and masks of one length.")
+    return columns, shape[0]
 
 
 def read_gates(path: Path, sample: Header) -> tuple[dict[str, Mask], bool]:

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cytosift import _core
 from cytosift._util.arrays import Floats, Indices
 from cytosift._util.names import name_key
 from cytosift.data.channels import is_bookkeeping
 from cytosift.data.sample import Sample
+from cytosift.gates.masks import Words
 from cytosift.qc.flags import Flag
 
 SLICES, TICKS, MOST_CALLS = 64, 1_024, 1_000
@@ -47,6 +49,10 @@ class Timeline:
         edges = ticks[TICKS // SLICES :: TICKS // SLICES]
         # A coarse clock ties many events, and its slices are then unequal.
         return cls(clock, edges, np.concatenate([[0], np.searchsorted(ticks, edges), [TICKS]]))
+
+    def bunched_mask(self, words: Words) -> list[Flag]:
+        """As `bunched`, for a packed mask."""
+        return self.bunched(_core.spaced_members(words, MOST_CALLS))
 
     def bunched(self, rows: Indices) -> list[Flag]:
         """A reason for review, if these `rows` gather in one stretch of the acquisition."""

@@ -9,6 +9,7 @@ mod histogram;
 mod job;
 mod moving;
 mod paper;
+mod populations;
 mod prepare;
 mod similarity;
 mod warp;
@@ -29,6 +30,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     warp::register(module)?;
     moving::register(module)?;
     histogram::register(module)?;
+    populations::register(module)?;
     // Without this, `_core.pyi` would have to list every name twice.
     module.delattr("__all__")
 }

@@ -16,6 +16,7 @@ pub mod matrix;
 pub mod mixture;
 pub mod moving;
 pub mod paper;
+pub mod populations;
 pub mod prepare;
 pub mod simd;
 pub mod warp;

@@ -1,0 +1,45 @@
+//! Masks as the text of a CLR file: a line per event, with a 0 or a 1 for each population.
+
+use std::array;
+
+use crate::error::{Result, require};
+use crate::gates::columns::WORD;
+
+/// The text of eight populations is copied at once, so a line may run over by this many bytes.
+pub const SLACK: usize = 16;
+
+/// Writes the lines of the events from `first_word` on, as many as `text` has room for besides
+/// [`SLACK`]. A line has two bytes per population, and one more.
+pub fn write_lines(masks: &[&[u64]], first_word: usize, text: &mut [u8]) -> Result<()> {
+    let length = 2 * masks.len() + 1;
+    let lines = text.len().saturating_sub(SLACK) / length;
+    let words = first_word..first_word + lines.div_ceil(WORD);
+    let whole = !masks.is_empty() && masks.iter().all(|mask| mask.len() >= words.end);
+    require(whole, "a mask is shorter than its file")?;
+    let bits_as_bytes: [u64; 256] =
+        array::from_fn(|bits| u64::from_le_bytes(array::from_fn(|i| (bits >> i & 1) as u8)));
+    let cells: [[u8; SLACK]; 256] = array::from_fn(|bits| {
+        array::from_fn(|i| if i % 2 == 0 { b'0' + (bits >> (i / 2) & 1) as u8 } else { b',' })
+    });
+    // Per eight populations, a byte for each of a word's events.
+    let mut groups = vec![[0u8; WORD]; masks.len().div_ceil(8)];
+    for (word, first_line) in words.zip((0..lines).step_by(WORD)) {
+        for (group, masks) in groups.iter_mut().zip(masks.chunks(8)) {
+            let mut eights = [0u64; 8];
+            for (population, mask) in masks.iter().enumerate() {
+                for (eight, bits) in eights.iter_mut().zip(mask[word].to_le_bytes()) {
+                    *eight |= bits_as_bytes[usize::from(bits)] << population;
+                }
+            }
+            group.copy_from_slice(eights.map(u64::to_le_bytes).as_flattened());
+        }
+        for event in 0..WORD.min(lines - first_line) {
+            let line = &mut text[(first_line + event) * length..];
+            for (part, group) in line.chunks_exact_mut(SLACK).zip(&groups) {
+                part.copy_from_slice(&cells[usize::from(group[event])]);
+            }
+            line[length - 2..length].copy_from_slice(b"\r\n");
+        }
+    }
+    Ok(())
+}
