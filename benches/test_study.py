@@ -22,12 +22,12 @@ from reference_data import shared
 SCALE = float(os.environ.get("CYTOSIFT_STUDY_SCALE", 1))
 LARGE, MANY = int(1_000_000 * SCALE), max(int(400 * SCALE), 8)
 FLOWKIT = """
-import pathlib, sys, time, flowkit
+import sys, time, flowkit
 workspace = flowkit.Workspace(sys.argv[1], load_missing_file_data=True)
-gates = workspace.get_gating_strategy(sys.argv[2])
+strategies = {name: workspace.get_gating_strategy(name) for name in sys.argv[3:]}
 start = time.perf_counter()
-for path in pathlib.Path(sys.argv[3]).iterdir():
-    gates.gate_sample(flowkit.Sample(str(path), sample_id=sys.argv[2]))
+for i, (name, gates) in enumerate(strategies.items()):
+    gates.gate_sample(flowkit.Sample(f"{sys.argv[2]}/tube{i}.fcs", sample_id=name))
 print(time.perf_counter() - start)
 """
 
@@ -128,7 +128,9 @@ def test_eight_large_files_beside_flowkit(workspace, tubes, model, scratch):
     files, out = write_study(scratch / "files", tubes, 8, LARGE), scratch / "out"
     ours = fresh(out, model, files, repeats=3)
     disk = input_and_output(files, out, scratch)
-    peer = [sys.executable, "-c", FLOWKIT, workspace, tubes[0].keywords["$FIL"], files]
+    # FlowKit applies to each file the manual gates of the tube that it was enlarged from.
+    names = [tube.keywords["$FIL"] for tube in tubes[3:11]]
+    peer = [sys.executable, "-c", FLOWKIT, workspace, files, *names]
     theirs = float(subprocess.run(peer, capture_output=True, text=True, check=True).stdout)
     print(f"\n8 files of {LARGE:,} events, {len(cs.load(model).populations_)} gates")
     print(f"  predict {ours:.2f} s; its reading and writing {disk:.2f} s")

@@ -17,12 +17,12 @@ from cytosift.cohort.entry import Entry
 from cytosift.data.counts import COUNT_COLUMNS
 from cytosift.data.sample import Sample
 from cytosift.errors import CytosiftError
+from cytosift.gates.medians import median_values
 from cytosift.io.clr import write_clr
 from cytosift.io.fcs.writer import write_fcs, write_populations
 from cytosift.io.tables.rows import Row, as_frame
 from cytosift.persistence.models import model_digest
 from cytosift.prepare.markers import choose_markers
-from cytosift.prepare.medians import median_values
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag, FlagTable
