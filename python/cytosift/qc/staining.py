@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytosift._util.arrays import Doubles, Floats
+from cytosift._util.arrays import Doubles, Floats, Indices
 from cytosift.qc.flags import Flag
 
 EVENTS = 2_000
 MOST_REFERENCES, MOST_LEFT_OUT = 256, 20
+# A profile grows with the square of the markers, so past 40 of them fewer references are kept.
+MOST_LINKS, LEAST_REFERENCES = 256 * 40**2, 4
 LEVELS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.995])
 # How much sound samples are expected to differ, in a marker's range or in Fisher's z. This counts
 # as much as three training samples, and so rules when there are few.
@@ -27,12 +29,16 @@ SLIGHT, UNSURE = 2.0, 80.0
 # The same goes for a new batch: this much for each unit by which its median marker's misfit per
 # feature exceeds a replicate's.
 UNFAMILIAR, REPLICATE_MISFIT = 25.0, 0.1
+# Few training samples show little drift. Two markers that fit them within this misfit per feature
+# are sound, even if they fit better when exchanged, as two negative markers with other gains do.
+USUAL_MISFIT = 1.5
 # Per sign: its least limit, and the margin over the second strongest in training (one may be bad).
 LEAST_LIMITS, MARGINS = np.array([1.25, 0.85, 3.0]), np.array([1.1, 1.3, 1.15])
 # Few training samples know little of many markers: this many per sample double the least limits.
 UNKNOWN_MARKERS = 50
 
 _OWN = 1 + len(LEVELS)
+_VALUES_AT_ONCE = 1 << 18
 
 
 def profile(subsample: Floats) -> Floats:
@@ -49,20 +55,29 @@ def profile(subsample: Floats) -> Floats:
 
     few = -(-events // 20)
     rows = [is_bright.nonzero()[0][:few] for is_bright in values >= ordered[:, -few, None]]
-    among_bright = subsample.take(rows, axis=0).swapaxes(1, 2).copy()
-    floors = np.sort(among_bright, axis=2)[..., few // 10] - quantiles[:, 1]
+    step = max(_VALUES_AT_ONCE // (few * markers), 1)
+    parts = [_among_bright(subsample, rows[j : j + step], j) for j in range(0, markers, step)]
+    floors, fisher = (np.concatenate(part) for part in zip(*parts, strict=True))
+    floors -= quantiles[:, 1]
 
-    tamed = np.minimum(np.maximum(values, quantiles[:, :1]), quantiles[:, -1:])
-    own = np.arange(markers)
-    overall, bright = _centred(tamed), _centred(among_bright)
+    overall = _centred(np.minimum(np.maximum(values, quantiles[:, :1]), quantiles[:, -1:]))
     # A matrix product would wake BLAS's threads, which then spin on the cores that kernels need.
     products = np.einsum("ik,jk->ij", overall, overall)
-    squares, local = products.diagonal(), np.einsum("ijk,ijk->ij", bright, bright)
-    fisher = _fisher(products, squares[:, None] * squares)
-    fisher += _fisher((bright @ bright[own, own, :, None])[..., 0], local[own, own, None] * local)
+    squares, own = products.diagonal(), np.arange(markers)
+    fisher += _fisher(products, squares[:, None] * squares)
     links = np.array([fisher / 2, floors, floors.T])
     links[:, own, own] = 0
     return np.concatenate([level, quantiles - level, *links], axis=1, dtype=np.float32)
+
+
+def _among_bright(subsample: Floats, rows: Sequence[Indices], first: int) -> tuple[Floats, Doubles]:
+    """Among each marker's brightest `rows`, from the `first` on: all floors and correlations."""
+    values = subsample.take(rows, axis=0).swapaxes(1, 2).copy()
+    floors = np.sort(values, axis=2)[..., values.shape[2] // 10]
+    centred, own = _centred(values), np.arange(len(rows))
+    squares = np.einsum("ijk,ijk->ij", centred, centred)
+    products = (centred @ centred[own, first + own, :, None])[..., 0]
+    return floors, _fisher(products, squares[own, first + own, None] * squares)
 
 
 def _centred(values: Floats) -> Doubles:
@@ -98,7 +113,8 @@ class Staining:
     @classmethod
     def of(cls, subsamples: Sequence[Floats]) -> "Staining":
         """From some prepared events of each training sample, in random order."""
-        subsamples = subsamples[:: -(-len(subsamples) // MOST_REFERENCES)]
+        room = max(MOST_LINKS // subsamples[0].shape[1] ** 2, LEAST_REFERENCES)
+        subsamples = subsamples[:: -(-len(subsamples) // min(room, MOST_REFERENCES))]
         profiles = np.stack([profile(subsample) for subsample in subsamples])
         limits = LEAST_LIMITS * (1 + profiles.shape[1] / len(subsamples) / UNKNOWN_MARKERS)
         if len(subsamples) > 1:
@@ -144,7 +160,9 @@ class Staining:
         slight = noise * (SLIGHT + UNSURE / (len(self.profiles) + 1) + UNFAMILIAR * novelty)
         as_named = (own[:, None] + own).min(2)
         exchanged = (misfits + misfits.swapaxes(0, 1)).min(2).clip(0)
-        exchange = Sign.strongest((as_named + slight) / (exchanged + slight))
+        assumed = USUAL_SAMPLES / (len(self.profiles) - 1 + USUAL_SAMPLES)
+        fits = as_named <= 2 * self._importance[0].sum() * noise * assumed * USUAL_MISFIT
+        exchange = Sign.strongest(np.where(fits, 1, (as_named + slight) / (exchanged + slight)))
 
         # Spillover raises a correlation and a floor together; a change in cell types seldom does.
         excess = ((new - self._mean) / np.sqrt(self._variances))[:, _OWN:]
@@ -157,14 +175,14 @@ class Staining:
 
     def _misfits(self, new: Floats) -> Doubles:
         """(i, j, samples): how badly the new sample's marker j fits each known one's marker i."""
-        markers = len(new)
-        rows = np.tile(new.astype(np.float64), (markers, 1, 1))
-        # In an exchange, the link from i to j is played by the one from j to i.
-        j = np.arange(markers)
-        for start in range(_OWN, new.shape[1], markers):
-            rows[:, j, start + j] = new[:, start : start + markers].T
+        markers, wide = len(new), new.astype(np.float64)
         weights, cross, squares = self._terms
-        misfits: Doubles = rows @ cross + (rows**2 @ weights[..., None] + squares[:, None])
+        misfits: Doubles = wide @ cross + ((weights @ wide.T**2)[..., None] + squares[:, None])
+        # In an exchange, the link from i to j is played by the one from j to i.
+        for start in range(_OWN, new.shape[1], markers):
+            block = slice(start, start + markers)
+            links = wide[:, block].T[..., None]
+            misfits += links * (cross[:, block] + links * weights[:, block, None])
         return misfits
 
     @cached_property
