@@ -32,7 +32,7 @@ UNFAMILIAR, REPLICATE_MISFIT = 25.0, 0.1
 # Few training samples show little drift. Two markers that fit them within this misfit per feature
 # are sound, even if they fit better when exchanged, as two negative markers with other gains do.
 # Set on the simulated assay; on four real cohorts it hides no swap that was planted.
-USUAL_MISFIT = 2.0
+USUAL_MISFIT = 1.75
 # Per sign: its least limit, and the margin over the second strongest in training (one may be bad).
 LEAST_LIMITS, MARGINS = np.array([1.25, 0.85, 3.0]), np.array([1.1, 1.3, 1.15])
 # Few training samples know little of many markers: this many per sample double the least limits.
