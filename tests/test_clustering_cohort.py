@@ -76,7 +76,7 @@ def test_a_bad_sample_is_refused_or_left_out(study, factor, message):
 def test_counts_and_masks(study):
     samples, _ = study
     result = cs.Floptics().fit(samples).assign(samples[0])
-    first = ["sample", "population", "count", "events", "percent"]
+    first = ["sample", "population", "count", "events", "percent", "review"]
     assert list(result.counts) == [*first, "lab", "metadata_events"]
     assert (
         result.counts.population.tolist() == [*result.masks] == [f"cluster_{k}" for k in range(11)]

@@ -7,7 +7,6 @@ from sklearn.metrics import adjusted_rand_score
 
 import cytosift as cs
 from cluster_data import matched_accuracy, mixture, overlapping
-from cytosift.errors import DataError
 
 
 def bin_up(events, steps):
@@ -57,11 +56,11 @@ def test_eps_is_chosen_from_the_plot():
     assert (cs.Floptics(method="paper", eps=model.eps_).fit_predict(events) == model.labels_).all()
 
 
-def test_n_clusters_is_exact_or_refused():
+def test_n_clusters_is_exact_or_warned_of():
     events, _ = overlapping(1, 0)
     for wanted in 1, 2, 3:
         assert cs.Floptics(wanted, method="paper").fit_predict(events).max() == wanted - 1
-    with pytest.raises(DataError, match="Ask for fewer"):
+    with pytest.warns(cs.CytosiftWarning, match="into only 3"):
         cs.Floptics(200, method="paper").fit(events)
 
 

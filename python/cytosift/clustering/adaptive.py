@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Floats, Labels
-from cytosift.clustering.bins import Bins
+from cytosift.clustering.bins import Bins, Labelled
+from cytosift.clustering.pool import Pool
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,20 +22,23 @@ class AdaptiveGrid:
     bins: Bins
 
     @classmethod
-    def fit(
-        cls, events: Floats, weights: Floats | None, n_clusters: int | None, seed: int
-    ) -> tuple["AdaptiveGrid", Labels]:
-        """The grid, and each event's cluster."""
-        grid, bins, labels = _core.adaptive_fit(job(), events, weights, n_clusters, seed)
-        return cls(grid, Bins(**bins)), labels
+    def fit(cls, pool: Pool, n_clusters: int | None, seed: int) -> tuple["AdaptiveGrid", Labelled]:
+        sources = pool.sources if pool.reference else None
+        fit = _core.adaptive_fit(job(), pool.events, pool.weights, sources, n_clusters, seed)
+        labelled = Labelled(fit["labels"], fit["rows"], fit["weights"])
+        return cls(fit["grid"], Bins(**fit["bins"])), labelled
 
     @property
     def centres(self) -> Floats:
         centres: Floats = self.grid["centres"] / self.grid["factor"] + self.grid["origin"]
         return centres
 
-    def label(self, events: Floats) -> Labels:
-        return _core.adaptive_labels(job(), events, self.grid, self.bins.labels)
+    def label(self, events: Floats, out: Labels) -> None:
+        _core.adaptive_labels(job(), events, self.grid, self.bins.labels, out)
+
+    def outlier_scores(self, events: Floats) -> Floats:
+        """Each event's squared distance from its bin, over that at which it is an outlier there."""
+        return _core.outlier_scores(job(), events, self.grid, self.bins.labels)
 
     def state(self) -> dict[str, Any]:
         return {"grid": self.grid, "bins": self.bins.state()}
@@ -43,6 +47,8 @@ class AdaptiveGrid:
     def from_state(cls, state: Mapping[str, Any], n_markers: int) -> "AdaptiveGrid":
         grid = dict(state["grid"])
         model = cls(grid, Bins.from_state(state["bins"], len(grid["centres"])))
+        if model.bins.labels.min() < 0:
+            raise ValueError("a bin is in no cluster")
         # The core refuses a grid whose parts do not fit together.
-        model.label(np.zeros((1, n_markers), np.float32))
+        model.outlier_scores(np.zeros((1, n_markers), np.float32))
         return model

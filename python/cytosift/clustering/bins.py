@@ -2,13 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cytosift._util.arrays import Floats, Indices, Labels
 
 NOISE = -1
+
+
+class Labelled(NamedTuple):
+    """The cluster of each fitted event, and some `rows` that each stand for their weight."""
+
+    labels: Labels
+    rows: Indices
+    weights: Floats
 
 
 @dataclass(frozen=True, eq=False)

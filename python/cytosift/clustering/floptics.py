@@ -20,7 +20,8 @@ class Floptics(Clusterer, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_clusters
-        Return exactly this many clusters. By default the data decide.
+        Return exactly this many clusters. By default the data decide. The paper method may find
+        fewer, and warns.
     method
         "default", or "paper" for the method of Sriphum, Wills and Green (2020).
     bins, min_pts
@@ -35,6 +36,11 @@ class Floptics(Clusterer, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     transform
         "none", or an arcsinh cofactor. By default FCS files get their instrument's cofactor, and
         arrays and tables are taken as they are.
+    within
+        Cluster only the events of this population, and label the others -1.
+    align
+        Correct the drift between a cohort's samples, where there is evidence of it. The paper
+        method never does.
     n_jobs
         Threads; by default every core.
     random_state
@@ -46,26 +52,40 @@ class Floptics(Clusterer, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         Each event's cluster; 0 is the largest, and the paper method gives noise -1. Fitting a
         cohort keeps none: call `predict` or `assign` on each sample.
     n_clusters_ : int
+    populations_ : list of str
+        What each label is called. After `with_names`, clusters of one name have one label.
+    feature_names_in_ : ndarray of str
+        The columns that `fit` saw, if they had names.
     ordering_, reachability_, core_distances_, predecessor_ : ndarray of shape (bins,)
         As in scikit-learn's OPTICS, but of bins. The plot is `reachability_[ordering_]`.
     bin_counts_, bin_labels_ : ndarray of shape (bins,)
     bin_centers_ : ndarray of shape (bins, markers)
-        In prepared values.
+        In prepared values, after aligning.
     eps_ : float or None
         Where the paper method cut the plot.
     preparation_ : Preparation
         The markers and their transform.
+
+    Examples
+    --------
+    >>> cohort = [cs.datasets.cytokine_tube(d, "SEB", events=2_000).sample for d in (1, 2)]
+    >>> model = cs.Floptics(within="CD3").fit(cohort)
+    >>> model.describe()["phenotype"][0]
+    '...CD4+...'
+    >>> named = model.with_names({0: "CD4 T cells"})
+    >>> named.assign(cohort[0]).counts["population"][0]
+    'CD4 T cells'
+    >>> named.save("clusters.cytosift")
+    >>> labels = cs.load("clusters.cytosift").predict(cohort[1])
+    >>> labels = cs.Floptics(**model.get_params()).fit_predict(cohort[0])
     """
 
     _not_fitted = NotFitted
 
     @property
     def transform(self) -> str | float | None:
-        """Absent unless set, since scikit-learn takes whatever has it for a transformer."""
-        given: str | float | None = vars(self)["transform"]
-        if given is None:
-            raise AttributeError("No transform was given; preparation_ holds the one in use.")
-        return given
+        """A setting, in `get_params()`: scikit-learn takes whatever has it for a transformer."""
+        raise AttributeError("Floptics transforms nothing. The setting is in get_params().")
 
     @transform.setter
     def transform(self, value: str | float | None) -> None:

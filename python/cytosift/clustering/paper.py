@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Floats, Indices, Labels
-from cytosift.clustering.bins import NOISE, Bins
+from cytosift.clustering.bins import NOISE, Bins, Labelled
+from cytosift.clustering.pool import Pool
 
 _CUTS_TRIED = 200
 
@@ -29,16 +30,15 @@ class EqualWidthGrid:
     @classmethod
     def fit(
         cls,
-        events: Floats,
-        weights: Floats | None,
+        pool: Pool,
         n_clusters: int | None,
         *,
         steps: int,
         min_pts: int,
         eps: float | None,
         weighted: bool,
-    ) -> tuple["EqualWidthGrid", Labels]:
-        """The grid, and each event's cluster."""
+    ) -> tuple["EqualWidthGrid", Labelled]:
+        events, weights = pool.events, pool.weights
         low, high = events.min(axis=0), events.max(axis=0)
         cells, bin_of_event = _core.equal_width_bins(job(), events, low, high, steps)
         counts = np.rint(np.bincount(bin_of_event, weights)).astype(np.int64)
@@ -50,14 +50,16 @@ class EqualWidthGrid:
         labels = np.empty(len(order), np.int32)
         labels[order] = plot.labels(eps, n_clusters)
         bins = Bins(**found, counts=counts, labels=labels)
-        return cls(low, high, steps, cells, eps, bins), labels.take(bin_of_event)
+        weights = np.ones(len(events), np.float32) if weights is None else weights
+        labelled = Labelled(labels.take(bin_of_event), np.arange(len(events)), weights)
+        return cls(low, high, steps, cells, eps, bins), labelled
 
     @property
     def centres(self) -> Floats:
         centres = self.low + (self.cells + 0.5) * (self.high - self.low) / self.steps
         return np.asarray(centres, np.float32)
 
-    def label(self, events: Floats) -> Labels:
+    def label(self, events: Floats, out: Labels) -> None:
         """That of the nearest bin that had events, if it is within eps."""
         cells, bin_of_event = _core.equal_width_bins(job(), events, self.low, self.high, self.steps)
         known, new = self.cells.astype(np.float32), cells.astype(np.float32)
@@ -66,7 +68,7 @@ class EqualWidthGrid:
         # Values past the grid's ends were put in its end bins.
         margin = self.eps * (self.high - self.low) / self.steps
         outside = ((events < self.low - margin) | (events > self.high + margin)).any(axis=1)
-        return np.where(outside, NOISE, labels.take(bin_of_event)).astype(np.int32)
+        out[:] = np.where(outside, NOISE, labels.take(bin_of_event))
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"bins": self.bins.state()}
@@ -77,7 +79,7 @@ class EqualWidthGrid:
         bins = Bins.from_state(state["bins"], len(cells))
         model = cls(low, high, int(state["steps"]), cells, float(state["eps"]), bins)
         # The core refuses a grid whose parts do not fit together.
-        model.label(np.zeros((1, n_markers), np.float32))
+        model.label(np.zeros((1, n_markers), np.float32), np.empty(1, np.int32))
         return model
 
 

@@ -1,28 +1,52 @@
-"""A fitted clustering: its reachability plot, its clusters' markers, and its clusters' events."""
+"""A fitted clustering: its clusters' markers, their events, and its reachability plot."""
 
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
+from matplotlib.collections import LineCollection
+from matplotlib.ticker import EngFormatter
 
-from cytosift._util.arrays import Doubles, Floats, Labels
-from cytosift._util.sampling import evenly_spaced, subsample_rows
+from cytosift._util.arrays import Doubles
+from cytosift._util.sampling import evenly_spaced
 from cytosift.clustering.clusterer import Clusterer
-from cytosift.data.conversion import as_sample
-from cytosift.data.sample import Sample
-from cytosift.errors import ModelError
+from cytosift.clustering.inputs import Events
+from cytosift.clustering.model import ClusterModel
 from cytosift.plot.axis import Plane
-from cytosift.plot.style import GREY, PALE, axes, label_categories, palette
+from cytosift.plot.cluster_events import (
+    MOST_CLUSTERS,
+    cluster_colors,
+    fitted,
+    levels_of,
+    sample_dots,
+    sized,
+    title,
+)
+from cytosift.plot.style import GREY, axes, label_categories
 
-MOST_CLUSTERS = 60
-_DOTS, _MOST_BARS, _TAG_ROOM = 15_000, 1_500, 0.065
+_MOST_BARS, _MOST_NUMBERS, _TAG_ROOM = 1_500, 1_500, 0.065
 
 
 def reachability(model: Clusterer, *, ax: Axes | None = None) -> Axes:
-    """The bins in OPTICS order, in their clusters' colours. Each valley is a dense region."""
-    colors, ax = _colors(model), axes(ax)
+    """Draw the bins in OPTICS order, in their clusters' colours. Each valley is a dense region.
+
+    Parameters
+    ----------
+    model
+        A fitted `Floptics`.
+    ax
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> tube = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> _ = cs.plot.reachability(cs.Floptics().fit(tube))
+    """
+    colors, ax = cluster_colors(fitted(model)), axes(ax)
     heights = model.reachability_[model.ordering_].astype(np.float64)
     finite = heights[np.isfinite(heights)]
     top = max(1.3 * np.quantile(finite, 0.99) if len(finite) else 1, 1.2 * (model.eps_ or 0)) or 1
@@ -40,46 +64,98 @@ def reachability(model: Clusterer, *, ax: Axes | None = None) -> Axes:
 
 
 def heatmap(model: Clusterer, *, ax: Axes | None = None) -> Axes:
-    """The median of each marker in each of the 60 largest clusters, within the marker's range."""
-    colors, ax = _colors(model), axes(ax)
-    middles, shares = _profiles(model)
-    image = ax.imshow(middles, "viridis", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-    bar = ax.figure.colorbar(image, ax=ax, ticks=[0, 1], shrink=0.5, aspect=14, label="Median")
-    bar.set_ticklabels(["low", "high"])
-    label_categories(ax, model.preparation_.markers)
-    rows = np.arange(len(shares))
-    ax.set_yticks(rows, [f"{k}  ({share:.3g}%)" for k, share in enumerate(shares)])
-    edge = ax.get_yaxis_transform()
-    ax.barh(rows, 0.025, 1, -0.03, color=colors[rows], transform=edge, clip_on=False)
-    ax.tick_params(axis="y", length=0, pad=16)
-    ax.set(ylabel="Cluster (% of events)", ylim=(len(rows) - 0.5, -0.5))
-    ax.set_xlim(-0.5, middles.shape[1] - 0.5)
+    """Draw each marker's median in each of the 60 largest clusters, with like clusters together.
+
+    The numbers are in the instrument's units. The colours span each marker's range.
+
+    Parameters
+    ----------
+    model
+        A fitted `Floptics`.
+    ax
+        Where to draw; by default on a new figure that is large enough.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> tube = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> _ = cs.plot.heatmap(cs.Floptics().fit(tube))
+    """
+    from scipy.cluster import hierarchy
+
+    found = fitted(model)
+    ax = sized(ax, heatmap_size(found))
+    levels = levels_of(found, found.profiles.medians[:MOST_CLUSTERS])
+    order, width = list(range(len(levels))), levels.shape[1]
+    if len(levels) > 1:
+        tree = hierarchy.linkage(levels, "average", optimal_ordering=True)
+        drawn = hierarchy.dendrogram(tree, no_plot=True)
+        order, heights = drawn["leaves"], np.array(drawn["dcoord"])
+        x = -0.6 - 0.15 * width * heights / (heights.max() or 1)
+        links = np.stack([x, np.array(drawn["icoord"]) / 10 - 0.5], axis=2)
+        ax.add_collection(LineCollection(list(links), colors=GREY, linewidths=0.8))
+    image = ax.imshow(levels[order], "viridis", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    if levels.size <= _MOST_NUMBERS:
+        for (i, j), median in np.ndenumerate(found.medians[order]):
+            color = "black" if levels[order[i], j] > 0.6 else "white"
+            style = {"color": color, "fontsize": 7, "in_layout": False}
+            ax.text(j, i, _brief(median), style, ha="center", va="center")
+    label_categories(ax, found.preparation.markers)
+    rows = (f"{title(found, k, 48)}  ({found.percents[k]:.2g}%)" for k in order)
+    ax.set_yticks(range(len(order)), list(rows), fontsize="small")
+    ax.yaxis.tick_right()
+    ax.tick_params(length=0)
+    ax.set(xlim=(-0.7 - 0.15 * width, width - 0.5), ylim=(len(order) - 0.5, -0.5))
     ax.spines[:].set_visible(False)
+    key = ax.inset_axes((0.15, 1.0 + 0.3 / len(order), 0.25, 0.4 / len(order)))
+    ax.figure.colorbar(image, key, location="top", ticks=[0, 1]).set_ticklabels(["low", "high"])
     return ax
+
+
+def heatmap_size(model: ClusterModel) -> tuple[float, float]:
+    """In inches."""
+    rows, markers = min(len(model.names), MOST_CLUSTERS), len(model.preparation.markers)
+    return min(4.5 + 0.46 * markers, 24), 1.7 + 0.22 * rows
+
+
+def _brief(value: float) -> str:
+    if abs(value) >= 995:
+        return str(EngFormatter(sep="")(float(f"{value:.2g}")))
+    return f"{value:.0f}" if abs(value) >= 10 else f"{round(value, 1) + 0.0:.1f}"
 
 
 def clusters(
-    model: Clusterer, sample: Any, pair: tuple[str, str] | None = None, *, ax: Axes | None = None
+    model: Clusterer, sample: Events, pair: tuple[str, str] | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """A sample's events in their clusters' colours; by default where clusters differ most."""
-    sample = as_sample(sample)
-    model.check_scale(sample)
-    events, labels = labelled_subsample(model, sample, _DOTS)
-    ax = axes(ax)
-    draw_clusters(ax, model, events, labels, pair or cluster_pairs(model, 1)[0])
-    return ax
+    """Draw a sample's events in their clusters' colours. For many clusters, `cluster` is clearer.
 
+    Parameters
+    ----------
+    model
+        A fitted `Floptics`.
+    sample
+        A Sample, array, DataFrame or AnnData.
+    pair
+        Two markers; by default those in which the clusters differ most.
+    ax
+        Where to draw; by default on a new figure.
 
-def labelled_subsample(model: Clusterer, sample: Sample, size: int) -> tuple[Floats, Labels]:
-    events = model.preparation_.apply(sample, subsample_rows(len(sample.events), 0, size))
-    return events, model.label_prepared(events)
+    Returns
+    -------
+    Axes
 
-
-def draw_clusters(
-    ax: Axes, model: Clusterer, events: Floats, labels: Labels, pair: tuple[str, str]
-) -> None:
-    plane = Plane.around(model.preparation_, *pair, events)
-    colors, tagged = _colors(model), list[Doubles]()
+    Examples
+    --------
+    >>> tube = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> _ = cs.plot.clusters(cs.Floptics().fit(tube), tube, ("CD4", "CD8"))
+    """
+    found = fitted(model)
+    (events, labels, _), ax = sample_dots(found, sample, 0), axes(ax)
+    plane = Plane.around(found.preparation, *(pair or _pair_for_all(found)), events)
+    colors, tagged = cluster_colors(found), list[Doubles]()
     # Clusters are numbered by size, so the small ones come out on top.
     drawn = np.minimum(labels, MOST_CLUSTERS)
     for k in np.unique(drawn):
@@ -92,44 +168,13 @@ def draw_clusters(
             x, y = float(plane.x.values(middle[0])), float(plane.y.values(middle[1]))
             ax.text(x, y, str(k), ha="center", va="center", bbox=tag, fontsize="small")
     plane.dress(ax)
+    return ax
 
 
-def cluster_pairs(model: Clusterer, count: int) -> list[tuple[str, str]]:
-    """Each pair best parts the clusters that the pairs before it leave together."""
-    _colors(model)
-    middles, shares = _profiles(model)
-    names = model.preparation_.markers
-    closeness = np.exp(-(((middles[:, None] - middles) / 0.25) ** 2)).T
-    mixed = np.sqrt(np.outer(shares, shares)) * (1 - np.eye(len(shares)))
-    left, chosen = list(combinations(range(len(names)), 2)) or [(0, 0)], list[tuple[str, str]]()
-    while left and len(chosen) < count:
-        x, y = min(left, key=lambda p: (mixed * closeness[p[0]] * closeness[p[1]]).sum())
-        mixed = mixed * (closeness[x] * closeness[y] + 0.05)
-        chosen.append((names[x], names[y]))
-        left.remove((x, y))
-    return chosen
-
-
-def _colors(model: Clusterer) -> Doubles:
-    """A row per cluster, and a last one for noise."""
-    if not hasattr(model, "n_clusters_"):
-        raise ModelError("Give a Floptics that has been fitted.")
-    return to_rgba_array([*palette(range(model.n_clusters_)).values(), PALE])
-
-
-def _profiles(model: Clusterer) -> tuple[Doubles, Doubles]:
-    """Per cluster: each marker's median, from 0 to 1, and the percent of all events."""
-    centres, weights = model.bin_centers_, model.bin_counts_.astype(np.float64)
-    own = [model.bin_labels_ == k for k in range(min(model.n_clusters_, MOST_CLUSTERS))]
-    middles = np.array([_quantile(centres[bins], weights[bins], 0.5) for bins in own])
-    middles = middles.reshape(len(own), centres.shape[1])
-    low, high = (_quantile(centres, weights, level) for level in (0.01, 0.99))
-    shares = np.array([100 * weights[bins].sum() / weights.sum() for bins in own])
-    return ((middles - low) / np.maximum(high - low, 1e-9)).clip(0, 1), shares
-
-
-def _quantile(values: Floats, weights: Doubles, level: float) -> Floats:
-    order = np.argsort(values, axis=0)
-    ranks = (weights[order].cumsum(axis=0) < level * weights.sum()).sum(axis=0)
-    found: Floats = np.take_along_axis(values, order, axis=0)[ranks, range(values.shape[1])]
-    return found
+def _pair_for_all(model: ClusterModel) -> tuple[int, int]:
+    """The two markers in which the clusters lie least on one another."""
+    levels = levels_of(model, model.profiles.medians[:MOST_CLUSTERS])
+    closeness = np.exp(-(((levels[:, None] - levels) / 0.25) ** 2)).T
+    roots = np.sqrt(model.sizes[:MOST_CLUSTERS])
+    pairs = list(combinations(range(levels.shape[1]), 2)) or [(0, 0)]
+    return min(pairs, key=lambda pair: roots @ (closeness[pair[0]] * closeness[pair[1]]) @ roots)

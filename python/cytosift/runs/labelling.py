@@ -114,11 +114,10 @@ def label_files(run: Run, model: "Clusterer", stage: str) -> RunResult:
 
 
 def _cluster_sample(model: "Clusterer", task: Task) -> dict[str, Any]:
-    sample = task.entry.load(gates=getattr(model, "needs_gates", False))
+    sample = task.entry.load(gates=model.needs_gates)
     result = model.assign(sample)
     rows = result.count_rows()
-    flags = getattr(result, "flags", {})
-    return write_labels(task, sample, result.masks, rows, flags, model.preparation_)
+    return write_labels(task, sample, result.masks, rows, result.flags, model.preparation_)
 
 
 def write_labels(

@@ -16,9 +16,10 @@ from cytosift.errors import SettingError
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.persistence.container import encode
 from cytosift.persistence.models import model_digest
+from cytosift.runs.cluster import cluster_run, write_clusters
 from cytosift.runs.gating import GATING_OUTPUTS, GATING_SUMMARIES, Study, gate_files
 from cytosift.runs.inputs import Inputs, Reading, Sources
-from cytosift.runs.labelling import SUMMARIES, RunResult, label_files, outputs
+from cytosift.runs.labelling import RunResult, outputs
 from cytosift.runs.load import load_with
 from cytosift.runs.reporting import report_labels
 from cytosift.runs.store.resume import Run, open_run
@@ -112,11 +113,13 @@ def run_predict(
         if isinstance(model, Clusterer):
             _refuse("gates", corrections=corrections, together=together)
             _refuse("gates", control=control, combine=combine)
-            with open_run(out, given, settings, SUMMARIES, per_sample, overwrite) as run:
+            named = model if names is None else model.with_names(names)
+            options = per_sample, overwrite, model.needs_gates, names
+            with cluster_run(out, given, settings, *options, saves_model=named is not model) as run:
                 run.provenance["model"] = _model_provenance(run, model, stored)
-                result = label_files(run, model, "Predicting")
+                result = write_clusters(run, named, "Predicting")
                 if report:
-                    report_labels(run, model, result.counts, result.flags, given, reading)
+                    report_labels(run, named, result.count_rows, result.flags, given, reading)
                 return result
 
         _refuse("clusters", names=names)

@@ -1,14 +1,19 @@
 //! The clustering kernels. Parts of a model travel as dicts of arrays.
 
+use cytosift_core::clustering::adaptive::Model;
+use cytosift_core::clustering::discriminant::Discriminant;
 use cytosift_core::clustering::grid::{Grid, Node};
 use cytosift_core::clustering::optics::Ordering;
 use cytosift_core::clustering::scale::Scale;
 use cytosift_core::clustering::subsample::Events;
 use cytosift_core::clustering::tree::Tree;
-use cytosift_core::clustering::{adaptive, equal_width, importance, optics};
+use cytosift_core::clustering::{adaptive, align, equal_width, importance, optics, subsample};
 use cytosift_core::error::require;
 use cytosift_core::simd::LANES;
-use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn};
+use numpy::{
+    Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn, PyReadwriteArray1,
+    PyReadwriteArray2,
+};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -28,7 +33,8 @@ fn ordering_to_dict(py: Python<'_>, ordering: Ordering) -> PyResult<Dict<'_>> {
     Ok(dict)
 }
 
-fn grid_to_dict(py: Python<'_>, scale: Scale, grid: Grid) -> PyResult<Dict<'_>> {
+fn grid_to_dict(py: Python<'_>, model: Model) -> PyResult<Dict<'_>> {
+    let Model { scale, grid, discriminant, .. } = model;
     let nodes = || grid.nodes.iter();
     let dict = PyDict::new(py);
     dict.set_item("cut_markers", PyArray1::from_iter(py, nodes().map(|node| node.marker)))?;
@@ -37,6 +43,8 @@ fn grid_to_dict(py: Python<'_>, scale: Scale, grid: Grid) -> PyResult<Dict<'_>> 
     dict.set_item("around", table(py, grid.around, LANES)?)?;
     dict.set_item("centres", table(py, grid.centres, scale.origin.len())?)?;
     dict.set_item("limits", grid.limits.into_pyarray(py))?;
+    dict.set_item("means", table(py, discriminant.means, scale.origin.len())?)?;
+    dict.set_item("margins", discriminant.margins.into_pyarray(py))?;
     dict.set_item("origin", scale.origin.into_pyarray(py))?;
     dict.set_item("factor", scale.factor.into_pyarray(py))?;
     Ok(dict)
@@ -47,7 +55,7 @@ fn part<T: Element + Copy>(dict: &Bound<'_, PyAny>, name: &str) -> PyResult<Vec<
     Ok(array.as_array().iter().copied().collect())
 }
 
-fn grid_from_dict(dict: &Bound<'_, PyAny>) -> PyResult<(Scale, Grid)> {
+fn model_from_dict(dict: &Bound<'_, PyAny>, bin_labels: &PyReadonlyArray1<i32>) -> PyResult<Model> {
     let cuts = part(dict, "cut_markers")?.into_iter().zip(part(dict, "cuts")?);
     let nodes =
         cuts.zip(part(dict, "below")?).map(|((marker, cut), below)| Node { marker, cut, below });
@@ -55,42 +63,93 @@ fn grid_from_dict(dict: &Bound<'_, PyAny>) -> PyResult<(Scale, Grid)> {
     let grid =
         Grid::new(nodes.collect(), part(dict, "around")?, matrix(&centres)?, part(dict, "limits")?);
     let scale = Scale { origin: part(dict, "origin")?, factor: part(dict, "factor")? };
-    Ok((scale, grid.map_err(exception)?))
+    let means: Table = dict.get_item("means")?.extract()?;
+    let discriminant =
+        Discriminant::new(matrix(&means)?, part(dict, "margins")?).map_err(exception)?;
+    Ok(Model {
+        scale,
+        grid: grid.map_err(exception)?,
+        bin_labels: bin_labels.as_slice()?.to_vec(),
+        discriminant,
+    })
 }
 
-/// The default method: the grid, the ordering, each bin's count and cluster, each event's cluster.
+fn indices(py: Python<'_>, rows: Vec<usize>) -> Vector<'_, i64> {
+    PyArray1::from_iter(py, rows.into_iter().map(|row| row as i64))
+}
+
+/// The default method: its `grid`, its `bins`, the events' `labels`, and the `rows` and `weights`
+/// of the sample that it worked on.
 #[pyfunction]
 fn adaptive_fit<'py>(
     job: &Job,
     events: Table<'py>,
     weights: Option<PyReadonlyArray1<'py, f32>>,
+    sources: Option<PyReadonlyArray1<'py, u32>>,
     n_clusters: Option<usize>,
     seed: u64,
-) -> PyResult<(Dict<'py>, Dict<'py>, Vector<'py, i32>)> {
+) -> PyResult<Dict<'py>> {
     let (py, events) = (events.py(), matrix(&events)?);
     let weights = weights.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
+    let sources = sources.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
     let fit = job.run(py, |context| {
-        adaptive::fit(context, Events::new(events, weights)?, n_clusters, seed)
+        adaptive::fit(context, Events::new(events, weights)?, sources, n_clusters, seed)
     })?;
-    let bins = ordering_to_dict(py, fit.ordering)?;
+    let (bins, dict) = (ordering_to_dict(py, fit.ordering)?, PyDict::new(py));
     bins.set_item("counts", PyArray1::from_iter(py, fit.bin_counts.into_iter().map(|n| n as i64)))?;
-    bins.set_item("labels", fit.bin_labels.into_pyarray(py))?;
-    Ok((grid_to_dict(py, fit.scale, fit.grid)?, bins, fit.labels.into_pyarray(py)))
+    bins.set_item("labels", PyArray1::from_slice(py, &fit.model.bin_labels))?;
+    dict.set_item("bins", bins)?;
+    dict.set_item("grid", grid_to_dict(py, fit.model)?)?;
+    dict.set_item("labels", fit.labels.into_pyarray(py))?;
+    dict.set_item("rows", indices(py, fit.sample.0))?;
+    dict.set_item("weights", fit.sample.1.into_pyarray(py))?;
+    Ok(dict)
 }
 
-/// The cluster of each event, by a grid from `adaptive_fit`.
+/// Writes the cluster of each event to `out`, by a grid from `adaptive_fit`.
 #[pyfunction]
 fn adaptive_labels<'py>(
     job: &Job,
     events: Table<'py>,
     grid: &Bound<'py, PyAny>,
     bin_labels: PyReadonlyArray1<'py, i32>,
-) -> PyResult<Vector<'py, i32>> {
-    let (py, events, (scale, grid)) = (events.py(), matrix(&events)?, grid_from_dict(grid)?);
-    let bin_labels = bin_labels.as_slice()?;
-    let labels =
-        job.run(py, |context| adaptive::label(context, events, (&scale, &grid), bin_labels))?;
-    Ok(labels.into_pyarray(py))
+    mut out: PyReadwriteArray1<'py, i32>,
+) -> PyResult<()> {
+    let (py, events, model) = (events.py(), matrix(&events)?, model_from_dict(grid, &bin_labels)?);
+    let out = out.as_slice_mut()?;
+    job.run(py, |context| model.label(context, events, out))
+}
+
+/// How far each event is from its bin; above 1, it is an outlier there.
+#[pyfunction]
+fn outlier_scores<'py>(
+    job: &Job,
+    events: Table<'py>,
+    grid: &Bound<'py, PyAny>,
+    bin_labels: PyReadonlyArray1<'py, i32>,
+) -> PyResult<Vector<'py>> {
+    let (py, events, model) = (events.py(), matrix(&events)?, model_from_dict(grid, &bin_labels)?);
+    Ok(job.run(py, |context| model.outlier_scores(context, events))?.into_pyarray(py))
+}
+
+/// Moves C-ordered events in place, by a row of evenly spaced `moves` per marker.
+#[pyfunction]
+fn warp_events<'py>(
+    job: &Job,
+    mut events: PyReadwriteArray2<'py, f32>,
+    low: Vec<f32>,
+    high: Vec<f32>,
+    moves: Table<'py>,
+) -> PyResult<()> {
+    let (py, moves, values) = (moves.py(), matrix(&moves)?, events.as_slice_mut()?);
+    job.run(py, |context| align::warp(context, values, (&low, &high), moves.values()))
+}
+
+/// The rows that a draw with this `chance` takes, whatever their order.
+#[pyfunction]
+fn uniform_rows<'py>(job: &Job, events: Table<'py>, chance: f32) -> PyResult<Vector<'py, i64>> {
+    let (py, events) = (events.py(), matrix(&events)?);
+    Ok(indices(py, job.run(py, |context| subsample::uniform_rows(context, events, chance))?))
 }
 
 /// The occupied bins of an equal-width grid, and the bin of each event.
@@ -150,12 +209,15 @@ fn representatives<'py>(
     let (rows, weights) = job.run(py, |context| {
         importance::representatives(context, Events::new(events, None)?, size, seed)
     })?;
-    Ok((PyArray1::from_iter(py, rows.into_iter().map(|row| row as i64)), weights.into_pyarray(py)))
+    Ok((indices(py, rows), weights.into_pyarray(py)))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(adaptive_fit, module)?)?;
     module.add_function(wrap_pyfunction!(adaptive_labels, module)?)?;
+    module.add_function(wrap_pyfunction!(outlier_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(warp_events, module)?)?;
+    module.add_function(wrap_pyfunction!(uniform_rows, module)?)?;
     module.add_function(wrap_pyfunction!(equal_width_bins, module)?)?;
     module.add_function(wrap_pyfunction!(optics_ordering, module)?)?;
     module.add_function(wrap_pyfunction!(nearest_within, module)?)?;

@@ -98,12 +98,13 @@ fn every_width_finds_three_clouds_and_places_them_again() -> Result<(), Error> {
         let values = clouds(rows, columns);
         let events = Matrix::new(&values, columns)?;
         for context in Context::every_level() {
-            let found = fit(&context, Events::new(events, None)?, None, 0)?;
+            let found = fit(&context, Events::new(events, None)?, None, None, 0)?;
             let first = &found.labels[..3];
             assert!(first.contains(&0) && first.contains(&1) && first.contains(&2));
             assert!(found.labels.iter().eq(first.iter().cycle().take(rows)));
-            let bins = found.grid.assign(&context, events, &found.scale)?;
-            assert!(bins.iter().map(|&bin| &found.bin_labels[bin as usize]).eq(&found.labels));
+            let mut again = vec![0; rows];
+            found.model.label(&context, events, &mut again)?;
+            assert_eq!(again, found.labels);
         }
     }
     Ok(())
@@ -114,7 +115,10 @@ fn cancelled_kernels_stop() -> Result<(), Error> {
     let (context, values) = (clouds(100, 2), Context::default());
     let events = Matrix::new(&values, 2)?;
     context.cancel();
-    assert_eq!(fit(&context, Events::new(events, None)?, None, 0).err(), Some(Error::Cancelled));
+    assert_eq!(
+        fit(&context, Events::new(events, None)?, None, None, 0).err(),
+        Some(Error::Cancelled)
+    );
     assert_eq!(optics(&context, events, &[1; 100], 5), Err(Error::Cancelled));
     Ok(())
 }

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from cytosift.persistence.container import State
+from cytosift.persistence.formats import gating
 from cytosift.persistence.formats.common import (
     Floats,
     Integers,
@@ -66,14 +69,63 @@ class ModelV1(Schema):
     grid: GridV1
 
 
+class SettingsV2(SettingsV1):
+    within: str | None
+    align: bool
+
+
+class AdaptiveGridV2(AdaptiveGridV1):
+    means: Floats
+    margins: Floats
+
+
+class GridV2(GridV1):
+    grid: AdaptiveGridV2 | None = None
+
+
+class ReferenceV2(Schema):
+    low: Floats
+    high: Floats
+    counts: Floats
+
+
+class ProfilesV2(Schema):
+    quartiles: Floats
+    medians: Floats
+
+
+class FlagV2(Schema):
+    kind: str
+    text: str
+
+
 class ModelV2(Schema):
-    settings: SettingsV1
+    settings: SettingsV2
     columns: int
+    column_names: list[str] | None
     preparation: PreparationV2
     scale: ValueRangeV1
-    grid: GridV1
+    gating: gating.ModelV2 | None
+    reference: ReferenceV2 | None
+    grid: GridV2
+    profiles: ProfilesV2 | None
+    names: list[str]
+    flags: list[FlagV2 | None]
     digest: str | None
 
 
 def to_v2(state: State) -> State:
-    return state | {"preparation": preparation_to_v2(state["preparation"])}
+    grid = state["grid"]
+    if "grid" in grid:
+        # With no cluster means, every event goes through the grid, as it did.
+        none = np.zeros((0, len(state["preparation"]["markers"])), np.float32)
+        grid = grid | {"grid": grid["grid"] | {"means": none, "margins": none.ravel()}}
+    clusters = range(min(grid["bins"]["labels"].max() + 1, grid["bins"]["labels"].size))
+    return state | {
+        "settings": state["settings"] | {"within": None, "align": False},
+        "preparation": preparation_to_v2(state["preparation"]),
+        "grid": grid,
+        "names": [f"cluster_{k}" for k in clusters],
+        "flags": [None for _ in clusters],
+        **dict.fromkeys(["column_names", "gating", "reference", "profiles"]),
+    }

@@ -6,13 +6,15 @@ use rayon::prelude::*;
 
 use super::binning::Binning;
 use super::density::DensityGraph;
+use super::discriminant::{Discriminant, UNDECIDED};
 use super::grid::Grid;
 use super::importance::sample;
 use super::merge::Merger;
 use super::optics::Ordering;
-use super::points::Points;
+use super::points::{Points, Standardizer};
 use super::scale::Scale;
-use super::subsample::{Draw, Events};
+use super::split::Splitter;
+use super::subsample::Events;
 use super::{CHUNK, ward};
 use crate::context::Context;
 use crate::error::{Result, require};
@@ -20,77 +22,171 @@ use crate::matrix::Matrix;
 
 /// The size of the sample. Being fixed, it keeps the clusters from multiplying with the events.
 const SAMPLE: usize = 1 << 15;
-const BOXES_PER_ROOT_POINT: f64 = 3.0;
+/// A cohort takes far longer to read than to cluster, and a larger sample steadies its clusters.
+const POOL_SAMPLE: usize = 2 * SAMPLE;
+const BOXES_PER_ROOT_POINT: f64 = 4.5;
 
-pub struct Fit {
+/// All that is needed to label events.
+pub struct Model {
     pub scale: Scale,
     pub grid: Grid,
-    pub ordering: Ordering,
-    pub bin_counts: Vec<u64>,
     /// Cluster 0 has the most events.
     pub bin_labels: Vec<i32>,
+    pub discriminant: Discriminant,
+}
+
+pub struct Fit {
+    pub model: Model,
+    pub ordering: Ordering,
+    /// Exact for each cluster, and shared among its bins as the sample is.
+    pub bin_counts: Vec<u64>,
     pub labels: Vec<i32>,
+    /// The rows of the sample in random order, and how many events each stands for.
+    pub sample: (Vec<usize>, Vec<f32>),
 }
 
 /// Clusters `events`, into `wanted` clusters if that is given and they fill as many bins.
-pub fn fit(context: &Context, events: Events, wanted: Option<usize>, seed: u64) -> Result<Fit> {
+///
+/// With `sources`, which has the file that each event came from, a valley between files must be
+/// deeper than one within them.
+pub fn fit(
+    context: &Context,
+    events: Events,
+    sources: Option<&[u32]>,
+    wanted: Option<usize>,
+    seed: u64,
+) -> Result<Fit> {
     require(wanted != Some(0), "at least one cluster is needed")?;
-    let (standardizer, draws) = sample(context, events, SAMPLE, seed)?;
-    let points = standardizer.points(context, events.values, &draws);
+    let size = events.values.len();
+    let valid =
+        |all: &[u32]| all.len() == size && all.iter().all(|&source| (source as usize) < size);
+    require(sources.is_none_or(valid), "each event needs a source")?;
+    let sample_size = if sources.is_some() { POOL_SAMPLE } else { SAMPLE };
+    let (standardizer, draws) = sample(context, events, sample_size, seed)?;
+    let mut points = standardizer.points(context, events.values, &draws);
+    if let Some(sources) = sources {
+        points.sources = draws.iter().map(|drawn| sources[drawn.row]).collect();
+    }
     let binning = bin_points(context, &points, wanted.unwrap_or(0))?;
     let graph = DensityGraph::of(context, &binning)?;
-    let merger = Merger {
-        points: &points,
-        standardizer: &standardizer,
-        binning: &binning,
-        graph: &graph,
-        context,
-    };
-    let mut clusters = merger.clusters()?;
+    let mut clusters = find_clusters(context, &points, &standardizer, &binning, &graph)?;
 
-    // Where the points are the events themselves, each once, their bins are known already.
-    let mut seen = vec![false; draws.len()];
-    let once =
-        |drawn: &Draw| seen.get_mut(drawn.row).is_some_and(|seen| !std::mem::replace(seen, true));
-    let all_placed =
-        draws.len() == events.values.len() && standardizer.has_no_ties() && draws.iter().all(once);
-    let (grid, scale) = (binning.grid, standardizer.scale);
-    let mut labels = if all_placed {
-        let mut bins = vec![0; draws.len()];
-        draws
-            .iter()
-            .zip(binning.bin_of_point)
-            .for_each(|(drawn, bin)| bins[drawn.row] = bin.index() as i32);
-        bins
-    } else {
-        grid.assign(context, events.values, &scale)?
-    };
-    let bin_counts = count(events, &labels, grid.bins());
-    let centres = Matrix::new(&grid.centres, grid.columns())?;
-    ward::adopt_empty(centres, &bin_counts, &mut clusters);
-    if let Some(wanted) = wanted {
-        clusters = ward::regroup(context, centres, &bin_counts, &clusters, wanted)?;
+    // From here on, the sampled events count as they are, with their ties.
+    let (grid, mut bins) = (binning.grid, binning.bin_of_point);
+    if !standardizer.has_no_ties() {
+        points = standardizer.without_ties().points(context, events.values, &draws);
+        bins = grid.locate(context, points.all()?)?;
     }
-    let bin_labels = by_size(&clusters, &bin_counts);
-    relabel(&mut labels, &bin_labels);
-    Ok(Fit { scale, grid, ordering: graph.ordering, bin_counts, bin_labels, labels })
+    let masses =
+        totals(grid.bins(), bins.iter().map(|bin| bin.index()).zip(points.weights.iter().copied()));
+    let centres = Matrix::new(&grid.centres, grid.columns())?;
+    ward::adopt_empty(centres, &masses, &mut clusters);
+    if let Some(wanted) = wanted {
+        clusters = ward::regroup(context, centres, &masses, &clusters, wanted)?;
+    }
+    let mut names = clusters.clone();
+    names.sort_unstable();
+    names.dedup();
+    let number = |name: &usize| names.partition_point(|other| other < name) as i32;
+    let bin_labels: Vec<i32> = clusters.iter().map(number).collect();
+    let sampled: Vec<i32> = bins.iter().map(|bin| bin_labels[bin.index()]).collect();
+    let discriminant = Discriminant::fit(context, points.all()?, &sampled)?;
+    let model = Model { scale: standardizer.scale, grid, bin_labels, discriminant };
+
+    let mut labels = vec![0; size];
+    model.label(context, events.values, &mut labels)?;
+    let sizes = cluster_sizes(events, &labels, names.len());
+    let bin_counts = apportion(&sizes, &model.bin_labels, &masses);
+    let model = model.numbered_by(&sizes, &mut labels)?;
+    let sample = (draws.iter().map(|drawn| drawn.row).collect(), points.weights);
+    Ok(Fit { model, ordering: graph.ordering, bin_counts, labels, sample })
 }
 
-/// The cluster of each of some new events.
-pub fn label(
+impl Model {
+    /// Writes the cluster of each event.
+    pub fn label(&self, context: &Context, events: Matrix, labels: &mut [i32]) -> Result<()> {
+        // So few rows at a time stay in the fastest cache.
+        const ROWS: usize = 128;
+        self.check(events)?;
+        require(labels.len() == events.len(), "each event needs room for a label")?;
+        let columns = events.columns();
+        events.par_chunks(CHUNK).zip(labels.par_chunks_mut(CHUNK)).try_for_each(
+            |(events, labels)| {
+                let (mut points, mut rows, mut undecided) = (Vec::new(), Vec::new(), Vec::new());
+                let scaler = self.scale.scaler();
+                for (piece, (events, labels)) in
+                    events.chunks(ROWS).zip(labels.chunks_mut(ROWS)).enumerate()
+                {
+                    scaler.apply(context, events.values(), &mut points);
+                    let points = Matrix::new(&points, columns)?;
+                    self.discriminant.label(context, points, labels);
+                    for row in (0..labels.len()).filter(|&row| labels[row] == UNDECIDED) {
+                        rows.push(piece * ROWS + row);
+                        undecided.extend_from_slice(points.row(row));
+                    }
+                }
+                self.grid.each_point(context, &undecided, |i, bin| {
+                    labels[rows[i]] = self.bin_labels[bin.index()]
+                });
+                context.check()
+            },
+        )
+    }
+
+    /// Each event's squared distance from its bin, over that at which it is an outlier there.
+    pub fn outlier_scores(&self, context: &Context, events: Matrix) -> Result<Vec<f32>> {
+        self.check(events)?;
+        let mut scores = vec![0.0; events.len()];
+        self.grid.each_event(context, events, &self.scale, |i, bin| {
+            scores[i] = bin.squared() / self.grid.limits[bin.index()];
+        });
+        Ok(scores)
+    }
+
+    /// The parts may come from a file.
+    fn check(&self, events: Matrix) -> Result<()> {
+        let Self { scale, grid, bin_labels, discriminant } = self;
+        let sizes = [scale.origin.len(), scale.factor.len(), grid.columns()];
+        require(sizes == [events.columns(); 3], "the events and the grid differ in markers")?;
+        let finite = scale.origin.iter().chain(&scale.factor).all(|value| value.is_finite());
+        require(finite, "the scale is not finite")?;
+        require(bin_labels.len() == grid.bins(), "each bin needs a cluster")?;
+        let clusters = discriminant.clusters();
+        let known = clusters == 0 || bin_labels.iter().max() == Some(&(clusters as i32 - 1));
+        require(known && discriminant.means.len() == clusters * grid.columns(), "a mean is missing")
+    }
+
+    /// Numbers the clusters from the largest down, in `labels` too.
+    fn numbered_by(mut self, sizes: &[u64], labels: &mut [i32]) -> Result<Self> {
+        let mut order: Vec<usize> = (0..sizes.len()).collect();
+        order.sort_by_key(|&cluster| Reverse(sizes[cluster]));
+        let mut ranks = vec![0; sizes.len()];
+        order.iter().zip(0..).for_each(|(&cluster, rank)| ranks[cluster] = rank);
+        for labels in [labels, &mut self.bin_labels] {
+            labels.par_iter_mut().with_min_len(16 * CHUNK).for_each(|k| *k = ranks[*k as usize]);
+        }
+        self.discriminant = self.discriminant.reordered(&order, self.grid.columns())?;
+        Ok(self)
+    }
+}
+
+/// The cluster of each bin: peaks are joined, what they hide is split off, and that joined again.
+fn find_clusters(
     context: &Context,
-    events: Matrix,
-    (scale, grid): (&Scale, &Grid),
-    bin_labels: &[i32],
-) -> Result<Vec<i32>> {
-    require(bin_labels.len() == grid.bins(), "each bin needs a cluster")?;
-    let mut labels = grid.assign(context, events, scale)?;
-    relabel(&mut labels, bin_labels);
-    Ok(labels)
-}
-
-fn relabel(bins: &mut [i32], bin_labels: &[i32]) {
-    bins.par_iter_mut().with_min_len(16 * CHUNK).for_each(|bin| *bin = bin_labels[*bin as usize]);
+    points: &Points,
+    standardizer: &Standardizer,
+    binning: &Binning,
+    graph: &DensityGraph,
+) -> Result<Vec<usize>> {
+    let merger = Merger { points, standardizer, binning, graph, context };
+    let mut clusters = merger.merge(graph.peaks())?;
+    // In a plane the bins resolve every peak, and a straight cut would only break curved shapes.
+    if points.columns > 2
+        && Splitter::new(context, points, standardizer, binning)?.split(&mut clusters)
+    {
+        clusters = merger.merge(clusters)?;
+    }
+    Ok(clusters)
 }
 
 fn bin_points(context: &Context, points: &Points, wanted: usize) -> Result<Binning> {
@@ -103,29 +199,32 @@ fn bin_points(context: &Context, points: &Points, wanted: usize) -> Result<Binni
     binning.recentre(context, points, fewest)
 }
 
-/// The events in each bin.
-fn count(events: Events, bin_of_event: &[i32], bins: usize) -> Vec<u64> {
-    const EVENTS: usize = 64 * CHUNK;
-    let pieces = bin_of_event.par_chunks(EVENTS).enumerate().map(|(index, piece)| {
-        let mut masses = vec![0.0; bins];
-        for (&bin, row) in piece.iter().zip(index * EVENTS..) {
-            masses[bin as usize] += f64::from(events.weight(row));
-        }
-        masses
-    });
-    let pieces: Vec<Vec<f64>> = pieces.collect();
-    (0..bins)
-        .map(|bin| pieces.iter().map(|masses| masses[bin]).sum::<f64>().round() as u64)
-        .collect()
+/// The total weight in each of `count` groups.
+fn totals(count: usize, members: impl Iterator<Item = (usize, f32)>) -> Vec<f64> {
+    let mut totals = vec![0.0; count];
+    members.for_each(|(group, weight)| totals[group] += f64::from(weight));
+    totals
 }
 
-/// Numbers the clusters from the largest down.
-fn by_size(clusters: &[usize], counts: &[u64]) -> Vec<i32> {
-    let mut sizes = vec![0; clusters.len()];
-    clusters.iter().zip(counts).for_each(|(&cluster, count)| sizes[cluster] += count);
-    let mut order: Vec<usize> = (0..sizes.len()).collect();
-    order.sort_by_key(|&cluster| Reverse(sizes[cluster]));
-    let mut ranks = vec![0; sizes.len()];
-    order.into_iter().zip(0..).for_each(|(cluster, rank)| ranks[cluster] = rank);
-    clusters.iter().map(|&cluster| ranks[cluster]).collect()
+fn cluster_sizes(events: Events, labels: &[i32], clusters: usize) -> Vec<u64> {
+    const EVENTS: usize = 64 * CHUNK;
+    let pieces = labels.par_chunks(EVENTS).enumerate().map(|(index, piece)| {
+        let weights = (index * EVENTS..).map(|row| events.weight(row));
+        totals(clusters, piece.iter().map(|&label| label as usize).zip(weights))
+    });
+    let pieces: Vec<Vec<f64>> = pieces.collect();
+    (0..clusters).map(|k| pieces.iter().map(|sizes| sizes[k]).sum::<f64>().round() as u64).collect()
+}
+
+/// Shares each cluster's events among its bins, in whole numbers that add up.
+fn apportion(sizes: &[u64], bin_labels: &[i32], masses: &[f64]) -> Vec<u64> {
+    let mut left: Vec<(u64, f64)> = sizes.iter().map(|&size| (size, 0.0)).collect();
+    bin_labels.iter().zip(masses).for_each(|(&label, mass)| left[label as usize].1 += mass);
+    let share = |(&label, &mass): (&i32, &f64)| {
+        let (events, total) = &mut left[label as usize];
+        let count = ((*events as f64 * mass / total.max(0.5)).round() as u64).min(*events);
+        (*events, *total) = (*events - count, *total - mass);
+        count
+    };
+    bin_labels.iter().zip(masses).map(share).collect()
 }

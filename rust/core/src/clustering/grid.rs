@@ -8,7 +8,6 @@ use fearless_simd::{dispatch, f32x16, prelude::*, u32x16};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
-use super::CHUNK;
 use super::scale::Scale;
 use super::tree::Neighbor;
 use crate::context::Context;
@@ -102,22 +101,6 @@ impl Grid {
         nodes.map(|node| self.box_of_node[node as usize] as usize)
     }
 
-    /// The bin of each event.
-    pub fn assign(&self, context: &Context, events: Matrix, scale: &Scale) -> Result<Vec<i32>> {
-        let sizes = [scale.origin.len(), scale.factor.len(), self.columns()];
-        require(sizes == [events.columns(); 3], "the events and the grid differ in markers")?;
-        let finite = scale.origin.iter().chain(&scale.factor).all(|value| value.is_finite());
-        require(finite, "the scale is not finite")?;
-        let mut bins = vec![0; events.len()];
-        events.par_chunks(CHUNK).zip(bins.par_chunks_mut(CHUNK)).try_for_each(
-            |(events, bins)| {
-                self.each_event(context, events, scale, |i, bin| bins[i] = bin.index() as i32);
-                context.check()
-            },
-        )?;
-        Ok(bins)
-    }
-
     /// Calls `found` with each event's row and bin.
     pub(super) fn each_event(
         &self,
@@ -128,23 +111,33 @@ impl Grid {
     ) {
         // So few rows at a time stay in the fastest cache.
         const ROWS: usize = 256;
-        let mut points = Vec::new();
-        for (piece, values) in events.values().chunks(ROWS * events.columns()).enumerate() {
-            values.clone_into(&mut points);
-            scale.apply(context, &mut points);
-            let found = |i, bin| found(piece * ROWS + i, bin);
-            dispatch!(context.level, simd => locate(simd, self, &points, found));
+        let (mut points, scaler) = (Vec::new(), scale.scaler());
+        for (piece, events) in events.chunks(ROWS).enumerate() {
+            scaler.apply(context, events.values(), &mut points);
+            self.each_point(context, &points, |i, bin| found(piece * ROWS + i, bin));
         }
+    }
+
+    /// The same for events that have been scaled.
+    pub(super) fn each_point(
+        &self,
+        context: &Context,
+        points: &[f32],
+        found: impl FnMut(usize, Neighbor),
+    ) {
+        dispatch!(context.level, simd => locate(simd, self, points, found));
     }
 
     /// The bin of each point, and how far its centre is.
     pub(super) fn locate(&self, context: &Context, points: Matrix) -> Result<Vec<Neighbor>> {
         const POINTS: usize = 512;
         let mut bins = vec![Neighbor::NONE; points.len()];
-        points.par_chunks(POINTS).zip(bins.par_chunks_mut(POINTS)).try_for_each(|(points, bins)| {
-            dispatch!(context.level, simd => locate(simd, self, points.values(), |i, bin| bins[i] = bin));
-            context.check()
-        })?;
+        points.par_chunks(POINTS).zip(bins.par_chunks_mut(POINTS)).try_for_each(
+            |(points, bins)| {
+                self.each_point(context, points.values(), |i, bin| bins[i] = bin);
+                context.check()
+            },
+        )?;
         Ok(bins)
     }
 }

@@ -38,9 +38,8 @@ pub(super) struct Merger<'a> {
 }
 
 impl Merger<'_> {
-    /// The cluster of each bin.
-    pub fn clusters(&self) -> Result<Vec<usize>> {
-        let mut clusters = self.graph.peaks();
+    /// The cluster of each bin, after joining those of `clusters`. Each is named by a bin.
+    pub fn merge(&self, mut clusters: Vec<usize>) -> Result<Vec<usize>> {
         let links = self.graph.links();
         for _ in 0..ROUNDS {
             let borders = self.join(&mut clusters, &links)?;
@@ -96,10 +95,8 @@ impl Merger<'_> {
         for (point, bin) in self.binning.bin_of_point.iter().enumerate() {
             members[clusters[bin.index()]].get_or_insert_default().push(point);
         }
-        let (points, weights) = (self.points.all()?, &self.points.weights);
-        let group = |rows: Option<Vec<usize>>| {
-            Some(ClusterPoints::new(self.context, points, weights, &rows?))
-        };
+        let group =
+            |rows: Option<Vec<usize>>| Some(ClusterPoints::new(self.context, self.points, &rows?));
         Ok(members.into_par_iter().map(group).collect())
     }
 

@@ -3,9 +3,11 @@
 //! [`equal_width`] is the published binning and [`adaptive`] the whole default method.
 
 pub mod adaptive;
+pub mod align;
 mod binning;
 mod boxes;
 mod density;
+pub mod discriminant;
 pub mod equal_width;
 pub mod grid;
 pub mod importance;
@@ -14,6 +16,7 @@ mod moments;
 pub mod optics;
 mod points;
 pub mod scale;
+mod split;
 pub mod subsample;
 mod ties;
 pub mod tree;

@@ -3,15 +3,20 @@
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
+use super::points::Points;
 use crate::context::Context;
-use crate::matrix::Matrix;
 use crate::simd::{Blocks, Lanes};
+
+/// The degrees of freedom that it takes to tell whether clusters follow the files.
+const FEWEST_DEGREES: f32 = 30.0;
 
 /// Weighted points, with the sums that give their mean and covariance.
 pub(super) struct ClusterPoints {
     pub parts: Vec<(Blocks, Vec<Lanes>)>,
     pub points: usize,
     pub mass: f64,
+    /// How many points each file gave.
+    by_source: Vec<f32>,
     sums: Vec<f64>,
     /// The lower triangle, row by row.
     products: Vec<f64>,
@@ -19,13 +24,26 @@ pub(super) struct ClusterPoints {
 
 impl ClusterPoints {
     /// The given `rows` of weighted points.
-    pub fn new(context: &Context, points: Matrix, weights: &[f32], rows: &[usize]) -> Self {
-        let columns = points.columns();
-        let points = Blocks::from_rows(rows.iter().map(|&row| points.row(row)), columns, 0.0);
+    pub fn new(context: &Context, all: &Points, rows: &[usize]) -> Self {
+        let mut by_source = Vec::new();
+        for &source in rows.iter().filter_map(|&row| all.sources.get(row)) {
+            by_source.resize(by_source.len().max(source as usize + 1), 0.0);
+            by_source[source as usize] += 1.0;
+        }
+        let weights = &all.weights;
+        let columns = all.columns;
+        let points = Blocks::from_rows(rows.iter().map(|&row| all.row(row)), columns, 0.0);
         let weights = Lanes::pack(rows.iter().map(|&row| weights[row]), 0.0);
         let (mass, sums, products) =
             dispatch!(context.level, simd => moments(simd, &points, &weights, columns));
-        Self { points: points.len(), mass, sums, products, parts: vec![(points, weights)] }
+        Self {
+            points: points.len(),
+            mass,
+            by_source,
+            sums,
+            products,
+            parts: vec![(points, weights)],
+        }
     }
 
     /// Takes the points of `other`, which is of no more use.
@@ -33,12 +51,28 @@ impl ClusterPoints {
         self.parts.append(&mut other.parts);
         self.points += other.points;
         self.mass += other.mass;
+        self.by_source.resize(self.by_source.len().max(other.by_source.len()), 0.0);
+        self.by_source.iter_mut().zip(&other.by_source).for_each(|(count, more)| *count += more);
         self.sums.iter_mut().zip(&other.sums).for_each(|(sum, more)| *sum += more);
         self.products.iter_mut().zip(&other.products).for_each(|(sum, more)| *sum += more);
     }
 
     pub fn mean(&self) -> Vec<f64> {
         self.sums.iter().map(|sum| sum / self.mass).collect()
+    }
+
+    /// How far its file tells whether a point is here or in `other`: an adjusted R², from 0 to 1.
+    pub fn explained_by_source(&self, other: &Self) -> f32 {
+        let count = |points: &Self, source: usize| points.by_source.get(source).map_or(0.0, |&n| n);
+        let (mut within, mut freedom) = (0.0, 0.0);
+        for source in 0..self.by_source.len().max(other.by_source.len()) {
+            let (a, b) = (count(self, source), count(other, source));
+            within += a * b / (a + b).max(1.0);
+            freedom += (a + b - 1.0).max(0.0);
+        }
+        let (a, b) = (self.points as f32, other.points as f32);
+        let overall = a * b / (a + b) / (a + b - 1.0);
+        if freedom < FEWEST_DEGREES { 0.0 } else { (1.0 - within / freedom / overall).max(0.0) }
     }
 
     /// Fisher's direction towards `other`, scaled so that the two means lie one apart along it.
@@ -58,7 +92,7 @@ impl ClusterPoints {
         // Few points in many markers would give a direction that separates them by chance.
         let diagonal = || (0..columns).map(|i| row(i).end - 1);
         let variance = diagonal().map(|i| scatter[i]).sum::<f64>() / columns as f64;
-        let ridge = 0.25 + columns as f64 / self.points.min(other.points) as f64;
+        let ridge = 0.2 + columns as f64 / self.points.min(other.points) as f64;
         diagonal().for_each(|i| scatter[i] += variance * ridge + 1e-6);
 
         let gap: Vec<f64> = there.iter().zip(&here).map(|(to, from)| to - from).collect();

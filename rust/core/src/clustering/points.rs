@@ -44,6 +44,12 @@ impl Standardizer {
         self.ties.iter().all(Ties::is_empty)
     }
 
+    /// One that leaves tied values as they are.
+    pub fn without_ties(&self) -> Self {
+        let ties = self.ties.iter().map(|_| Ties::default()).collect();
+        Self { scale: self.scale.clone(), ties, curved: self.curved.clone() }
+    }
+
     pub fn points(&self, context: &Context, events: Matrix, draws: &[Draw]) -> Points {
         const POINTS: usize = 1024;
         let columns = events.columns();
@@ -54,7 +60,9 @@ impl Standardizer {
                 for (out, drawn) in out.chunks_exact_mut(columns).zip(draws) {
                     out.copy_from_slice(events.row(drawn.row));
                 }
-                self.scale.apply(context, out);
+                let mut scaled = Vec::new();
+                self.scale.scaler().apply(context, out, &mut scaled);
+                out.copy_from_slice(&scaled);
                 for (out, drawn) in out.chunks_exact_mut(columns).zip(draws) {
                     tied.iter().for_each(|&j| {
                         out[j] = self.ties[j].jitter(out[j], mix(drawn.hash, j as u64))
@@ -62,7 +70,12 @@ impl Standardizer {
                 }
             },
         );
-        Points { values, columns, weights: draws.iter().map(|drawn| drawn.weight).collect() }
+        Points {
+            values,
+            columns,
+            sources: Vec::new(),
+            weights: draws.iter().map(|drawn| drawn.weight).collect(),
+        }
     }
 }
 
@@ -74,13 +87,19 @@ fn in_order(bits: i32) -> i32 {
 /// In random order, so that the first few are a sample too.
 pub(super) struct Points {
     values: Vec<f32>,
-    columns: usize,
+    pub columns: usize,
     pub weights: Vec<f32>,
+    /// The file that each came from; empty unless several were pooled.
+    pub sources: Vec<u32>,
 }
 
 impl Points {
     pub fn first(&self, count: usize) -> Result<Matrix<'_>> {
         Matrix::new(&self.values[..count.min(self.weights.len()) * self.columns], self.columns)
+    }
+
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.values[row * self.columns..][..self.columns]
     }
 
     pub fn all(&self) -> Result<Matrix<'_>> {

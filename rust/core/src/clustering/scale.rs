@@ -49,20 +49,34 @@ impl Scale {
         value / self.factor[marker] + self.origin[marker]
     }
 
-    /// Scales whole rows in place.
-    pub(super) fn apply(&self, context: &Context, values: &mut [f32]) {
-        // Several rows at a time fill the vectors, however few the markers.
-        let rows = 128_usize.div_ceil(self.origin.len());
-        let (origins, factors) = (self.origin.repeat(rows), self.factor.repeat(rows));
-        dispatch!(context.level, simd => apply(simd, values, &origins, &factors));
+    pub(super) fn scaler(&self) -> Scaler {
+        let rows = 128_usize.div_ceil(self.origin.len()).next_multiple_of(8);
+        Scaler { origins: self.origin.repeat(rows), factors: self.factor.repeat(rows) }
+    }
+}
+
+/// A scale, repeated for several rows so that it fills the vectors however few the markers.
+pub(super) struct Scaler {
+    origins: Vec<f32>,
+    factors: Vec<f32>,
+}
+
+impl Scaler {
+    /// Puts whole rows of `values`, scaled, in `points`.
+    pub fn apply(&self, context: &Context, values: &[f32], points: &mut Vec<f32>) {
+        points.resize(values.len(), 0.0);
+        dispatch!(context.level, simd => apply(simd, self, values, points));
     }
 }
 
 #[simd]
-fn apply<S: Simd>(_: S, values: &mut [f32], origins: &[f32], factors: &[f32]) {
-    for values in values.chunks_mut(origins.len()) {
-        for ((value, &origin), &factor) in values.iter_mut().zip(origins).zip(factors) {
-            *value = Scale::value(*value, origin, factor);
+fn apply<S: Simd>(_: S, scaler: &Scaler, values: &[f32], points: &mut [f32]) {
+    let Scaler { origins, factors } = scaler;
+    for (values, points) in values.chunks(origins.len()).zip(points.chunks_mut(origins.len())) {
+        for (((point, &value), &origin), &factor) in
+            points.iter_mut().zip(values).zip(origins).zip(factors)
+        {
+            *point = Scale::value(value, origin, factor);
         }
     }
 }

@@ -62,6 +62,16 @@ fn hash(row: &[f32], seed: u64) -> u64 {
     mix(state, odd.first().map_or(0, bits))
 }
 
+/// The rows that each have this `chance`. Their values decide, so any split into blocks agrees.
+pub fn uniform_rows(context: &Context, events: Matrix, chance: f32) -> Result<Vec<usize>> {
+    let pieces = events.par_chunks(CHUNK).enumerate().flat_map_iter(|(index, values)| {
+        let rows = values.rows().zip(index * CHUNK..);
+        rows.filter(|(values, _)| uniform(hash(values, 0)) < chance).map(|(_, row)| row)
+    });
+    let rows = pieces.collect();
+    context.check().map(|()| rows)
+}
+
 /// Draws about `size` events, in random order, each with a chance that `chances` writes.
 ///
 /// Identical events share a hash, so they are drawn all or none. Where that leaves too few

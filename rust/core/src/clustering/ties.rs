@@ -9,6 +9,7 @@ const SPIKE: f32 = 0.005;
 /// The most that a pile is spread, as a share of the marker's range.
 const PILE_WIDTH: f32 = 0.15;
 
+#[derive(Default)]
 pub(super) struct Ties {
     /// The usual distance from a spike to the next value; zero for a continuous marker.
     step: f32,

@@ -27,16 +27,33 @@ const DEPTH: f32 = 0.25;
 /// The further sag needed beside a pile, whose shape is our own making.
 const PILE_DEPTH: f32 = 1.5;
 /// The most that the hull counts above its lower end. A heavy tail sags too, but keeps falling.
-const SHOULDER: f32 = 1.25;
+const SHOULDER: f32 = 1.4;
+/// The further sag needed where the files of a pool explain which side an event is on, and its
+/// limit: what drift leaves after aligning makes shallow valleys, and a response a deep one.
+const SOURCE_DEPTH: f32 = 3.0;
+const MOST_SOURCE_DEPTH: f32 = 1.25;
 
 /// A plane through the bottom of a valley.
 pub(super) struct Valley {
     direction: Vec<f32>,
     offset: f32,
+    /// The sag, less what piles and files could account for.
+    pub depth: f32,
 }
 
 impl Valley {
+    /// The valley that separates two clusters, if there is one.
     pub fn between(
+        context: &Context,
+        a: &ClusterPoints,
+        b: &ClusterPoints,
+        standardizer: &Standardizer,
+    ) -> Option<Self> {
+        Self::deepest(context, a, b, standardizer).filter(|valley| valley.depth > DEPTH)
+    }
+
+    /// The deepest sag between them, however shallow.
+    pub fn deepest(
         context: &Context,
         a: &ClusterPoints,
         b: &ClusterPoints,
@@ -48,9 +65,9 @@ impl Valley {
         let (direction, from, to) = (a.direction(b)?, a.mean(), b.mean());
         let offset = (BEYOND as f64 - BETWEEN as f64 * dot(&direction, &from)) as f32;
         let steps = direction.iter().map(|step| (step * BETWEEN as f64) as f32).collect();
-        let mut line = Self { direction: steps, offset };
+        let mut line = Self { direction: steps, offset, depth: 0.0 };
         let mut slots = dispatch!(context.level, simd => histogram(simd, [a, b], &line));
-        let mut needed = DEPTH;
+        let mut needed = (SOURCE_DEPTH * a.explained_by_source(b)).min(MOST_SOURCE_DEPTH);
         for (j, step) in direction.iter().enumerate() {
             // How much of the way from one mean to the other is this marker's doing.
             let share = (step * (to[j] - from[j])).clamp(0.0, 1.0) as f32;
@@ -67,7 +84,8 @@ impl Valley {
         let sags = [2, 4, 8].map(|width| sag(&slots, width));
         let (depth, bottom) = sags.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
         line.offset -= bottom;
-        (depth > needed).then_some(line)
+        line.depth = depth - needed;
+        Some(line)
     }
 
     /// 0 on the first cluster's side, and 1 on the second's.

@@ -9,9 +9,9 @@ fn squared(a: &[f32], b: &[f32]) -> f32 {
 }
 
 /// Puts each bin without events in the group of the nearest with some, so that no group is empty.
-pub(super) fn adopt_empty(centres: Matrix, counts: &[u64], groups: &mut [usize]) {
-    for bin in (0..counts.len()).filter(|&bin| counts[bin] == 0) {
-        let filled = (0..counts.len()).filter(|&other| counts[other] > 0);
+pub(super) fn adopt_empty(centres: Matrix, counts: &[f64], groups: &mut [usize]) {
+    for bin in (0..counts.len()).filter(|&bin| counts[bin] == 0.0) {
+        let filled = (0..counts.len()).filter(|&other| counts[other] > 0.0);
         let nearest =
             filled.min_by_key(|&other| squared(centres.row(bin), centres.row(other)).to_bits());
         groups[bin] = groups[nearest.unwrap_or(bin)];
@@ -25,14 +25,14 @@ pub(super) fn adopt_empty(centres: Matrix, counts: &[u64], groups: &mut [usize])
 pub(super) fn regroup(
     context: &Context,
     centres: Matrix,
-    counts: &[u64],
+    counts: &[f64],
     clusters: &[usize],
     wanted: usize,
 ) -> Result<Vec<usize>> {
     let mut means: Vec<Vec<f32>> = centres.rows().map(<[f32]>::to_vec).collect();
     let mut masses: Vec<f32> = counts.iter().map(|&count| count as f32).collect();
     let mut groups: Vec<usize> = (0..counts.len()).collect();
-    let mut alive: Vec<usize> = (0..counts.len()).filter(|&bin| counts[bin] > 0).collect();
+    let mut alive: Vec<usize> = (0..counts.len()).filter(|&bin| counts[bin] > 0.0).collect();
     adopt_empty(centres, counts, &mut groups);
 
     // A join never brings a group nearer to others, so a partner lasts until it is itself joined.
