@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cytosift._util.arrays import Doubles, Floats, Indices, Labels
 from cytosift.clustering.bins import Bins
@@ -64,55 +65,50 @@ class Profiles:
         """Such as "CD3+ CD4+ CD45RA-", for clusters of these `sizes`."""
         if len(sizes) < 2:
             return [""] * len(sizes)
-        weights = np.sqrt(sizes + 1)
-        signs = self._signs(weights)
-        terms = [
-            {j: self._level(k, j, signs[k, j], preparation) for j in _telling(signs, weights, k)}
-            for k in range(len(sizes))
-        ]
-        self._tell_apart(terms)
+        levels = self._levels(np.sqrt(sizes + 1))
+        # A sign holds for three quarters of a cluster.
+        signs = (levels[0] > 0.5).astype(np.int64) - (levels[2] < 0.5)
+        words = self._words(levels[1], preparation)
+        chosen = [_telling(signs, sizes, k) for k in range(len(sizes))]
+        plain = np.where((words == "dim") & (signs < 0), "-", words)
+        plain = np.where(np.isin(words, ("dim", "++")) & (signs > 0), "+", plain)
+        terms = [{j: str(plain[k, j]) for j in own} for k, own in enumerate(chosen)]
+        _tell_apart(terms, words, np.nan_to_num(levels[1]))
         names = preparation.markers
-        return [" ".join(_term(names[j], level) for j, level in own.items()) for own in terms]
+        return [" ".join(_term(names[j], word) for j, word in own.items()) for own in terms]
 
-    def _spreads(self) -> Doubles:
-        """Each marker's usual interquartile range within a cluster."""
+    def _levels(self, weights: Doubles) -> Doubles:
+        """The quartiles, with 0 at a marker's low level and 1 at its high; NaN if it has one."""
         low, middle, high = self.quartiles.astype(np.float64)
-        spreads: Doubles = np.maximum(np.median(high - low, axis=0), 0.05 * np.ptp(middle, axis=0))
-        return spreads + 1e-30
-
-    def _signs(self, weights: Doubles) -> Indices:
-        """1 or -1 where three quarters of a cluster are above or below a marker's threshold."""
-        low, middle, high = self.quartiles.astype(np.float64)
-        # Otsu's threshold, among the clusters' medians.
+        # Otsu's two classes, among the clusters' medians.
         order = np.argsort(middle, axis=0)
         values, shares = np.take_along_axis(middle, order, 0), weights[order] / weights.sum()
-        below, sums = shares.cumsum(axis=0), (shares * values).cumsum(axis=0)
-        lower, upper = sums[:-1] / below[:-1], (sums[-1] - sums[:-1]) / (1 - below[:-1])
-        gaps = upper - lower
-        best = (below[:-1] * (1 - below[:-1]) * gaps**2).argmax(axis=0), np.arange(gaps.shape[1])
-        threshold = (lower[best] + upper[best]) / 2
-        signs: Indices = (low > threshold).astype(np.int64) - (high < threshold)
-        signs[:, gaps[best] <= _LEAST_GAP * self._spreads()] = 0
-        return signs
+        below, sums = shares.cumsum(axis=0)[:-1], (shares * values).cumsum(axis=0)
+        lower = sums[:-1] / below
+        gaps = (sums[-1] - sums[:-1]) / (1 - below) - lower
+        best = (below * (1 - below) * gaps**2).argmax(axis=0), np.arange(gaps.shape[1])
+        apart = gaps[best] > _LEAST_GAP * np.median(high - low, axis=0) + 1e-9
+        levels: Doubles = (self.quartiles - lower[best]) / np.where(apart, gaps[best], np.nan)
+        return levels
 
-    def _level(self, cluster: int, j: int, sign: int, preparation: Preparation) -> str:
-        if is_scatter(preparation.markers[j]):
-            return "hi" if sign > 0 else "lo"
-        if sign > 0:
-            return "+"
-        return "lo" if preparation.curved[j] and self.quartiles[1, cluster, j] > _NEGATIVE else "-"
+    def _words(self, levels: Doubles, preparation: Preparation) -> NDArray[np.str_]:
+        """What each cluster's median is called."""
+        words = np.select([levels > 1.35, levels > 0.7, levels > 0.3], ["++", "+", "dim"], "-")
+        bright = np.array(preparation.curved) & (self.quartiles[1] > _NEGATIVE)
+        words = np.where(bright & (levels < 0.5), "lo", words)
+        scatter = [is_scatter(marker) for marker in preparation.markers]
+        return np.where(scatter, np.where(levels > 0.5, "hi", "lo"), words)
 
-    def _tell_apart(self, terms: list[dict[int, str]]) -> None:
-        """Clusters with the same terms get one more, for the marker in which they differ most."""
-        middle = self.quartiles[1] / self._spreads()
-        for _ in range(2):
-            keys = [frozenset(own.items()) for own in terms]
-            for key in (key for key, count in Counter(keys).items() if count > 1):
-                twins = [k for k, other in enumerate(keys) if other == key]
-                j = int(np.ptp(middle[twins], axis=0).argmax())
-                values = middle[twins, j]
-                for k, value in zip(twins, values, strict=True):
-                    terms[k][j] = "hi" if 2 * value > values.min() + values.max() else "lo"
+
+def _tell_apart(terms: list[dict[int, str]], words: NDArray[np.str_], levels: Doubles) -> None:
+    """Clusters with the same terms get finer ones, for the markers in which they differ most."""
+    for _ in range(2):
+        keys = [frozenset(own.items()) for own in terms]
+        for key in (key for key, count in Counter(keys).items() if count > 1):
+            twins = [k for k, other in enumerate(keys) if other == key]
+            gaps = np.ptp(levels[twins], axis=0) * (words[twins] != words[twins[0]]).any(axis=0)
+            for k in twins if gaps.any() else ():
+                terms[k][int(gaps.argmax())] = str(words[k, gaps.argmax()])
 
 
 def resampled(rows: Indices, weights: Floats | Doubles, labels: Labels) -> Indices:
@@ -127,9 +123,9 @@ def resampled(rows: Indices, weights: Floats | Doubles, labels: Labels) -> Indic
     return found
 
 
-def _telling(signs: Indices, weights: Doubles, cluster: int) -> list[int]:
+def _telling(signs: Indices, sizes: Doubles, cluster: int) -> list[int]:
     """The markers that rule out the other clusters soonest: positive and widely shared first."""
-    own, chosen = signs[cluster], list[int]()
+    own, chosen, weights = signs[cluster], list[int](), np.sqrt(sizes + 1)
     differs = np.where(signs == -own, 1.0, np.where(signs == 0, 0.3, 0.0)) * (own != 0)
     left = np.where(np.arange(len(signs)) == cluster, 0.0, weights)
     while len(chosen) < _MOST_MARKERS:
@@ -143,11 +139,13 @@ def _telling(signs: Indices, weights: Doubles, cluster: int) -> list[int]:
         left = left * (1 - differs[:, j])
         if len(chosen) >= _USUAL_MARKERS and left.sum() < 0.3 * weights[cluster]:
             break
-    shared = weights @ (signs > 0)
-    positive = [int(j) for j in np.argsort(-shared, kind="stable") if own[j] > 0]
-    chosen += [j for j in positive if j not in chosen][: max(_USUAL_MARKERS - len(chosen), 0)]
+    # A lineage marker may rule out nothing more, and is still expected; one on all cells is not.
+    shared = sizes @ (signs > 0) / max(sizes.sum(), 1)
+    lineage = [int(j) for j in np.argsort(-shared) if own[j] > 0 and shared[j] < 0.9]
+    room = min(_USUAL_MARKERS - int((own[chosen] > 0).sum()), _MOST_MARKERS - len(chosen))
+    chosen += [j for j in lineage if j not in chosen][: max(room, 0)]
     return sorted(chosen, key=lambda j: (-own[j], -shared[j], j))
 
 
 def _term(marker: str, level: str) -> str:
-    return marker + level if level in "+-" or marker[-1:].isdigit() else f"{marker}({level})"
+    return f"{marker}({level})" if level.isalpha() and not marker[-1:].isdigit() else marker + level

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cytosift._util.arrays import Doubles, Floats, Indices, Labels
+from cytosift._util.arrays import Doubles, Floats, Indices, Labels, Mask
 from cytosift._util.names import Metadata, listing, population_key
 from cytosift.clustering.pool import Pool
 from cytosift.data.header import Header
@@ -12,7 +12,7 @@ from cytosift.qc.flags import Flag
 
 # A cluster follows a group that holds this share of it, and this many times the others' frequency.
 _MOST, _FOLD = 0.9, 10
-_FEWEST_EVENTS = 20
+_NEARLY_ALL, _FEWEST_EVENTS = 0.98, 20
 _MOST_COLUMNS = 50
 # An event fits no cluster at this many times the squared distance that makes it an outlier.
 _FAR = 2.0
@@ -26,12 +26,12 @@ def cluster_flags(pool: Pool, labels: Labels, clusters: int) -> list[Flag | None
         return [None] * clusters
     cells = (labels.astype(np.int64) + 1) * samples + pool.sources
     counts = np.bincount(cells, pool.weights, (clusters + 1) * samples).reshape(-1, samples)
-    frequencies = (counts / counts.sum(axis=0))[1:]
+    totals = counts.sum(axis=0)
     columns = list(_columns(pool.headers))
     names = [header.name for header in pool.headers]
     return [
-        _follows(own, names, columns) if drawn >= _FEWEST_EVENTS else None
-        for own, drawn in zip(frequencies, np.bincount(labels + 1)[1:], strict=True)
+        _follows(own, totals, names, columns) if drawn >= _FEWEST_EVENTS else None
+        for own, drawn in zip(counts[1:], np.bincount(labels + 1)[1:], strict=True)
     ]
 
 
@@ -62,32 +62,37 @@ def _columns(headers: Sequence[Header]) -> Iterator[tuple[list[str], Indices]]:
 
 
 def _follows(
-    frequencies: Doubles, names: Sequence[str], columns: Sequence[tuple[list[str], Indices]]
+    counts: Doubles,
+    totals: Doubles,
+    names: Sequence[str],
+    columns: Sequence[tuple[list[str], Indices]],
 ) -> Flag | None:
-    shares, samples = frequencies / frequencies.sum(), len(frequencies)
+    """From a cluster's events in each sample, and each sample's events in all."""
+    shares, frequencies, samples = counts / counts.sum(), counts / totals, len(counts)
 
-    def holds_it(share: float, members: int) -> bool:
-        return share >= _MOST and share * (samples - members) > _FOLD * (1 - share) * members
+    def holds_it(members: Mask) -> bool:
+        if shares[members].sum() < _MOST or 3 * members.sum() > 2 * samples:
+            return False
+        return bool(frequencies[members].mean() > _FOLD * frequencies[~members].mean())
 
     order = np.argsort(-shares, kind="stable")
-    if holds_it(shares[order[0]], 1):
+    if holds_it(np.arange(samples) == order[0]):
         text = f"{shares[order[0]]:.0%} of this cluster is from {names[order[0]]}"
         return Flag("follows_sample", text)
     groups = []
     for group_names, group_of in columns:
-        totals = np.bincount(group_of, shares)
-        top = int(totals.argmax())
-        members = int(np.count_nonzero(group_of == top))
-        if holds_it(totals[top], members) and 3 * members <= 2 * samples:
-            groups.append((members, -totals[top], group_names[top]))
+        top = int(np.bincount(group_of, shares).argmax())
+        if holds_it(members := group_of == top):
+            groups.append((members.sum(), -shares[members].sum(), group_names[top]))
     if groups:
         _, share, name = min(groups)
         return Flag("follows_batch", f"{-share:.0%} of this cluster is from {name}")
     # Files often come with no record of their batch.
-    few = order[: np.searchsorted(shares[order].cumsum(), 0.98) + 1]
-    if 2 * len(few) <= samples:
-        some = listing((names[i] for i in sorted(few)), 3)
-        return Flag(
-            "follows_batch", f"this cluster is in only {len(few)} of {samples} samples: {some}"
-        )
+    few = np.isin(
+        np.arange(samples), order[: np.searchsorted(shares[order].cumsum(), _NEARLY_ALL) + 1]
+    )
+    if 2 * few.sum() <= samples and holds_it(few):
+        some = listing((names[i] for i in np.flatnonzero(few)), 3)
+        text = f"{shares[few].sum():.0%} of this cluster is from {few.sum()} of {samples} samples"
+        return Flag("follows_batch", f"{text}: {some}")
     return None

@@ -104,8 +104,8 @@ def draw_cluster(
     plane.scatter(ax, others, 1.5, color=PALE)
     plane.scatter(ax, members, 2 if len(members) > 200 else 6, color=BLUE)
     plane.dress(ax)
-    name = title(model, numbers[0], 36) if len(numbers) == 1 else literal(model.names[numbers[0]])
-    ax.set_title(name if len(members) else f"{name} (no events)", fontsize="small")
+    name = title(model, numbers[0], 42) if len(numbers) == 1 else literal(model.names[numbers[0]])
+    ax.set_title(name if len(members) else f"{name} (no events)", fontsize=7.5)
 
 
 def sample_dots(model: ClusterModel, sample: Events, members: int) -> Dots:
@@ -148,9 +148,10 @@ def title(model: ClusterModel, k: int, longest: int) -> str:
 
 
 def levels_of(model: ClusterModel, values: Floats) -> Doubles:
-    """Prepared values from 0 to 1, within the range of the events and of the clusters."""
+    """Prepared values from 0 to 1, from the lowest large cluster to the brightest events."""
     medians = model.profiles.medians
-    low = np.vstack([model.profiles.quartiles[0], medians]).min(axis=0, initial=np.inf)
+    # A few events far below zero would otherwise make every negative look dim.
+    low = medians[model.sizes >= 0.01 * model.sizes.max(initial=0)].min(axis=0, initial=np.inf)
     high = np.vstack([medians, model.scale.high]).max(axis=0)
     levels: Doubles = ((values - low) / np.maximum(high - low, 1e-9)).clip(0, 1)
     return levels
