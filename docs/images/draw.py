@@ -50,7 +50,7 @@ def gates_page(model):
         vertex.hover()
         place = vertex.bounding_box()
         page.mouse.down()
-        page.mouse.move(place["x"] + 50, place["y"] + 20)
+        page.mouse.move(place["x"] + 68, place["y"] + 62)
         page.mouse.up()
         page.wait_for_selector("main figure:nth-child(9) canvas")
         page.screenshot(path=HERE / "gates-page.png")

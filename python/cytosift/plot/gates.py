@@ -21,6 +21,7 @@ from cytosift.gates.grid import CHANNELS, GridAxis
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
 from cytosift.plot.events import Events
+from cytosift.plot.labels import labels
 from cytosift.plot.outlines import BACKGROUND, MEMBERS, PSEUDOCOLOR, outlines, parent_title
 from cytosift.plot.style import literal
 from cytosift.plot.text import significant
@@ -112,11 +113,11 @@ def draw(ax: Axes, density: Density, tree: GateTree) -> None:
     places = _places(ax)
     if len(density.axes) == 1:
         places = blended_transform_factory(places, Affine2D().scale(1 / CHANNELS) + ax.transAxes)
-    for outline in outlines(density, tree):
+    drawn = outlines(density, tree)
+    for outline, (x, y, across, up) in zip(drawn, labels(density, drawn), strict=True):
         if outline.points:
             line = Polygon(outline.points, fill=False, linewidth=1, transform=places, zorder=3)
             ax.add_artist(line)
-        x, y, across, up = outline.label
         percent = f"{significant(100 * outline.count / density.events)}%" if density.events else ""
         ax.text(
             x,
@@ -193,14 +194,14 @@ def _histogram(ax: Axes, density: Density) -> None:
 
 
 def _dress(ax: Axes, side: Literal["x", "y"], axis: GridAxis) -> None:
-    labels, minor = grid_ticks(axis)
+    major, minor = grid_ticks(axis)
 
     def places(values: Any) -> Any:
         return axis.places(values).clip(-1e5, 1e5)
 
     getattr(ax, f"set_{side}scale")("function", functions=(places, axis.values))
     own = ax.xaxis if side == "x" else ax.yaxis
-    own.set_ticks(axis.values(np.array(list(labels)) * CHANNELS), list(labels.values()))
+    own.set_ticks(axis.values(np.array(list(major)) * CHANNELS), list(major.values()))
     own.set_ticks(axis.values(np.array(minor) * CHANNELS), minor=True)
     own.set_tick_params(labelsize="small")
     limits = tuple(axis.values([0, CHANNELS]))

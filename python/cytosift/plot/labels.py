@@ -1,4 +1,7 @@
-"""Where each gate's name stands on a plot: near its gate, and clear of events, lines and names."""
+"""Where each gate's name stands on a figure: near its gate, and clear of events, lines and names.
+
+The pages place their own, in the browser, so that a run spends no time on plots that nobody opens.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -8,12 +11,12 @@ import numpy as np
 
 from cytosift.gates.density import Density, cells_of
 from cytosift.gates.grid import CHANNELS
-from cytosift.gates.shapes import Point
+from cytosift.plot.outlines import Box, Outline
 
 # In channels, on a small plot: a letter's width, two lines' height, and the distance from a line.
 _LETTER, _HEIGHT, _GAP = 7.2, 29, 4
-# Events are looked for in squares of this side, in every so many of the cells that hold any.
-_SQUARE, _THINNING = 8, 3
+# Events are looked for in squares of this side.
+_SQUARE = 8
 _SQUARES = CHANNELS // _SQUARE
 # What each fault of a place costs, beside 1 for hiding the densest cloud. The first place that
 # costs less than _GOOD is taken.
@@ -29,54 +32,27 @@ class Label(NamedTuple):
     up: float
 
 
-class Box(NamedTuple):
-    left: float
-    bottom: float
-    right: float
-    top: float
-
-    @classmethod
-    def around(cls, points: Sequence[Point]) -> "Box":
-        """The part of the plot that an outline spans; all of it where there is none."""
-        x, y = zip(*points or [(0, 0), (CHANNELS, CHANNELS)], strict=True)
-        return cls(*(min(max(end, 0), CHANNELS) for end in (min(x), min(y), max(x), max(y))))
-
-    def covered_by(self, other: "Box") -> float:
-        """The share of this box that lies in the other."""
-        left, bottom, right, top = self
-        if other.left >= right or other.right <= left or other.bottom >= top or other.top <= bottom:
-            return 0.0
-        width = min(right, other.right) - max(left, other.left)
-        height = min(top, other.top) - max(bottom, other.bottom)
-        return width * height / ((right - left) * (top - bottom) or 1)
+def labels(density: Density, outlines: Sequence[Outline]) -> list[Label]:
+    layout = _Layout(density, outlines)
+    return [layout.place(k, outline) for k, outline in enumerate(outlines)]
 
 
-class Layout:
-    """The labels of one plot, whose gates have the outlines `lines`."""
-
-    def __init__(self, density: Density, lines: Sequence[Sequence[Point]]) -> None:
-        self._lines, self._boxes = lines, [Box.around(points) for points in lines]
+class _Layout:
+    def __init__(self, density: Density, outlines: Sequence[Outline]) -> None:
+        self._boxes = [Box.around(outline.points) for outline in outlines]
         self._taken: list[Box] = []
         self._is_histogram = len(density.axes) == 1
         x, y, _ = cells_of(density.members or density.parent)
-        x, y = x[::_THINNING], y[::_THINNING]
         filled = np.bincount(y // _SQUARE * _SQUARES + x // _SQUARE, minlength=_SQUARES**2)
-        ink = np.sqrt(filled.reshape(_SQUARES, _SQUARES) / max(filled.max(), 1))
-        # The ink below and to the left of each corner of the squares.
-        sums = np.zeros((_SQUARES + 1, _SQUARES + 1))
-        sums[1:, 1:] = ink.cumsum(axis=0).cumsum(axis=1)
-        self._ink: list[list[float]] = sums.tolist()
+        self._ink = np.sqrt(filled.reshape(_SQUARES, _SQUARES) / max(filled.max(), 1))
 
-    def place(self, gate: int, title: str, corner: tuple[bool, bool] | None) -> Label:
-        """A quadrant's label is in its `corner` of the plot."""
-        width = max(len(title), 6) * _LETTER
+    def place(self, gate: int, outline: Outline) -> Label:
+        width = max(len(outline.title), 6) * _LETTER
         best: tuple[float, Label, Box] | None = None
-        for (x, y, across, up), cost in self._candidates(gate, corner):
+        for (x, y, across, up), cost in self._candidates(gate, outline):
             left = min(max(x - across * width, _GAP), CHANNELS - _GAP - width)
             bottom = min(max(y - up * _HEIGHT, _GAP), CHANNELS - _GAP - _HEIGHT)
             text = Box(left, bottom, left + width, bottom + _HEIGHT)
-            if best and cost >= best[0]:
-                continue
             cost += self._cost(gate, text)
             if best is None or cost < best[0]:
                 label = Label(
@@ -89,20 +65,18 @@ class Layout:
         self._taken.append(best[2])
         return best[1]
 
-    def _candidates(
-        self, gate: int, corner: tuple[bool, bool] | None
-    ) -> Iterator[tuple[Label, float]]:
+    def _candidates(self, gate: int, outline: Outline) -> Iterator[tuple[Label, float]]:
         """Places in order of preference, each with what it costs in itself."""
-        if corner is not None:
-            across, up = map(float, corner)
+        left, bottom, right, top = self._boxes[gate]
+        if outline.kind == "quadrant":
+            across, up = float(left > 0), float(bottom > 0)
             yield Label(across * CHANNELS, up * CHANNELS, across, up), 0
             return
-        left, bottom, right, top = self._boxes[gate]
         middle, level = (left + right) / 2, (bottom + top) / 2
         if self._is_histogram:
             yield from ((Label(middle, top - k * _HEIGHT, 0.5, 1), 0.1 * k) for k in range(4))
             return
-        points = self._lines[gate]
+        points = outline.points
         edges = zip(points, [*points[1:], *points[:1]], strict=True)
         area = abs(sum(x * next_y - next_x * y for (x, y), (next_x, next_y) in edges)) / 2
         sides = [(left + _GAP, 0.0), (right - _GAP, 1.0)][:: -1 if 2 * middle >= CHANNELS else 1]
@@ -119,10 +93,8 @@ class Layout:
         yield Label(left - _GAP, level, 1, 0.5), 0
 
     def _cost(self, gate: int, text: Box) -> float:
-        left, right = max(int(text.left), 0) // _SQUARE, int(text.right) // _SQUARE + 1
-        bottom, top = int(text.bottom) // _SQUARE, int(text.top) // _SQUARE + 1
-        low, high = self._ink[bottom], self._ink[top]
-        cost = (high[right] - high[left] - low[right] + low[left]) / (right - left) / (top - bottom)
+        left, bottom, right, top = (max(int(end), 0) // _SQUARE for end in text)
+        cost = float(self._ink[bottom : top + 1, left : right + 1].mean())
         own = self._boxes[gate]
         for box in self._boxes:
             share = text.covered_by(box)

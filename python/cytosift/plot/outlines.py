@@ -1,11 +1,11 @@
-"""Gates as a plot shows them: outlines and labels, for Matplotlib and for the pages alike.
+"""Gates as a plot shows them: outlines and titles, for Matplotlib and for the pages alike.
 
 All coordinates are places on a `GridAxis`, from 0 to 256.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,7 +16,6 @@ from cytosift.gates.gate import Gate
 from cytosift.gates.grid import CHANNELS, GridAxis
 from cytosift.gates.shapes import Ellipse, GatePath, Point, Polygon, Quadrant, Rectangle
 from cytosift.gates.tree import GateTree
-from cytosift.plot.labels import Box, Label, Layout
 from cytosift.plot.text import shortened
 
 Kind = Literal["polygon", "ellipse", "rectangle", "range", "quadrant", "none"]
@@ -40,21 +39,39 @@ class Outline(msgspec.Struct):
     count: int
     kind: Kind
     points: list[Point]
-    label: Label
+
+
+class Box(NamedTuple):
+    left: float
+    bottom: float
+    right: float
+    top: float
+
+    @classmethod
+    def around(cls, points: Sequence[Point]) -> "Box":
+        """The part of the plot that an outline spans; all of it where there is none."""
+        x, y = zip(*points or [(0, 0), (CHANNELS, CHANNELS)], strict=True)
+        return cls(*(min(max(end, 0), CHANNELS) for end in (min(x), min(y), max(x), max(y))))
+
+    def covered_by(self, other: "Box") -> float:
+        """The share of this box that lies in the other."""
+        left, bottom, right, top = self
+        if other.left >= right or other.right <= left or other.bottom >= top or other.top <= bottom:
+            return 0.0
+        width = min(right, other.right) - max(left, other.left)
+        height = min(top, other.top) - max(bottom, other.bottom)
+        return width * height / ((right - left) * (top - bottom) or 1)
 
 
 def outlines(density: Density, tree: GateTree) -> list[Outline]:
-    """The gates of one plot, with labels that keep clear of each other where they can."""
-    gates = [tree[path] for path in density.gates]
-    lines = [line(gate, density.axes) for gate in gates]
-    layout, found = Layout(density, lines), []
-    for k, (gate, count) in enumerate(zip(gates, density.counts, strict=True)):
-        title = shortened(title_of(gate), _LONGEST_NAME)
-        if lines[k] and not gate.inside:
+    """The gates of one plot."""
+    found = []
+    for path, count in zip(density.gates, density.counts, strict=True):
+        gate = tree[path]
+        points, title = line(gate, density.axes), shortened(title_of(gate), _LONGEST_NAME)
+        if points and not gate.inside:
             title += " (outside)"
-        corner = gate.shape.above if isinstance(gate.shape, Quadrant) else None
-        label = layout.place(k, title, corner)
-        found.append(Outline(gate.path, title, count, _kind(gate), lines[k], label))
+        found.append(Outline(path, title, count, _kind(gate), points))
     return found
 
 

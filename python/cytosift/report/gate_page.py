@@ -29,7 +29,7 @@ from cytosift.report.sample_plots import (
 INLINE_BYTES = 40 << 20
 """Plots beyond this stay in their own files, so that the page opens quickly for any study."""
 _MOST_GATED_FILES = 40
-_SCRIPTS = "plot.js", "shapes.js", "corrections.js", "editor.js", "gates.js"
+_SCRIPTS = "plot.js", "labels.js", "shapes.js", "corrections.js", "editor.js", "gates.js"
 # A flag outweighs any oddness of the count.
 _FLAG_DOUBT = 1000
 

@@ -112,7 +112,7 @@ def write_page(path: Path, page: Page, about: About) -> None:
     render(
         path,
         "page.html",
-        ["tables.js", *(("plot.js", "report.js") if drawn else ())],
+        ["tables.js", *(("plot.js", "labels.js", "report.js") if drawn else ())],
         drawn and drawing_data(drawn.scales),
         drawn.pieces if drawn else {},
         page=page,

@@ -1,7 +1,5 @@
 // The large plot, in which the chosen gate is dragged.
 const editor = { node: document.getElementById("editor"), open: null, drag: null };
-const extent = (points, k) => [Math.min, Math.max].map((end) => clamp(end(...points.map((point) => point[k])), 0, CHANNELS));
-const middle = (points, k) => extent(points, k).reduce((low, high) => (low + high) / 2);
 
 // A plot's gates as they now stand. `dragged` has the shapes of those under the pointer.
 function standing({ sample, plots, plot, cells }, chosen, dragged = new Map()) {
@@ -10,9 +8,7 @@ function standing({ sample, plots, plot, cells }, chosen, dragged = new Map()) {
     const edit = dragged.get(plot.gates[k]) ?? pendingEdit(sample, gate), count = edit ? countIn(edit, gate.inside, cells) : gate.count;
     const isExact = !stale && !(edit && gate.curly), text = `${isExact ? "" : "≈"}${percent(count, plot.events)}`;
     if (!edit) return { ...gate, text, isExact };
-    const follow = (at, j) => clamp(at + middle(edit.points, j) - middle(gate.points, j), Math.min(at, 30), Math.max(at, CHANNELS - 30));
-    const label = gate.label.map((at, j) => (j < 2 && gate.kind !== "quadrant" ? follow(at, j) : at));
-    return { ...gate, kind: edit.kind, points: edit.points, count, text, isExact, label, look: `${gate.look} moved`, before: gate };
+    return { ...gate, kind: edit.kind, points: edit.points, count, text, isExact, look: `${gate.look} moved`, before: gate };
   });
 }
 

@@ -171,21 +171,22 @@ async function drawPlot(plot, side) {
   const overlay = svg("g"), size = { width: side + MARGIN.left + MARGIN.right, height: side + MARGIN.top + MARGIN.bottom };
   const frame = svg("g", { transform: `translate(${MARGIN.left} ${MARGIN.top})` }, axesOf(labels, scales, side), overlay);
   const picture = svg("svg", { ...size, role: "img", "aria-label": `${plot.parent}: ${labels.join(" against ")}` }, frame);
-  return { node: html("div", { class: "plot" }, canvas, picture), overlay, side, cells: base.cells };
+  return { node: html("div", { class: "plot" }, canvas, picture), overlay, side, cells: base.cells, ink: inkOf(layers[plot.layers.length === 1 ? 1 : 0].cells) };
 }
 
-// `gates` have points, a label and a title; `text` follows the title, and `look` is a CSS class.
-function drawGates({ overlay, side }, gates) {
+// `gates` have points, and most a title, which `text` follows; and `look` is a CSS class.
+function drawGates({ overlay, side, ink }, gates) {
   const unit = side / CHANNELS, lineHeight = side > 300 ? 15 : 11;
   const outline = ({ points, look }) =>
     svg("polygon", { points: points.map(([x, y]) => `${x * unit},${side - y * unit}`).join(" "), class: `outline ${look}` });
-  const label = ({ label: [x, y, across, up], title, text, look }) => {
+  const label = ({ title, text, look }, [x, y, across, up]) => {
     const top = side - y * unit - (1 - up) * 2 * lineHeight, anchor = ["start", "middle", "end"][2 * across];
     const line = (words, k) => svg("tspan", { x: x * unit, y: top + (k + 0.8) * lineHeight }, words);
     return svg("text", { class: `label ${look}`, "text-anchor": anchor, "font-size": lineHeight - 1.5 }, ...[title, text].map(line));
   };
   const clipped = svg("svg", { width: side, height: side }, ...gates.map(outline));
-  overlay.replaceChildren(clipped, ...gates.filter((gate) => gate.label).map(label));
+  const named = gates.filter((gate) => gate.title), places = labelsOf(named, ink, (2 * lineHeight) / unit);
+  overlay.replaceChildren(clipped, ...named.map((gate, k) => label(gate, places[k])));
 }
 
 // The gates of a plot as they were counted. If there is a `chosen` one, its siblings recede.

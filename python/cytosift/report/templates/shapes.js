@@ -39,18 +39,6 @@ function isUpright(points, edge) {
   return y > x;
 }
 
-// The even-odd rule, with the outline inside.
-function holds(points, x, y) {
-  let odd = false;
-  for (let k = 0, j = points.length - 1; k < points.length; j = k++) {
-    const fromX = x - points[j][0], fromY = y - points[j][1], toX = x - points[k][0], toY = y - points[k][1];
-    const cross = fromX * toY - fromY * toX;
-    if (cross === 0 && fromX * toX + fromY * toY <= 0) return true;
-    if (fromY < 0 !== toY < 0 && cross > 0 !== fromY < 0) odd = !odd;
-  }
-  return odd;
-}
-
 function countIn({ kind, points }, inside, { size, x, y, counts, events }) {
   const last = kind === "polygon" ? CHANNELS : CHANNELS - 1;
   let count = 0;

@@ -132,10 +132,12 @@ fn count<S: Simd>(
     // One block, which the allocator keeps from sample to sample; many small ones go back each time.
     let mut tables = vec![0; requests.len() * CELLS];
     let (mut columns, mut rows) = (Columns::new(parameters, events), Vec::new());
-    for (number, tile) in events.chunks(TILE).enumerate() {
+    // Many tables do not fit in the cache, and each then needs more events to repay its loading.
+    let size = TILE * (requests.len() / 8).clamp(1, 32);
+    for (number, tile) in events.chunks(size).enumerate() {
         context.check()?;
         columns.load(tile);
-        let start = first_word + number * TILE / WORD;
+        let start = first_word + number * size / WORD;
         for (request, table) in requests.iter().zip(tables.chunks_mut(CELLS)) {
             rows_of(&request.mask[start..][..tile.len().div_ceil(WORD)], &mut rows);
             if rows.is_empty() {
