@@ -27,7 +27,7 @@ from .io.anndata import to_obs as to_obs
 from .io.clr import write_clr as write_clr
 from .io.fcs.writer import write_fcs as write_fcs
 from .io.fcs.writer import write_populations as write_populations
-from .prepare.medians import medians as medians
+from .gates.medians import medians as medians
 from .qc.flags import Flag as Flag
 from .runs.cluster import run_cluster as run_cluster
 from .runs.compare import CompareResult as CompareResult

@@ -15,7 +15,7 @@ from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
 from cytosift.gates.kernel import evaluate
 from cytosift.gates.masks import PackedMasks
-from cytosift.gates.shapes import GatePath
+from cytosift.gates.shapes import GatePath, Membership
 from cytosift.gates.tree import GateTree
 from cytosift.gating.populations import lineage
 from cytosift.qc.flags import Flag, review_text
@@ -152,7 +152,18 @@ class GatingResult:
         """
         added = list(gates)
         tree = GateTree([*self.gate_tree.gates, *added])
-        packed = evaluate(tree.gates, sample.header, sample.events)[0]
+        # The populations that they rest on are known, and need not be gated again.
+        old, needed = self.packed, {gate.path for gate in added}
+        gates: list[Gate] = []
+        for gate in reversed(tree.gates):
+            if gate.path in needed and not gate.helper and gate.name in old:
+                known = Membership(old.words[gate.name].tobytes(), old.events)
+                gates.append(Gate(gate.name, gate.path, (), known, helper=True))
+            elif gate.path in needed:
+                gates.append(gate)
+                needed.update(gate.needs)
+        new = evaluate(gates[::-1], sample.header, sample.events)[0]
+        packed = PackedMasks({**old.words, **new.words}, {**old.counts, **new.counts}, old.events)
         populations = [*self.populations, *(gate.name for gate in added if not gate.helper)]
         return replace(self, populations=populations, gate_tree=tree, packed=packed)
 

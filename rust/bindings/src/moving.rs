@@ -9,8 +9,9 @@ use cytosift_core::matrix::Matrix;
 use cytosift_core::moving::events::Events;
 use cytosift_core::moving::margins::{self, Edge};
 use cytosift_core::moving::outline::Scales;
-use cytosift_core::moving::place::{self, Drawing, Node, Request};
+use cytosift_core::moving::place::{self, Request};
 use cytosift_core::moving::plot::{CELLS, Counts, Plot};
+use cytosift_core::moving::template::{self, Drawing, Node};
 use cytosift_core::warp::BINS;
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
@@ -191,7 +192,7 @@ impl From<place::Placed> for Placed {
 
 /// A tree for the files of one panel, with all that the gated files tell of it.
 #[pyclass(frozen, module = "cytosift._core")]
-struct Template(place::Template);
+struct Template(template::Template);
 
 #[pymethods]
 impl Template {
@@ -209,7 +210,7 @@ impl Template {
             Ok(Node { parent, axes, inside, drawings })
         };
         let nodes = nodes.into_iter().map(node).collect::<PyResult<_>>()?;
-        let template = place::Template::new(axes, files.collect::<PyResult<_>>()?, nodes);
+        let template = template::Template::new(axes, files.collect::<PyResult<_>>()?, nodes);
         Ok(Self(template.map_err(exception)?))
     }
 
@@ -228,14 +229,10 @@ impl Template {
         let parameters: Vec<_> = inputs.axes.iter().map(|a| Some(a.as_ref()?.parameter)).collect();
         let request =
             Request { parameters: &parameters, given: &given, preferred: &preferred, moving };
-        let found = job.run(py, |context| self.0.place(inputs.events(context)?, &request))?;
+        let found =
+            job.run(py, |context| place::place(&self.0, inputs.events(context)?, &request))?;
         Ok((found.distances, found.gates.into_iter().map(|gate| gate.map(Into::into)).collect()))
     }
-}
-
-#[pyfunction]
-fn tune(values: Vec<(String, f64)>) {
-    *cytosift_core::moving::TUNE.write().unwrap() = values;
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -243,7 +240,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("FEWEST_EVENTS", place::FEWEST_EVENTS)?;
     module.add_class::<Placed>()?;
     module.add_class::<Template>()?;
-    module.add_function(wrap_pyfunction!(tune, module)?)?;
     module.add_function(wrap_pyfunction!(plot_counts, module)?)?;
     module.add_function(wrap_pyfunction!(plot_distance, module)?)?;
     module.add_function(wrap_pyfunction!(gate_margins, module)?)?;

@@ -18,19 +18,34 @@ pub const KNOTS: usize = BINS / KNOT + 1;
 /// The moves that a knot can make, in bins: from -REACH up to REACH - 1.
 const REACH: usize = 32;
 const MOVES: usize = 2 * REACH;
-/// How a move may change from knot to knot: slopes from a half to two. No change wins a tie.
-const CHANGES: [i32; 7] = [0, -1, 1, -2, 2, 3, 4];
+/// How a move may change from knot to knot, with the root of the slope: from a half to two.
+/// No change wins a tie.
+const STEPS: [Step; 7] = [
+    Step::new(0, 1.0),
+    Step::new(-1, 0.866_025_4),
+    Step::new(1, 1.118_034),
+    Step::new(-2, std::f32::consts::FRAC_1_SQRT_2),
+    Step::new(2, 1.224_744_9),
+    Step::new(3, 1.322_875_6),
+    Step::new(4, std::f32::consts::SQRT_2),
+];
+/// The share of the axis between two knots.
+const SHARE: f32 = KNOT as f32 / BINS as f32;
 /// Room on either side of a row of moves, for the changes.
 const PAD: usize = 8;
 const PADDED: usize = MOVES + 2 * PAD;
 
-// These three were tuned on the cohorts of docs/benchmarks/gating.md.
+// These four were tuned on the cohorts of docs/benchmarks/moved-gates.md.
 const STRETCH: f32 = 0.2;
 const MOVE: f32 = 0.3;
 /// A warp that adds less than this to the match shows no drift.
 const EVIDENCE: f32 = 0.02;
+/// A histogram of so many events has half its weight.
+const FEW_EVENTS: f32 = 30.0;
 
 pub type Histogram = [f32; BINS];
+/// Where the edges of the bins go, in bins.
+pub type Map = [f32; BINS + 1];
 
 /// The slope of a histogram's root density, at unit length; shorter where events are few.
 #[derive(Clone, Debug)]
@@ -57,9 +72,36 @@ impl Slopes {
         }
         slope.iter_mut().zip(level).for_each(|(slope, level)| *slope /= (level + 0.05).sqrt());
         let length = slope.iter().map(|s| s * s).sum::<f32>().sqrt() + 1e-6;
-        let scale = (events / (events + 100.0)).sqrt() / length;
+        let scale = (events / (events + FEW_EVENTS)).sqrt() / length;
         Self(slope.map(|s| s * scale))
     }
+
+    /// As they were before `map` moved the events.
+    pub fn before(&self, map: &Map) -> Self {
+        Self(std::array::from_fn(|bin| {
+            let (at, stretch) = ((map[bin] + map[bin + 1] - 1.0) / 2.0, map[bin + 1] - map[bin]);
+            if !(0.0..(BINS - 1) as f32).contains(&at) {
+                return 0.0;
+            }
+            let left = at as i32;
+            let ends = &self.0[left as usize..][..2];
+            (ends[0] + (at - left as f32) * (ends[1] - ends[0])) * stretch.max(0.0).sqrt()
+        }))
+    }
+
+    pub fn dot(&self, other: &Self) -> f32 {
+        dot(&self.0, &other.0)
+    }
+}
+
+/// Of slices whose length is a multiple of sixteen, summed in an order that vectorises.
+#[inline]
+pub fn dot(first: &[f32], second: &[f32]) -> f32 {
+    let mut sums = [0.0; LANES];
+    for (ours, theirs) in first.as_chunks::<LANES>().0.iter().zip(second.as_chunks::<LANES>().0) {
+        sums = std::array::from_fn(|k| sums[k] + ours[k] * theirs[k]);
+    }
+    sums.iter().sum()
 }
 
 /// The same events' histograms in two files, and their share in the match.
@@ -87,6 +129,17 @@ impl Warp {
         dispatch!(context.level, simd => best_warp(simd, pairs))
     }
 
+    /// This warp, and then `map`.
+    pub fn then(mut self, map: &Map) -> Self {
+        for (knot, by) in self.moves.iter_mut().enumerate() {
+            let at = (knot * KNOT) as f32 + *by * BINS as f32;
+            let bin = (at as usize).min(BINS - 1);
+            let to = map[bin] + (at - bin as f32) * (map[bin + 1] - map[bin]);
+            *by = (to - (knot * KNOT) as f32) / BINS as f32;
+        }
+        self
+    }
+
     /// How far a position moves. Beyond the axis, as far as its end does.
     pub fn shift(&self, position: f64) -> f64 {
         let at = position.clamp(0.0, 1.0) * (KNOTS - 1) as f64;
@@ -101,6 +154,30 @@ pub fn trust(evidence: &[f32]) -> Vec<f32> {
     let mean = evidence.iter().sum::<f32>() / evidence.len() as f32;
     let of = |own: &f32| 1.0 - (EVIDENCE / ((own + mean) / 2.0).max(EVIDENCE)).powi(2);
     evidence.iter().map(of).collect()
+}
+
+/// One straight piece of a warp, as offsets into padded rows from the move at its end.
+struct Step {
+    change: f32,
+    start: usize,
+    /// Per bin of the piece: the nearer of the two matches that it lies between, and their weights.
+    bins: [(usize, [f32; 2]); KNOT],
+    price: f32,
+}
+
+impl Step {
+    /// The root of the slope makes stretching neither win nor lose (Fisher-Rao).
+    const fn new(change: isize, root: f32) -> Self {
+        let (mut bins, mut k) = ([(0, [0.0; 2]); KNOT], 0);
+        while k < KNOT {
+            let back = PAD as f32 - change as f32 * (1.0 - (k as f32 + 0.5) / KNOT as f32);
+            let part = back - (back as usize) as f32;
+            bins[k] = (back as usize, [(1.0 - part) * root, part * root]);
+            k += 1;
+        }
+        let price = SHARE * STRETCH * change.abs() as f32 / KNOT as f32;
+        Self { change: change as f32, start: PAD.wrapping_add_signed(-change), bins, price }
+    }
 }
 
 #[simd]
@@ -127,20 +204,15 @@ fn best_warp<S: Simd>(simd: S, pairs: &[Pair]) -> Warp {
         let before = best;
         for at in (0..MOVES).step_by(LANES) {
             let (mut top, mut chosen) = (f32x16::splat(simd, NEVER), f32x16::splat(simd, 0.0));
-            for change in CHANGES {
-                let slope = 1.0 + change as f32 / KNOT as f32;
-                let mut sum = f32x16::splat(simd, 0.0);
-                for (k, row) in rows.iter().enumerate() {
-                    let back = PAD as f32 - change as f32 * (1.0 - (k as f32 + 0.5) / KNOT as f32);
-                    let (left, part) = (at + back as usize, back.fract());
-                    sum += load(row, left) * (1.0 - part) + load(row, left + 1) * part;
+            for step in &STEPS {
+                let mut sum = load(&before, at + step.start);
+                for (row, (left, [to_left, to_right])) in rows.iter().zip(step.bins) {
+                    sum = load(row, at + left).mul_add(to_left, sum);
+                    sum = load(row, at + left + 1).mul_add(to_right, sum);
                 }
-                let moved = (load(&moves, at) - change as f32 / 2.0).abs() * (MOVE / BINS as f32);
-                let price = (moved + STRETCH * (slope - 1.0).abs()) * (KNOT as f32 / BINS as f32);
-                // The root of the slope makes stretching neither win nor lose (Fisher-Rao).
-                let start = (at + PAD).wrapping_add_signed(-change as isize);
-                let total = load(&before, start) + sum * slope.sqrt() - price;
-                chosen = total.simd_gt(top).select(f32x16::splat(simd, change as f32), chosen);
+                let moved = (load(&moves, at) - step.change / 2.0).abs();
+                let total = sum - moved.mul_add(SHARE * MOVE / BINS as f32, step.price);
+                chosen = total.simd_gt(top).select(f32x16::splat(simd, step.change), chosen);
                 top = top.max(total);
             }
             top.store_slice(&mut best[PAD + at..][..LANES]);

@@ -93,7 +93,7 @@ class Assessment:
                 own = [] if gate.path in self.placement.fixed else self._own_flags(move)
                 # A clog shows best in the smallest populations.
                 if timeline and gate.path not in inner:
-                    own += timeline.bunched(np.flatnonzero(self.masks[gate.name]))
+                    own += timeline.bunched_mask(self.masks.words[gate.name])
                 found[gate.name] = [*shared, *move.template.flags, *own]
         return found
 

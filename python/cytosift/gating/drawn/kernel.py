@@ -17,7 +17,7 @@ from cytosift.gates.shapes import Drawn, Ellipse, Membership, Polygon, Quadrant,
 
 BINS, CELLS = _core.WARP_BINS, 32
 # Gates are placed by up to so many evenly spaced events, and then applied to them all.
-MOST_EVENTS = 2**17
+MOST_EVENTS = 2**16
 
 
 class BoundEvents(NamedTuple):

@@ -5,6 +5,9 @@ use std::sync::OnceLock;
 
 use crate::error::{Result, require};
 
+/// The end of an axis, in the steps of [`Transform::steps`].
+pub const LAST_STEP: f32 = 32_767.0;
+
 /// The steps of FlowJo's table for a biex axis.
 const BIEX_STEPS: usize = 4096;
 
@@ -20,6 +23,8 @@ const FRACTION_BITS: u32 = 52 - PIECE_BITS;
 pub struct Transform {
     curve: Curve,
     cubics: OnceLock<Cubics>,
+    /// The step of every value with the same leading sixteen bits.
+    steps: OnceLock<Box<[u16; 1 << 16]>>,
 }
 
 #[derive(Debug)]
@@ -82,7 +87,8 @@ impl Transform {
             }
             _ => None,
         };
-        let transform = curve.map(|curve| Self { curve, cubics: OnceLock::new() });
+        let transform =
+            curve.map(|curve| Self { curve, cubics: OnceLock::new(), steps: OnceLock::new() });
         let rises = transform.as_ref().is_some_and(|transform| {
             let values = [0.0, 0.25, 0.5, 0.75, 1.0].map(|position| transform.inverse(position));
             values.iter().all(|value| value.abs() < 1e30) && values.is_sorted_by(|a, b| a < b)
@@ -150,6 +156,30 @@ impl Transform {
                 self.forward(*value)
             };
         }
+    }
+
+    /// Rough positions, as whole steps from 0 to [`LAST_STEP`], of values to within 0.4%.
+    #[inline(always)]
+    pub fn steps(&self, values: &[f32]) -> Vec<u16> {
+        // Adding 2^23 leaves a whole number in the low bits, which vectorises as a cast does not.
+        let step =
+            |at: f32| ((at * LAST_STEP).max(0.0).min(LAST_STEP) + 8_388_608.0).to_bits() as u16;
+        if let Curve::Linear { low, span } = self.curve {
+            let (low, inverse) = (low as f32, span.recip() as f32);
+            return values.iter().map(|value| step((value - low) * inverse)).collect();
+        }
+        let table = self.steps.get_or_init(|| {
+            let middle = |bits: u32| f64::from(f32::from_bits(bits << 16 | 1 << 15));
+            let mut places: Vec<f64> = (0..1 << 16).map(middle).collect();
+            // Most of them are far beyond any axis, or as good as zero, and slow to solve for.
+            let [least, most] = [0.0, 1.0].map(|end| self.inverse(end));
+            let near = |value: f64| if value.abs() < 1e-9 * most.abs() { 0.0 } else { value };
+            places.iter_mut().for_each(|value| *value = near(*value).max(least).min(most));
+            self.forward_all(&mut places);
+            let steps: Box<[u16]> = places.into_iter().map(|place| step(place as f32)).collect();
+            steps.try_into().expect("there is one for each sixteen bits")
+        });
+        values.iter().map(|value| table[(value.to_bits() >> 16) as usize]).collect()
     }
 
     /// Where channel 0 of FlowJo's grid begins, in channels: it rounds, but down on a biex axis.

@@ -9,16 +9,15 @@ use crate::context::Context;
 use crate::error::{Result, require};
 use crate::gates::columns::{Columns, Parameter, WORD, require_valid};
 use crate::gates::shape::{Dimension, Scratch, rows_of};
+use crate::gates::transform::LAST_STEP;
 use crate::gates::tree::{Compiled, Gate, Within, count, every_event, require_ordered};
 use crate::matrix::Matrix;
 use crate::warp::BINS;
 
 /// Events whose columns stay in the cache together, and the tiles in a piece of parallel work.
 const TILE: usize = 32 * WORD;
-const TASK: usize = 8;
-/// Positions are kept to this many steps per bin.
-const STEPS: usize = 256;
-const LAST: f64 = (BINS * STEPS - 1) as f64;
+const TASK: usize = 4;
+const STEPS_PER_BIN: usize = (LAST_STEP as usize + 1) / BINS;
 
 pub struct Events<'a> {
     pub context: &'a Context,
@@ -88,7 +87,7 @@ impl<'a> Events<'a> {
 
     /// Their histograms on some axes.
     pub fn counts(&self, gate: Option<usize>, axes: &[usize]) -> Counts {
-        let bin = |step: u16| (step as usize / STEPS) as u8;
+        let bin = |step: u16| (step as usize / STEPS_PER_BIN) as u8;
         let tally = |tiles: &[Tile]| {
             let (mut tally, mut rows) = (Tally::new(axes.len()), Vec::new());
             let mut bins = vec![Vec::new(); axes.len()];
@@ -120,7 +119,7 @@ impl Tile<'_> {
     /// Some events' positions on an axis, from 0 to 1.
     pub fn positions(&self, axis: usize, rows: &[u32]) -> impl Iterator<Item = f32> {
         let steps = &self.steps[axis];
-        rows.iter().map(move |&row| f32::from(steps[row as usize]) * (1.0 / LAST as f32))
+        rows.iter().map(move |&row| f32::from(steps[row as usize]) * (1.0 / LAST_STEP))
     }
 }
 
@@ -136,15 +135,11 @@ fn tile_of<'a, S: Simd>(
     for parameter in 0..parameters.len() {
         columns.compute(simd, parameter);
     }
-    let (mut steps, mut positions) = (vec![Vec::new(); axes.len()], Vec::new());
+    let mut steps = vec![Vec::new(); axes.len()];
     for (axis, steps) in axes.iter().zip(&mut steps) {
-        let Some(axis) = axis else { continue };
-        positions.clear();
-        positions.extend(columns.get(axis.parameter)[..events.len()].iter().map(|&v| f64::from(v)));
-        axis.transform.forward_all(&mut positions);
-        // Adding 2^52 leaves a whole number in the low bits, which vectorises as a cast does not.
-        let step = |p: &f64| ((p * LAST).max(0.0).min(LAST) + 2f64.powi(52)).to_bits() as u16;
-        steps.extend(positions.iter().map(step));
+        if let Some(axis) = axis {
+            *steps = axis.transform.steps(&columns.get(axis.parameter)[..events.len()]);
+        }
     }
     Tile { columns, first_word, steps, all: every_event(events.len()), masks: Vec::new() }
 }

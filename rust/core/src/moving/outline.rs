@@ -87,6 +87,11 @@ impl Outline {
         along.fold([f64::INFINITY, f64::NEG_INFINITY], |[a, b], &p| [a.min(p), b.max(p)])
     }
 
+    /// The middle of what shows of it on an axis.
+    pub fn middle(&self, axis: usize) -> f64 {
+        self.span(axis).iter().map(|end| end.clamp(0.0, 1.0) / 2.0).sum()
+    }
+
     /// The corners in turn, of an outline on two axes.
     pub fn ring(&self) -> Vec<[f64; 2]> {
         let near: Vec<f64> = self.points.iter().map(|p| p.clamp(-1.0, 2.0)).collect();
@@ -106,8 +111,7 @@ impl Outline {
             return self.ring().into_iter().flat_map(|point| nearest_on(&ring, point)).collect();
         }
         let side = |(i, &at): (usize, &f64)| {
-            let mut middle =
-                [0, 1].map(|k| self.span(k).map(|p| p.clamp(0.0, 1.0) / 2.0).iter().sum());
+            let mut middle = [0, 1].map(|k| self.middle(k));
             middle[i % 2] = at.clamp(-1.0, 2.0);
             nearest_on(&ring, middle)[i % 2]
         };
@@ -145,11 +149,7 @@ fn values(shape: &Shape, own: &[Dimension]) -> (Vec<f64>, usize) {
             radii(precision, own.len()).into_iter().enumerate().map(ends).collect()
         }
         Shape::Polygon { vertices, .. } => {
-            let pieces = if vertices.len() <= MOST_DIVIDED && super::t("divide", 1.0) > 0.0 {
-                PIECES
-            } else {
-                1
-            };
+            let pieces = if vertices.len() <= MOST_DIVIDED { PIECES } else { 1 };
             return (divided(vertices, pieces, own), pieces);
         }
     };

@@ -1,6 +1,6 @@
 //! What is kept of a population's events on one or more axes: histograms, whatever their number.
 
-use crate::warp::{BINS, Histogram, Slopes};
+use crate::warp::{BINS, Histogram, Slopes, dot};
 
 /// Cells along each side of a joint histogram.
 pub const CELLS: usize = 32;
@@ -61,7 +61,6 @@ impl Tally {
 #[derive(Clone, Debug)]
 pub struct Plot {
     pub events: f64,
-    pub marginals: Vec<Histogram>,
     pub slopes: Vec<Slopes>,
     /// Per axis, the positions between which nearly all the events lie.
     pub extents: Vec<[f64; 2]>,
@@ -84,17 +83,12 @@ impl Plot {
             slopes: marginals.iter().map(Slopes::of).collect(),
             extents: marginals.iter().map(|c| [TAIL, 1.0 - TAIL].map(|p| quantile(c, p))).collect(),
             roots: smooth.iter().map(|count| (count / total).sqrt()).collect(),
-            marginals,
         }
     }
 
     /// The squared Hellinger distance.
     pub fn distance(&self, other: &Self) -> f64 {
-        let mut sums = [0.0; CELLS];
-        for (ours, theirs) in self.roots.chunks(CELLS).zip(other.roots.chunks(CELLS)) {
-            sums.iter_mut().zip(ours.iter().zip(theirs)).for_each(|(sum, (a, b))| *sum += a * b);
-        }
-        f64::from(1.0 - sums.iter().sum::<f32>()).max(1e-6)
+        f64::from(1.0 - dot(&self.roots, &other.roots)).max(1e-6)
     }
 }
 
@@ -111,7 +105,7 @@ fn smoothed(cells: &[f32], step: usize) -> Vec<f32> {
     out
 }
 
-pub fn quantile(counts: &Histogram, share: f64) -> f64 {
+fn quantile(counts: &Histogram, share: f64) -> f64 {
     let mut wanted = share * f64::from(counts.iter().sum::<f32>());
     for (bin, count) in counts.iter().map(|&count| f64::from(count)).enumerate() {
         if count > wanted {

@@ -2,11 +2,13 @@
 
 use super::outline::Outline;
 use super::plot::Plot;
-use super::t;
 use crate::warp::Warp;
 
 /// Sides this close were copied, not drawn.
 const SAME: f64 = 1e-3;
+/// Drift is new if it goes this far beyond that of every gated file, plus a share of their range.
+const NEW_DRIFT: f64 = 0.015;
+const SEEN_DRIFT: f64 = 0.5;
 
 /// One gated file's drawing of the gate, with the drift from that file to the new one.
 pub struct Neighbor<'a> {
@@ -63,22 +65,24 @@ pub fn pool(neighbors: &[Neighbor], plot: &Plot) -> Pooled {
 /// Which coordinates stay put: those that no gated file moved, unless the drift is new.
 fn still_points(neighbors: &[Neighbor]) -> (Vec<bool>, bool) {
     let lead = neighbors[0].outline;
-    let mut still = vec![neighbors.len() > 1 && t("still", 1.0) > 0.0; lead.points.len()];
+    let mut still = vec![neighbors.len() > 1; lead.points.len()];
     for neighbor in &neighbors[1..] {
+        if !still.contains(&true) {
+            break;
+        }
         let theirs = lead.counterparts(neighbor.outline);
         for ((still, a), b) in still.iter_mut().zip(&lead.points).zip(theirs) {
             *still &= (a.clamp(-1.0, 2.0) - b.clamp(-1.0, 2.0)).abs() < SAME;
         }
     }
     let (mut forced, never_moved) = (false, still.iter().all(|&still| still));
-    let (seen, floor) = (t("seen", 0.5), t("floor", 0.015));
     for axis in 0..lead.axes {
         let along = || (axis..still.len()).step_by(lead.axes);
         let is_new = |i: usize| {
             let shifts =
                 neighbors.iter().map(|neighbor| neighbor.warps[axis].shift(lead.points[i]));
             let (least, most) = shifts.fold((1f64, -1f64), |(a, b), by| (a.min(by), b.max(by)));
-            least.max(-most) > floor + seen * (most - least)
+            least.max(-most) > NEW_DRIFT + SEEN_DRIFT * (most - least)
         };
         if along().any(|i| still[i] && (0.0..1.0).contains(&lead.points[i]) && is_new(i)) {
             along().for_each(|i| still[i] = false);
@@ -105,15 +109,14 @@ impl Neighbor<'_> {
     }
 
     fn opened(&self, warped: &Outline, plot: &Plot) -> Outline {
-        let extra = t("extra", 0.0);
         let place = |(i, (&drawn, &moved)): (usize, (&f64, &f64))| {
             let axis = i % warped.axes;
             let [down, up] =
                 [0, 1].map(|end| plot.extents[axis][end] - self.plot.extents[axis][end]);
             match self.occupied[axis] {
-                _ if self.plot.events == 0.0 || t("open", 1.0) == 0.0 => moved,
-                [low, _] if drawn < low => moved.min(drawn + down.min(0.0)) - extra,
-                [_, high] if drawn > high => moved.max(drawn + up.max(0.0)) + extra,
+                _ if self.plot.events == 0.0 => moved,
+                [low, _] if drawn < low => moved.min(drawn + down.min(0.0)),
+                [_, high] if drawn > high => moved.max(drawn + up.max(0.0)),
                 _ => moved,
             }
         };
