@@ -18,6 +18,7 @@ from .evaluation.cross_validation import CrossValidation as CrossValidation
 from .evaluation.cross_validation import cross_validate as cross_validate
 from .gates.gate import Dimension as Dimension
 from .gates.gate import Gate as Gate
+from .gates.medians import medians as medians
 from .gates.transforms import Transform as Transform
 from .gates.tree import GateTree as GateTree
 from .gating.ensemble import GateEnsemble as GateEnsemble
@@ -27,7 +28,6 @@ from .io.anndata import to_obs as to_obs
 from .io.clr import write_clr as write_clr
 from .io.fcs.writer import write_fcs as write_fcs
 from .io.fcs.writer import write_populations as write_populations
-from .gates.medians import medians as medians
 from .qc.flags import Flag as Flag
 from .runs.cluster import run_cluster as run_cluster
 from .runs.compare import CompareResult as CompareResult
