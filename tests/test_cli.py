@@ -122,6 +122,17 @@ def test_inspect_shows_a_model_beside_files(study):
         assert told in done.stdout
 
 
+def test_predict_names_the_clusters_of_a_model(study):
+    cytosift("cluster gated --n-clusters 2 -o clusters")
+    (study / "names.csv").write_text("cluster,name\n0,T cells\n1,T cells\n")
+    cytosift("predict clusters/clusters.cytosift new -o out")
+    assert (
+        cytosift("predict clusters/clusters.cytosift new --names names.csv -o out").exit_code == 0
+    )
+    counts = pd.read_csv("out/counts.csv")
+    assert counts[["population", "count"]].to_numpy().tolist() == [["T cells", 3000]] * 2
+
+
 def test_samples_and_metadata_reach_the_cohort(study):
     (study / "sites.csv").write_text("file,site\ns5.fcs,north\ns6.fcs,south\n")
     cytosift("train gated -p Th17 --samples s0,s2 --samples s3.fcs -o some")
@@ -190,4 +201,5 @@ def test_cluster_takes_every_instruments_files(tmp_path):
         done = cytosift("cluster", file, "--out", tmp_path / file.name)
         assert done.exit_code == 0, done.stderr
         counts = pd.read_csv(tmp_path / file.name / "counts.csv")
-        assert counts["count"].sum() == len(cs.read(file).events)
+        events = {sample.name: len(sample.events) for sample in cs.Cohort.open(file)}
+        assert counts.groupby("sample")["count"].sum().to_dict() == events

@@ -1,1 +1,0 @@
-from cytosift.cli.terminal import say_counts as say_counts
