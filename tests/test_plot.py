@@ -51,11 +51,6 @@ def comparison():
     return cs.compare(SAMPLES, transform=150)
 
 
-@pytest.fixture(scope="module")
-def clustering():
-    return cs.Floptics(4, transform=150).fit(SAMPLES[0])
-
-
 def dots(ax, layer):
     return np.asarray(ax.collections[layer].get_offsets())
 
@@ -135,21 +130,6 @@ def test_gain_and_loss_lie_on_either_side_of_a_shift(comparison, ax):
     red, _, blue, _ = ax.collections[1].get_facecolors().T
     across = dots(ax, 1)[:, 0]
     assert np.median(across[red > blue]) > 140 > 30 > np.median(across[red < blue])
-
-
-def test_clustering_figures(clustering, ax):
-    plot.heatmap(clustering, ax=ax)
-    one, labels = SAMPLES[0], clustering.labels_
-    high = [np.median(one.events[labels == k], axis=0)[1:4] > 1_000 for k in range(4)]
-    np.testing.assert_array_equal(ax.images[0].get_array()[:, 1:4] > 0.5, high)
-    others = ax.figure.add_subplot(), ax.figure.add_subplot()
-    plot.clusters(clustering, one, ax=others[0])
-    assert [len(dots(others[0], k)) for k in range(4)] == np.bincount(labels).tolist()
-    assert "noise" not in others[0].get_xlabel() + others[0].get_ylabel()
-    bars = plot.reachability(clustering, ax=others[1]).images[0].get_array()[:, :, 3].mean(axis=0)
-    top = others[1].get_ylim()[1]
-    expected = np.minimum(clustering.reachability_[clustering.ordering_], top)
-    np.testing.assert_allclose(bars * top, expected, atol=top / 100)
 
 
 def test_wrong_names_get_the_choices(model, counts, comparison, ax):

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
-from matplotlib.patheffects import withStroke
 from matplotlib.transforms import Affine2D, Transform, blended_transform_factory
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
@@ -128,7 +127,7 @@ def draw(ax: Axes, density: Density, tree: GateTree) -> None:
             horizontalalignment=_ACROSS[across],
             verticalalignment=_UP[up],
             fontsize=7.5,
-            path_effects=[withStroke(linewidth=2, foreground="white")],
+            bbox={"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5},
             zorder=4,
         )
     title = f"{literal(parent_title(density, tree), 24)}, n = {density.events:,}"

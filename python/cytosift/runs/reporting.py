@@ -7,12 +7,11 @@ import msgspec
 
 from cytosift._util.files import writing
 from cytosift._util.names import listing
-from cytosift.data.counts import COUNT_COLUMNS
 from cytosift.data.sample import Sample
 from cytosift.gates.density import densities
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.result import GatingResult
-from cytosift.io.tables.rows import Row, as_frame
+from cytosift.io.tables.rows import Row
 from cytosift.qc.flags import FlagTable
 from cytosift.report.sample_plots import PlotIndex, as_script, from_script, sample_plots
 from cytosift.runs.inputs import Inputs, Reading
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from cytosift.clustering.clusterer import Clusterer
     from cytosift.evaluation.cross_validation import CrossValidation
     from cytosift.report.page import Page
-    from cytosift.report.tables import Rows
     from cytosift.similarity.comparison import Comparison
     from cytosift.similarity.difference import Difference
 
@@ -55,7 +53,7 @@ def record_plots(task: Task, sample: Sample, result: GatingResult) -> dict[str, 
 def report_labels(
     run: Run,
     model: "GateEnsemble | Clusterer",
-    counts: "Rows",
+    counts: Sequence[Row],
     flags: FlagTable,
     inputs: Inputs,
     reading: Reading,
@@ -64,19 +62,18 @@ def report_labels(
 ) -> None:
     """The report of `predict` or `cluster`, and for gates their own page too."""
     from cytosift.report.page import Page
-    from cytosift.report.tables import rows_of
 
     settings = {key: value for key, value in model.get_params().items() if key != "n_jobs"}
     if not run.finished:
         page = Page("No sample could be used", {"samples": 0}, [], [], [])
     elif isinstance(model, GateEnsemble):
-        page = _gating_pages(run, model, rows_of(counts), flags, responses, design)
+        page = _gating_pages(run, model, counts, flags, responses, design)
         settings["markers"] = list(dict.fromkeys(m for ms in model.markers_.values() for m in ms))
         settings["trained on"] = model.training_samples_
     else:
         from cytosift.report.cluster import cluster_page
 
-        page = cluster_page(model, as_frame(rows_of(counts), COUNT_COLUMNS), run.finished)
+        page = cluster_page(model, counts, run.finished)
         settings["markers"] = model.preparation_.markers
     _write(run, page, inputs, {**settings, **reading})
 
