@@ -39,7 +39,7 @@ def test_medians_are_exact(events, markers, threads):
 def test_many_large_populations_take_several_passes():
     random = np.random.default_rng(0)
     values = random.normal(size=(5_000, 32)).astype(np.float32)
-    masks = {str(p): random.random(5_000) < 0.9 for p in range(170)}
+    masks = {str(p): random.random(5_000) < 0.9 for p in range(60)}
     found = medians(cs.Sample(values), masks).iloc[::13, 2:]
     expected = [np.median(values[mask].astype(float), 0) for mask in list(masks.values())[::13]]
     np.testing.assert_array_equal(found, expected)

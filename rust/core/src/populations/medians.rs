@@ -21,7 +21,7 @@ const FIRST_MARGIN: f64 = 3.5;
 const SMALL: usize = 1024;
 /// The values that are prepared at once, and that one pass may always keep.
 const TILE_VALUES: usize = 1 << 15;
-const LEAST_ROOM: usize = 1 << 22;
+const LEAST_ROOM: usize = 1 << 20;
 const UNUSABLE: &str = "a population holds values that are no measurements";
 
 /// A row of medians per mask; NaN for an empty one.
@@ -39,10 +39,12 @@ pub fn medians(
     let mut found = vec![f64::NAN; masks.len() * features];
     let mut pending: Vec<usize> = (0..masks.len()).filter(|&p| counts[p] > 0).collect();
     let mut margin = FIRST_MARGIN;
+    // The masks and the values kept share a quarter of the file's size; a word is two values.
+    let room = (events.values().len() / 4).saturating_sub(2 * words * masks.len()).max(LEAST_ROOM);
     while !pending.is_empty() {
         let mut missed = Vec::new();
         let kept = |&p: &usize| kept_values(counts[p], margin) * features;
-        for batch in batches(&pending, kept, LEAST_ROOM.max(events.values().len() / 8)) {
+        for batch in batches(&pending, kept, room) {
             let bracket = |&p: &usize| file.bracket(masks[p], counts[p], margin);
             let brackets: Vec<Bracket> = batch.par_iter().map(bracket).collect::<Result<_>>()?;
             let tallies = file.tally(&brackets)?;
