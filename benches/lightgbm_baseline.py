@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.sampling import subsample_rows
-from cytosift.gating.boundaries.reference import Frame
+from cytosift.gating.boundaries.reference import ReferenceMixture
 
 BINS, BINS_PER_SD = 128, 8
 MOST_MEMBERS = 1_000
@@ -37,8 +37,10 @@ class BoostedTrees:
 
     def fit(self, samples):
         numba.set_num_threads(self.threads)
-        self.frame = Frame.fit([self.subsample(s.events, 10_000) for s in samples], self.seed)
-        self.gain = self.frame.landmarks.gain * BINS_PER_SD
+        self.mixture = ReferenceMixture.fit(
+            [self.subsample(s.events, 10_000) for s in samples], self.seed
+        )
+        self.gain = self.mixture.landmarks.inverse_sd * BINS_PER_SD
         offsets = [self.offset(sample.events) for sample in samples]
         self.models = {name: self.learn(name, samples, offsets) for name in self.populations}
         return self
@@ -47,11 +49,11 @@ class BoostedTrees:
         return events.take(subsample_rows(len(events), self.seed, size), 0)
 
     def offset(self, events):
-        frame = self.frame
-        standard = frame.landmarks.standardised(self.subsample(events, 5_000))
-        mixture = frame.means, frame.variances, frame.shares
+        reference = self.mixture
+        standard = reference.landmarks.standardised(self.subsample(events, 5_000))
+        mixture = reference.means, reference.variances, reference.shares
         shift = _core.mixture_drift(job(), mixture, standard)[0]
-        return BINS / 2 - frame.landmarks.mean * self.gain - shift * BINS_PER_SD
+        return BINS / 2 - reference.landmarks.mean * self.gain - shift * BINS_PER_SD
 
     def learn(self, name, samples, offsets):
         def binned(parts, size):

@@ -1,9 +1,11 @@
 """The default gating method beside the published one and LightGBM: accuracy, then speed.
 
-A score is the mean F1 over left-out samples and populations, and then over three seeds.
+A score is the mean F1 over left-out samples and populations. The default method fails if it falls
+more than `SLACK` below its recorded figure.
 """
 
 import time
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -12,91 +14,147 @@ import pytest
 import cytosift as cs
 from blobs import SHAPES, blob_sample, regated
 from cytosift.datasets import challenge as design
-from cytosift.gating.boundaries import density_prior, population
+from cytosift.gating.boundaries import alignment, density_prior, population, pruning
 from cytosift.gating.boundaries import thresholds as placement
 from cytosift.metrics import f_measure
-from gating_data import COHORTS, POPULATIONS, UNTOUCHED, cohort, folds
+from gating_data import (
+    COHORTS,
+    POPULATIONS,
+    UNTOUCHED,
+    cohort,
+    few_files,
+    folds,
+    linear_ot,
+    with_parents,
+)
 from lightgbm_baseline import BoostedTrees
 
-SEEDS = range(3)
 BATCHES = [(name, column) for name, (_, column, _) in COHORTS.items()]
 ROWS = [(n, by) for n, column in BATCHES for by in (None, column) if by or n != "CyTOF"]
+SLACK = 0.02
+# The figures of docs/benchmarks/gating.md.
+RECORDED = {}
 
 
-def fitted(method, populations, seed, training, memo=None):
+def fitted(method, populations, training, memo=None):
     """A function from a sample to its masks."""
     if method == "LightGBM":
-        return BoostedTrees(populations, seed, threads=1).fit(training).masks
-    model = cs.GateEnsemble(populations, method=method, random_state=seed).fit(training, memo=memo)
-    return lambda sample: model.predict(sample).masks
+        return BoostedTrees(populations, threads=1).fit(training).masks
+    model = cs.GateEnsemble(populations, method=method).fit(training, memo=memo)
+    return partial(predicted, model)
 
 
-def score(method, populations, splits, seed):
+def predicted(model, sample):
+    return model.predict(sample).masks
+
+
+def score(method, populations, splits):
     scores, memo = [], {}
     entries = {s: cs.Cohort([s]).entries[0] for split in splits for s in split[0]}
     for training, testing in splits:
         shared = training if method == "LightGBM" else [entries[s] for s in training]
-        masks = fitted(method, populations, seed, shared, memo)
+        masks = fitted(method, populations, shared, memo)
         for sample, found in zip(testing, map(masks, testing), strict=True):
             scores += [f_measure(sample.gates[name], found[name]) for name in populations]
     return np.mean(scores)
 
 
-def show(label, scores):
-    print(f"\n{label:48} {np.mean(scores):.3f}  ({min(scores):.3f} to {max(scores):.3f})", end="")
+def show(label, value):
+    print(f"\n{label:56} {value:.3f}", end="")
+
+
+def check(row, method, populations, splits):
+    value = score(method, populations, splits)
+    show(f"{row}, {method}", value)
+    assert method != "default" or value >= RECORDED[row] - SLACK
 
 
 @pytest.mark.parametrize("method", ["paper", "LightGBM", "default"])
 @pytest.mark.parametrize(("name", "by"), ROWS)
 def test_real_cohorts(name, by, method):
-    scores = [score(method, POPULATIONS[name], folds(name, by), seed) for seed in SEEDS]
-    show(f"{name} by {by or 'sample'}, {method}", scores)
+    check(f"{name} by {by or 'sample'}", method, POPULATIONS[name], folds(name, by))
 
 
 @pytest.mark.parametrize("method", ["paper", "LightGBM", "default"])
 def test_simulation(challenge, method):
-    show(f"Simulated, {method}", [score(method, design.POPULATIONS, [challenge], s) for s in SEEDS])
+    check("Simulated", method, design.POPULATIONS, [challenge])
 
 
 @pytest.mark.parametrize("method", ["LightGBM", "default"])
 @pytest.mark.parametrize(("name", "by"), BATCHES)
 def test_untouched_populations(name, by, method):
-    scores = [score(method, UNTOUCHED[name], folds(name, by), seed) for seed in SEEDS]
-    show(f"Untouched, {name} by {by}, {method}", scores)
+    check(f"Untouched, {name}", method, UNTOUCHED[name], folds(name, by))
 
 
 @pytest.mark.parametrize("method", ["LightGBM", "default"])
+@pytest.mark.parametrize("size", [1, 2, 5, 10])
 @pytest.mark.parametrize("name", ["HIPC", "FlowAtlas", "OT"])
-def test_learning_curve(name, method):
-    """Five draws of gated files that hold every population; the other files are scored."""
-    samples, populations = cohort(name), POPULATIONS[name]
-    for size in (1, 2, 5, 10):
-        random, scores = np.random.default_rng(size), []
-        while len(scores) < 5:
-            order = [samples[i] for i in random.permutation(len(samples))]
-            if all(any(s.gates[p].any() for s in order[:size]) for p in populations):
-                splits = [(order[:size], order[size:])]
-                scores.append(score(method, populations, splits, len(scores)))
-        show(f"{name}, {size} gated, {method}", scores)
+def test_learning_curve(name, size, method):
+    splits = few_files(cohort(name), POPULATIONS[name], size, draws=5)
+    check(f"{name}, {size} gated", method, POPULATIONS[name], splits)
 
 
-@pytest.mark.parametrize(("name", "by"), BATCHES)
-def test_prefilter(name, by):
-    kept, true, shares = 0, 0, []
-    for training, testing in folds(name, by):
-        model = cs.GateEnsemble(POPULATIONS[name]).fit(training)
-        for sample in testing:
-            for gate, calls in model.predict(sample).calls.items():
-                kept += sample.gates[gate][calls.rows].sum()
-                true += sample.gates[gate].sum()
-                shares.append(len(calls.rows) / len(sample.events))
-    print(f"\n{name} by {by}: keeps {kept / true:.2%} of true events, {np.mean(shares):.0%} of all")
+@pytest.mark.parametrize("size", [1, 2, 3])
+@pytest.mark.parametrize("name", ["FlowAtlas", "OT"])
+def test_given_the_parents(name, size):
+    splits = few_files(with_parents(name), POPULATIONS[name], size, draws=6)
+    check(f"{name} with parents, {size} gated", "default", POPULATIONS[name], splits)
+
+
+@pytest.mark.parametrize("gated", [[3], [5], [0, 1, 2, 3, 5]])
+def test_another_gain(gated):
+    """On each detector in turn, and on all but scatter together, against the unchanged file."""
+    samples = linear_ot()
+    model, new = cs.GateEnsemble(POPULATIONS["OT"]).fit([samples[i] for i in gated]), samples[4]
+    before, outcomes = model.predict(new).counts["count"], Counter()
+    for columns in [*range(len(new.markers)), slice(3, None)]:
+        for gain in 1 / 3, 1 / 2, 2, 3:
+            changed = cs.Sample(new.events.copy(), new.markers)
+            changed.events[:, columns] *= gain
+            changed.raw = True
+            counts = model.predict(changed).counts
+            near = (counts["count"] - before).abs() <= 0.25 * before
+            outcomes.update(
+                np.where(
+                    near, "within 25%", np.where(counts["review"] == "", "silent", "flagged")
+                ).tolist()
+            )
+    print(f"\nOT from {len(gated)} gated, another gain: {dict(outcomes)}", end="")
+    assert not outcomes["silent"]
+
+
+def count_ranges(models, samples):
+    counts = np.array([[m.predict(s).counts["count"] for s in samples] for m in models])
+    return (np.ptp(counts, axis=0) / np.median(counts, axis=0).clip(1)).ravel()
+
+
+def shuffled(sample, seed):
+    rows = np.random.default_rng(seed).permutation(len(sample.events))
+    gates = {name: mask[rows] for name, mask in sample.gates.items()}
+    return cs.Sample(sample.events[rows], sample.markers, gates, sample.name)
+
+
+def test_seeds():
+    """The range of five counts over their median. Other orders of the events give other draws."""
+    populations, by_seed, by_order = POPULATIONS["FlowAtlas"], [], []
+    for training, testing in folds("FlowAtlas", "donor"):
+        seeded = (cs.GateEnsemble(populations, random_state=s).fit(training) for s in range(5))
+        orders = ([shuffled(sample, seed) for sample in training] for seed in range(5))
+        by_seed.extend(count_ranges(seeded, testing))
+        by_order.extend(
+            count_ranges((cs.GateEnsemble(populations).fit(o) for o in orders), testing)
+        )
+    show("FlowAtlas, median range over five seeds", np.median(by_seed))
+    show("FlowAtlas, median range over five orders of events", np.median(by_order))
+    assert np.median(by_seed) < 0.05
 
 
 ABLATIONS = {
-    "drift": {(placement, "FOLLOWS"): np.zeros(2), (placement, "FOLLOWS_DOUBT"): 0.0},
+    "drift": {(placement, "FOLLOWS"): np.zeros(2), (placement, "FOLLOWS_SD"): 0.0},
+    "warps": {(alignment.Alignment, "of"): lambda *_: alignment.Alignment()},
     "neighbours": {(placement, "DIVISIONS"): np.array([[1.0, 0, 0]])},
-    "clearance": {(density_prior.DensityPrior, "refine"): lambda self, _, *cuts: cuts},
+    "the density prior": {(density_prior.DensityPrior, "refine"): lambda self, _, *cuts: cuts},
+    "pruning": {(pruning, "LEAST_WORTH"): -np.inf},
     "SVMs": {(population, "EXPLAINED"): np.inf},
 }
 
@@ -106,8 +164,8 @@ def test_ablation(monkeypatch, part):
     for (owner, attribute), value in ABLATIONS[part].items():
         monkeypatch.setattr(owner, attribute, value)
     for name, by in [("HIPC", None), ("HIPC", "lab"), ("FlowAtlas", "donor"), ("CyTOF", "batch")]:
-        scores = [score("default", POPULATIONS[name], folds(name, by), seed) for seed in SEEDS]
-        show(f"Without {part}, {name} by {by or 'sample'}", scores)
+        value = score("default", POPULATIONS[name], folds(name, by))
+        show(f"Without {part}, {name} by {by or 'sample'}", value)
 
 
 @pytest.mark.parametrize("svms", [True, False])
@@ -117,8 +175,9 @@ def test_curved_gates(monkeypatch, svms):
         monkeypatch.setattr(population, "EXPLAINED", np.inf)
     samples = [regated(blob_sample(seed), **SHAPES) for seed in range(6)]
     for shape in ("disc", "ring", "oblique"):
-        scores = [score("default", [shape], [(samples[:3], samples[3:])], s) for s in SEEDS]
-        show(f"{shape}, {'with' if svms else 'without'} SVMs", scores)
+        value = score("default", [shape], [(samples[:3], samples[3:])])
+        show(f"{shape}, {'with' if svms else 'without'} SVMs", value)
+        assert value > 0.93 or not svms
 
 
 def seconds_each(masks, samples):
@@ -129,8 +188,8 @@ def seconds_each(masks, samples):
     return (time.perf_counter() - start) / len(samples)
 
 
-def predicted(model, sample):
-    return model.predict(sample).masks
+def counted(model, sample):
+    return model.predict(sample).count_rows()
 
 
 @pytest.mark.parametrize("name", ["Simulated", *COHORTS])
@@ -143,9 +202,12 @@ def test_prediction_speed(request, name):
     ours = []
     for model.n_jobs in (2, 1):
         ours.append(seconds_each(partial(predicted, model), testing))
+    model.n_jobs = 2
+    reviewed = seconds_each(partial(counted, model), testing)
     theirs = seconds_each(trees.fit(training).masks, testing)
     print(
-        f"\n{name}: {1e3 * ours[0]:.1f} ms a sample ({1e3 * ours[1]:.1f} on one thread), "
+        f"\n{name}: {1e3 * ours[0]:.1f} ms a sample ({1e3 * ours[1]:.1f} on one thread, "
+        f"{1e3 * reviewed:.1f} with intervals and flags), "
         f"LightGBM {1e3 * theirs:.1f} ms: {theirs / ours[0]:.1f}x"
     )
 

@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 import cytosift as cs
-from cytosift.gating.method import Calls, Prepared
 from cytosift.gating.review import Review
 from cytosift.metrics import f_measure
 from cytosift.qc.timing import Timeline
@@ -102,7 +101,7 @@ def show_flags(rows):
             f"error {errors[0]:.2f}, against {errors[1]:.2f}"
         )
     sound = rows[rows["fault"] == ""]
-    for reason in "swapped", "compensation", "far from", "too few", "uncertain", "disagree":
+    for reason in "swapped", "compensation", "far from", "too few", "uncertain", "another gain":
         if (hit := sound["review"].str.contains(reason)).any():
             errors = sound["error"][hit].mean(), sound["error"][~hit].mean()
             print(f"    sound rows, {reason!r}: {hit.sum()}; ", end="")
@@ -113,8 +112,10 @@ def show_flags(rows):
 def test_default_method(name, left_out, request):
     rows = held_out(name, left_out, "default", request)
     print(f"\n{name}, {left_out}")
-    show_intervals(rows[rows["fault"] == ""])
+    sound = rows[rows["fault"] == ""]
+    show_intervals(sound)
     show_flags(rows)
+    assert sound["true"].between(sound["low"], sound["high"]).mean() > 0.75
 
 
 @pytest.mark.parametrize("name", ["HIPC", "Simulated"])
@@ -151,11 +152,11 @@ def test_clogs():
     for sample, gates in files + raw_ot():
         timeline, events = Timeline.of(sample), len(sample.events)
         for rows in map(np.flatnonzero, gates.values()):
-            sound.append(bool(timeline.bunched(Calls(rows, np.ones(len(rows))))))
+            sound.append(bool(timeline.bunched(rows)))
             if 30 <= len(rows) <= events / 25:
                 burst = random.integers(events * 0.98) + random.permutation(events // 50)
                 both = np.union1d(rows, burst[: len(rows) // 2])
-                clogged.append(bool(timeline.bunched(Calls(both, np.ones(len(both))))))
+                clogged.append(bool(timeline.bunched(both)))
     print(f"\nBunched: {sum(sound)} of {len(sound)} gates; {sum(clogged)} of {len(clogged)} bursts")
 
 
@@ -212,17 +213,12 @@ def test_cost(challenge, monkeypatch):
         spent.append(time.process_time() - start)
         return result
 
-    monkeypatch.setattr(Review, "of", lambda surveyed: timed(learn, surveyed))
+    monkeypatch.setattr(Review, "of", lambda *given: timed(learn, *given))
     model = timed(cs.GateEnsemble(n_jobs=1).fit, training)
     print(f"\nReview: {spent[0]:.2f} s of {spent[1]:.2f} s of training; ", end="")
-    (group,) = model.groups_
     for sample in testing[:30]:
-        prepared = Prepared.of(sample, group.preparation, 0)
-        calls = timed(model.predict, sample).calls
-        timed(group.review.reasons, prepared, list(calls.values()))
-    print(
-        f"{1e3 * np.median(spent[3::2]):.2f} ms of {1e3 * np.median(spent[2::2]):.1f} ms a sample"
-    )
+        timed(timed(model.predict, sample).count_rows)
+    print(f"{1e3 * np.median(spent[3::2]):.2f} ms after {1e3 * np.median(spent[2::2]):.1f} ms each")
 
     many = [cs.Sample(s.events[i * 1_500 :][:2_000]) for s in training[:200] for i in range(50)]
     timed(lambda: cs.suggest(many, 10, n_jobs=1))

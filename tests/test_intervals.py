@@ -60,3 +60,9 @@ def test_the_detection_limit_parts_controls_from_responders():
     for rare, detected in (8, False), (40, True):
         row = model.predict(blob_sample(9, rare)).counts.iloc[0]
         assert (row["count"] >= row["detection_limit"]) == detected
+
+
+@pytest.mark.parametrize("strong", [[], [4_000], [3_000, 4_000, 9_000]])
+def test_weak_responders_are_no_controls_beside_a_strong_one(strong):
+    limit = calibrated([3, 6, 10, 35, 50, 70, 120, 150, *strong]).detection_limit(200_000)
+    assert 10 < limit < 25

@@ -42,6 +42,11 @@ class Fit:
         weights = np.minimum(np.maximum(self.true, self.called), 100)
         return float(weights @ self.each / max(weights.sum(), 1))
 
+    @property
+    def error(self) -> float:
+        """The events that are wrongly in or out, per event of the gate."""
+        return float((self.true + self.called - 2 * self.agreed).sum() / self.true.sum())
+
     def is_below(self, f1: float) -> bool:
         return self.true.sum() >= LEAST_EVENTS and self.overall < f1
 

@@ -1,17 +1,13 @@
 """The populations that are learned from labels: their hierarchy, their models and their gates."""
 
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from cytosift._util.names import listing
 from cytosift.cohort.cohort import Cohort
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
-from cytosift.errors import GateError, note
 from cytosift.gates.gate import Gate
 from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import GatePath, Membership
@@ -19,18 +15,17 @@ from cytosift.gates.tree import GateTree
 from cytosift.gating import populations as choice
 from cytosift.gating.boundaries.method import BoundaryMethod
 from cytosift.gating.boundaries.shapes import Outline
-from cytosift.gating.hierarchy import Overlaps
+from cytosift.gating.labelled_fit import Settings as Settings
+from cytosift.gating.labelled_fit import learn
 from cytosift.gating.labelled_tree import GrowingTree, as_outline
-from cytosift.gating.method import Memo, Prediction, TrainingSet
-from cytosift.gating.panel_model import METHODS, PanelModel, matched_value
+from cytosift.gating.method import Memo, Prediction
+from cytosift.gating.panel_model import PanelModel
 from cytosift.gating.result import Estimate
-from cytosift.gating.review import Review, SampleReview, ScoredEstimate
-from cytosift.gating.training_set import first_pass
+from cytosift.gating.review import SampleReview, ScoredEstimate
 from cytosift.prepare.panel import check_widths, lacking
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag
 from cytosift.qc.timing import Timeline
-from cytosift.qc.value_range import ValueRange
 
 # Flags of a parent that also concern the populations within it.
 INHERITED = "poor_fit", "drift"
@@ -38,17 +33,6 @@ INHERITED = "poor_fit", "drift"
 Summary = dict[str, Outline]
 """The edges of each population that has a shape, as they lie in one sample."""
 Predictions = Mapping[PanelModel, tuple[Prediction, SampleReview]]
-
-
-class Settings(NamedTuple):
-    """As `GateEnsemble` has them."""
-
-    method: str
-    markers: Sequence[str] | None
-    transform: str | float | None
-    match: str | None
-    parent: str | None
-    seed: int
 
 
 class Placement(NamedTuple):
@@ -85,25 +69,7 @@ class LabelledModel:
         Those in `drawn` come from another model, and may serve as parents. An empty population
         is an error if the user `named` the populations, and is left out otherwise.
         """
-        parents, exclusive = _hierarchy(cohort, headers, wanted, settings, memo, drawn)
-        learned = [n for n in dict.fromkeys([*wanted, *parents.values()]) if n not in drawn]
-        panels = choice.by_markers(learned, headers, settings.markers)
-        trainings = [
-            replace(
-                _first_pass(cohort, headers, names, parents, settings, memo),
-                exclusive=exclusive,
-                required=wanted if named else (),
-                alone=len(panels) == 1 and not drawn,
-            )
-            for names in panels
-        ]
-        held = _held(trainings, named, bool(drawn))
-        by_name = {header.name: header for header in headers}
-        groups = [
-            _learn(t.only(held), by_name, settings) for t in trainings if held & {*t.populations}
-        ]
-        parents = {n: p for n, p in parents.items() if n in held and (p in held or p in drawn)}
-        return cls(settings, [name for name in wanted if name in held], parents, groups)
+        return cls(settings, *learn(cohort, headers, wanted, settings, memo, drawn, named))
 
     @property
     def markers(self) -> dict[str, tuple[str, ...]]:
@@ -289,93 +255,3 @@ def _after_rivals(names: Iterable[str], rivals: Mapping[str, Sequence[str]]) -> 
     for name in names:
         add(name)
     return list(ordered)
-
-
-def _hierarchy(
-    cohort: Cohort,
-    headers: Sequence[Header],
-    wanted: Sequence[str],
-    settings: Settings,
-    memo: Memo | None,
-    drawn: Collection[str],
-) -> tuple[dict[str, str], set[tuple[str, str]]]:
-    """The parents of the `wanted` populations and of their ancestors; and the exclusive pairs."""
-    known = choice.known_populations(headers)
-    parents = {}
-    if settings.parent is not None:
-        top = choice.resolve(settings.parent, known)
-        parents = {name: top for name in wanted if name != top}
-    # The published method finds at most 20,000 events a member, too few for most parents.
-    if settings.method == "paper":
-        return parents, set()
-    overlaps = Overlaps.of(cohort.entries, headers, known, memo)
-    learned = list(wanted)
-    for name in learned if settings.parent is None else ():
-        stated = choice.common_parents([name], headers).get(name)
-        parent = stated or overlaps.parent(name)
-        if parent and name not in choice.lineage(parent, parents):
-            parents[name] = parent
-            if parent not in learned and parent not in drawn:
-                learned.append(parent)
-    siblings = (
-        (a, b) for a in learned for b in learned if a != b and parents.get(a) == parents.get(b)
-    )
-    return parents, {(a, b) for a, b in siblings if overlaps.exclusive(a, b, parents.get(a))}
-
-
-def _first_pass(
-    cohort: Cohort,
-    headers: Sequence[Header],
-    names: tuple[str, ...],
-    parents: Mapping[str, str],
-    settings: Settings,
-    memo: Memo | None,
-) -> TrainingSet:
-    rows = [i for i, header in enumerate(headers) if any(map(header.gated, names))]
-    gated = [headers[i] for i in rows]
-    required = choice.drawn_on(names, gated)
-    paper = settings.method == "paper"
-    preparation = Preparation.plan(gated, settings.markers, settings.transform, required, paper)
-    groups = None
-    if settings.match is not None:
-        values = [matched_value(header, settings.match) for header in gated]
-        groups = np.unique(values, return_inverse=True)[1]
-    entries = [cohort.entries[i] for i in rows]
-    training = first_pass(entries, preparation, names, parents, groups, settings.seed, memo)
-    return replace(
-        training, respelled=[] if settings.markers else choice.respelled(gated, preparation)
-    )
-
-
-def _held(trainings: Sequence[TrainingSet], named: bool, others: bool) -> set[str]:
-    """The populations that have events to learn from."""
-    totals = {
-        name: counts.max()
-        for training in trainings
-        for name, counts in zip(training.populations, training.counts.T, strict=True)
-    }
-    empty = [name for name, most in totals.items() if most == 0]
-    if empty:
-        cause = f"No training sample has an event in {listing(map(repr, empty))}."
-        if named or (len(empty) == len(totals) and not others):
-            raise GateError(f"{cause} Add a sample that has, or choose other populations.")
-        note(f"{cause} It is left out.")
-    return set(totals) - set(empty)
-
-
-def _learn(training: TrainingSet, headers: Mapping[str, Header], settings: Settings) -> PanelModel:
-    samples = tuple(entry.name for entry in training.entries)
-    # One sample on another scale would spoil what all the others teach. A dim one is allowed.
-    scale = ValueRange.of(training.subsamples)
-    for name, subsample in zip(samples, training.subsamples, strict=True):
-        scale.check(headers[name], training.preparation, subsample, may_be_dim=True)
-    match = settings.match
-    return PanelModel(
-        training.populations,
-        samples,
-        tuple(matched_value(headers[name], match) for name in samples if match),
-        training.preparation,
-        scale,
-        Review.of(training.subsamples, training.sizes),
-        METHODS[settings.method].fit(training),
-    )

@@ -15,12 +15,18 @@ from cytosift.similarity.warp import Warps, histograms
 
 # These were tuned on the gain trials of docs/benchmarks/gating.md, and on its sound samples.
 EVENTS = 5_000
-# A warp with less evidence is ignored, and one with more is plain.
-EVIDENCE, PLAIN_EVIDENCE = 0.05, 0.12
-# By the median marker's evidence, a sample is otherwise familiar, or has drifted as a whole.
-FAMILIAR, ALL_DRIFTED = 0.02, 0.3
-# The warps are followed if they bring the divergence from the nearest sample down to this share.
+# A sample is stained like a training sample if its median marker has less evidence of drift.
+FAMILIAR = 0.02
+# A marker's drift is plain with this evidence; an unfamiliar sample needs one with the second.
+PLAIN, STRONG = 0.12, 0.3
+# Histograms that a warp lays on each other this well hold the same cells.
+SAME_FORM = 0.9
+# Such a warp is followed in part, since the mixture then finds the rest of the drift.
+SLIGHT_SHARE = 0.6
+# Plain warps are followed if they cut the divergence from training to this share.
 CLOSER = 0.4
+# The divergence of two draws from one sample.
+CHANCE_GAP = 0.012
 # A warp is taken for one of these gains if that leaves less than this share of it unexplained.
 GAINS, UNEXPLAINED = np.geomspace(1 / 6, 6, 121)[:, None], 0.5
 
@@ -35,10 +41,13 @@ class Alignment:
         Per marker that is followed: some values in training, and where they lie in the sample.
     brighter
         Per marker that has drifted, followed or not: whether it is brighter or dimmer.
+    alternative
+        Set where the cause may as well be other cells: the alignment that follows those markers.
     """
 
     maps: Mapping[int, tuple[Doubles, Doubles]] = field(default_factory=dict)
     brighter: Mapping[int, bool] = field(default_factory=dict)
+    alternative: "Alignment | None" = None
 
     @classmethod
     def of(cls, reference: ReferenceCohort, subsample: Floats) -> "Alignment":
@@ -52,30 +61,51 @@ class Alignment:
         new = histograms(events, scaling.low, scaling.high)
         likeness = np.einsum("smb,mb->sm", reference.histogram_roots, np.sqrt(new))
         closest = reference.histograms[likeness.argmax(0), np.arange(len(new))]
-        evidence = Warps.between(closest.astype(np.float32), new).evidence
-        if not (drifted := evidence > EVIDENCE).any():
-            return cls()
+        warps = Warps.between(closest.astype(np.float32), new)
+        familiar = bool(np.sort(warps.evidence)[(len(new) - 1) // 2] < FAMILIAR)
+        slight = {}
+        if not familiar:
+            # Other cell types change a histogram too, so a slight warp must leave no doubt.
+            knots, moves = _knots(reference, warps)
+            for j in np.flatnonzero((warps.fit > SAME_FORM) & (warps.trust > 0)).tolist():
+                slight[j] = knots[j], knots[j] + SLIGHT_SHARE * warps.trust[j] * moves[j]
+        if warps.evidence.max() <= (PLAIN if familiar else STRONG):
+            return cls(slight)
+
         # The sample that is closest in a drifted marker would take a part of the drift for its own.
-        old = reference.histograms[(likeness @ np.where(drifted, 0.01, 1)).argmax()]
-        warps = Warps.between(old.astype(np.float32), new)
-        maps, brighter, gains = {}, {}, set()
-        for j in np.flatnonzero(drifted).tolist():
-            knots = np.linspace(float(scaling.low[j]), float(scaling.high[j]), warps.moves.shape[1])
-            weights, moves = _knot_weights(old[j], len(knots)), warps.moves[j] * np.ptp(knots)
-            if (gain := _as_gain(knots, moves, weights)) is not None:
-                moves = gain
-                gains.add(j)
-            maps[j] = knots, knots + (1 - (EVIDENCE / evidence[j]) ** 2) * moves
-            if evidence[j] > PLAIN_EVIDENCE:
-                brighter[j] = bool((moves * np.sign(knots)) @ weights > 0)
-        whole = cls(maps, brighter)
-        # Other cell types change a histogram too, but no map of single markers undoes that.
-        if not maps or _gap(reference, whole.undo(events)) < CLOSER * _gap(reference, events):
+        plain = warps.evidence > PLAIN
+        old = reference.histograms[(likeness @ np.where(plain, 0.01, 1)).argmax()]
+        whole = cls(slight)._following(reference, old, new, np.flatnonzero(plain), familiar)
+        undone = whole.undo(events)
+        if familiar and plain.sum() == 1:
+            # One marker weighs too little among all, so its own histogram decides.
+            j, aligned = int(plain.argmax()), histograms(undone, scaling.low, scaling.high)
+            before, after = _apart(old[j], new[j]), _apart(old[j], aligned[j])
+        else:
+            before, after = (_gap(reference, x) - CHANCE_GAP for x in (events, undone))
+        if after < CLOSER * before:
             return whole
-        usual = np.sort(evidence)[(len(new) - 1) // 2]
-        if usual < FAMILIAR and len(brighter) == 1:
-            return cls({j: maps[j] for j in gains & brighter.keys()}, brighter)
-        return cls({}, brighter if usual < FAMILIAR or usual > ALL_DRIFTED else {})
+        return cls(slight, whole.brighter, None if familiar else whole)
+
+    def _following(
+        self,
+        reference: ReferenceCohort,
+        old: Indices,
+        new: Floats,
+        markers: Indices,
+        only_gains: bool,
+    ) -> "Alignment":
+        """With these `markers` taken all the way from the `old` histograms to the `new`."""
+        knots, moves = _knots(reference, Warps.between(old.astype(np.float32), new))
+        maps, brighter = dict(self.maps), {}
+        for j in markers.tolist():
+            weights = _knot_weights(old[j], knots.shape[1])
+            gain = _as_gain(knots[j], moves[j], weights)
+            own = moves[j] if gain is None else gain
+            if gain is not None or not only_gains:
+                maps[j] = knots[j], knots[j] + own
+            brighter[j] = bool((own * np.sign(knots[j])) @ weights > 0)
+        return Alignment(maps, brighter)
 
     def undo(self, events: Floats) -> Floats:
         """A sample's events as they would lie in training."""
@@ -110,11 +140,23 @@ class Alignment:
         return [Flag("drift", f"{changes} than in training, as with another gain: {outcome}")]
 
 
+def _knots(reference: ReferenceCohort, warps: Warps) -> tuple[Doubles, Doubles]:
+    """Per marker, the warp's knots and their moves, as prepared values."""
+    scaling = reference.mixture.landmarks
+    knots = np.linspace(scaling.low, scaling.high, warps.moves.shape[1], axis=1, dtype=np.float64)
+    return knots, np.ptp(knots, axis=1, keepdims=True) * warps.moves
+
+
 def _gap(reference: ReferenceCohort, events: Floats) -> float:
     """The divergence of some events from the nearest training sample."""
-    landmarks = reference.mixture.landmarks
-    signature = landmarks.signature(landmarks.standardised(events))
+    signature = reference.mixture.signature(reference.mixture.landmarks.standardised(events))
     return float(squared_hellinger(signature, reference.known.signature).min())
+
+
+def _apart(first: Indices, second: Floats) -> float:
+    """The squared Hellinger distance of two histograms, in bins wide enough to hide chance."""
+    roots = (np.sqrt(h.reshape(-1, 4).sum(1) / h.sum()) for h in (first, second))
+    return float(squared_hellinger(*roots))
 
 
 def _knot_weights(counts: Indices, knots: int) -> Doubles:

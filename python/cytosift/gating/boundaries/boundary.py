@@ -91,10 +91,7 @@ class Boundary:
 
     def holds(self, events: Floats, thresholds: Doubles) -> Mask:
         """Which events pass every clause."""
-        passes = self.along(events) > thresholds
-        seconds = np.flatnonzero(self.or_previous)
-        passes[:, seconds - 1] |= passes[:, seconds]
-        return np.asarray(passes[:, ~self.or_previous].all(1))
+        return passes_clauses(self.along(events) > thresholds, self.or_previous)
 
     def scores(
         self,
@@ -152,3 +149,9 @@ class Boundary:
     def _edges(self, sharpness: Doubles) -> list[tuple[list[int], list[float], float, bool]]:
         columns = self.markers, self.weights, sharpness, self.or_previous
         return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def passes_clauses(passes: Mask, or_previous: Mask) -> Mask:
+    """Which events meet every clause, from which edges they pass as (events, edges)."""
+    either = passes | (np.roll(passes, -1, axis=1) & np.roll(or_previous, -1))
+    return np.asarray(either[:, ~or_previous].all(1))

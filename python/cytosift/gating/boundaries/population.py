@@ -12,6 +12,7 @@ from cytosift.gating.boundaries.alignment import Alignment
 from cytosift.gating.boundaries.boundary import Boundary, Thresholds
 from cytosift.gating.boundaries.density_prior import DensityPrior
 from cytosift.gating.boundaries.outer_bounds import OuterBounds
+from cytosift.gating.boundaries.pruning import pruned
 from cytosift.gating.boundaries.reference import ReferenceCohort, SampleEmbedding
 from cytosift.gating.boundaries.svm import SvmEnsemble
 from cytosift.gating.boundaries.thresholds import ThresholdProcess
@@ -25,7 +26,7 @@ EXPLAINED = 0.04
 # Events with less chance than this are not worth a kernel sum.
 HOPELESS = 1e-3
 # An empty gate was never drawn if its sample holds this part of the others' usual share.
-UNLABELLED_SHARE = 0.2
+UNLABELLED_SHARE = 0.02
 TYPED_EVENTS = 4_000
 
 
@@ -104,6 +105,7 @@ class Population:
             boundary, thresholds = Boundary.learn(
                 training.pools, inverse_sd, shifts[training.samples], seed
             )
+        boundary, thresholds = pruned(boundary, thresholds, training.pools)
         shifts = shifts[training.samples]
         apart = reference.distances(reference.select(training.samples), training.samples)
         shares = _cell_types(reference, training)
@@ -122,20 +124,18 @@ class Population:
         unseen = list(map(PlacedThresholds, placement.middles + offsets, variances, shifts))
         if len(unseen) == 1:
             unseen = [PlacedThresholds(thresholds.fitted[0], placement.variances.sum(1), shifts[0])]
-        if error > EXPLAINED:
-            svms = population._svms(reference, training, unseen, seed)
-            population = replace(population, svms=svms)
+        own = list(map(PlacedThresholds, thresholds.fitted, 0 * thresholds.fitted, shifts))
+        fit = population._fit(reference, training, own, unlabelled)
+        if error > EXPLAINED and fit.error > EXPLAINED:
+            refined = replace(population, svms=population._svms(reference, training, unseen, seed))
+            refined_fit = refined._fit(reference, training, own, unlabelled)
+            if refined_fit.error < fit.error:
+                population, fit = refined, refined_fit
         if training.has_children and not population.svms and purity <= 0.5:
             # A gate that no marker explains, such as one on time, must not empty those below it.
             population = replace(population, purity=1.0)
         trials = zip(training.pools, training.sizes, unseen, strict=True)
         left_out = [population._leave_one_out(reference, *trial) for trial in trials]
-        own = map(PlacedThresholds, thresholds.fitted, np.zeros_like(thresholds.fitted), shifts)
-        counts = [
-            population._counts(reference, *both) for both in zip(training.pools, own, strict=True)
-        ]
-        true, called, agreed = np.array(counts).T
-        fit = Fit(training.samples, true, called, agreed, unlabelled)
         return replace(population, calibration=Calibration.of(left_out, apart[0])), fit
 
     @property
@@ -209,14 +209,21 @@ class Population:
             chances, pool.members[rows], pool.weights[rows] / pool.share, true, size
         )
 
-    def _counts(
-        self, reference: ReferenceCohort, pool: WeightedEvents, placed: PlacedThresholds
-    ) -> Doubles:
-        """The sample's events in the gate, those that are called, and both."""
-        rows, chances = self._calls(reference, pool, placed)
-        called = rows[chances > 0.5]
-        counts = pool.members.sum(), pool.weights[called].sum(), pool.members[called].sum()
-        return np.array(counts, np.float64) / pool.share
+    def _fit(
+        self,
+        reference: ReferenceCohort,
+        training: TrainingEvents,
+        own: Sequence[PlacedThresholds],
+        unlabelled: Indices,
+    ) -> Fit:
+        counts = []
+        for pool, placed in zip(training.pools, own, strict=True):
+            rows, chances = self._calls(reference, pool, placed)
+            called = rows[chances > 0.5]
+            sums = pool.members.sum(), pool.weights[called].sum(), pool.members[called].sum()
+            counts.append(np.array(sums, np.float64) / pool.share)
+        true, called_counts, agreed = np.array(counts).T
+        return Fit(training.samples, true, called_counts, agreed, unlabelled)
 
     def _calls(
         self, reference: ReferenceCohort, pool: WeightedEvents, placed: PlacedThresholds

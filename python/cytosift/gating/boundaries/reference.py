@@ -11,7 +11,7 @@ from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats, Indices
 from cytosift.similarity.landmarks import Landmarks, pool_parts, squared_hellinger
 
-LANDMARKS = 400
+LANDMARKS, SIGNATURE_EVENTS = 160, 4_000
 COMPONENTS = 16
 MOST_MIXTURE_SAMPLES = 60
 
@@ -42,12 +42,16 @@ class SampleEmbedding:
 
 @dataclass(frozen=True, eq=False)
 class ReferenceMixture:
-    """A cohort's landmarks, and a Gaussian mixture of its main cell types."""
+    """A cohort's landmarks, and a Gaussian mixture of its main cell types.
+
+    A sample's signature is counted on `signature_events` of its events.
+    """
 
     landmarks: Landmarks
     means: Floats
     variances: Floats
     shares: Floats
+    signature_events: int
 
     @classmethod
     def fit(cls, subsamples: Sequence[Floats], seed: int) -> "ReferenceMixture":
@@ -65,12 +69,15 @@ class ReferenceMixture:
         for _ in range(2):
             aligned = [part - _core.mixture_drift(job(), mixture, part)[0] for part in parts]
             mixture = _core.refit_mixture(job(), mixture, np.concatenate(aligned), 15)
-        return cls(landmarks, *mixture)
+        return cls(landmarks, *mixture, SIGNATURE_EVENTS)
 
     def locate(self, subsample: Floats) -> SampleEmbedding:
         standard = self.landmarks.standardised(subsample)
         drift = _core.mixture_drift(job(), (self.means, self.variances, self.shares), standard)
-        return SampleEmbedding(self.landmarks.signature(standard), *drift)
+        return SampleEmbedding(self.signature(standard), *drift)
+
+    def signature(self, standard: Floats) -> Floats:
+        return self.landmarks.signature(standard[: self.signature_events])
 
     def shares_of(self, standard: Floats, weights: Floats) -> Doubles:
         """How standardised events divide among the cell types."""

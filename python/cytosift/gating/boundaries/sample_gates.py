@@ -15,6 +15,8 @@ from cytosift.qc.flags import Flag
 
 NEIGHBORS = 50
 MOST_CHECKED = 200
+# Drift that was not followed is flagged if following it would change a count by this factor.
+TELLING_CHANGE, CHANCE_EVENTS = 1.33, 10
 
 
 class SampleGates:
@@ -29,6 +31,7 @@ class SampleGates:
     ) -> None:
         self._reference, self._populations = reference, populations
         self._prepared, self._eligible = prepared, eligible
+        self._steady: set[Population] = set()
         self._alignment = Alignment.of(reference, prepared.subsample)
         self._subsample = self._alignment.undo(prepared.subsample)
         self._embedding = reference.mixture.locate(self._subsample)
@@ -45,7 +48,27 @@ class SampleGates:
             for population, thresholds, own in zip(populations, placed, parts, strict=True):
                 near, scores = population.scores(self._reference, block, thresholds)
                 own.append((near + rows.start if isinstance(rows, slice) else rows[near], scores))
+        self._steady.update(
+            p for p, own in zip(populations, placed, strict=True) if self._is_steady(p, own, parent)
+        )
         return [self._found(*each) for each in zip(populations, placed, parts, strict=True)]
+
+    def _is_steady(
+        self, population: Population, placed: PlacedThresholds, parent: Parent | None
+    ) -> bool:
+        """Whether it hardly matters to a population if doubtful drift is followed."""
+        other, boundary = self._alignment.alternative, population.boundary
+        if not other or not (drifted := np.isin(boundary.markers, [*other.brighter]).any(1)).any():
+            return False
+        own, middles = placed.moved(boundary), population.placement.middles
+        followed = np.where(drifted, middles + other.moves(boundary, middles), own)
+        counts = np.full(2, CHANCE_EVENTS)
+        for _, block in self._prepared.blocks(parent and np.flatnonzero(parent.mask)):
+            counts += [
+                np.count_nonzero(boundary.scores(block, t, reach=0)[1] > 0.5)
+                for t in (own, followed)
+            ]
+        return bool(counts.max() < TELLING_CHANGE * counts.min())
 
     def _place(self, population: Population, parent: Parent | None) -> PlacedThresholds:
         events = self._subsample
@@ -77,7 +100,8 @@ class SampleGates:
         population, prepared = self._populations[number], self._prepared
         flags = [Flag("poor_fit", population.caution)] if population.caution else []
         markers = prepared.preparation.markers
-        flags += self._alignment.flags(population.boundary.markers.ravel().tolist(), markers)
+        if population not in self._steady:
+            flags += self._alignment.flags(population.boundary.markers.ravel().tolist(), markers)
         if len(called) and len(population.outer_bounds.markers):
             some = prepared.preparation.apply(
                 prepared.sample, called[:: len(called) // MOST_CHECKED + 1]

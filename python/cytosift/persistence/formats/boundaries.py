@@ -109,6 +109,7 @@ class MixtureV2(Schema):
     means: Floats
     variances: Floats
     shares: Floats
+    signature_events: int
 
 
 class ReferenceV2(Schema):
@@ -155,7 +156,8 @@ class MethodV2(Schema, tag="boundaries", tag_field="kind"):
 
 def to_v2(state: State) -> State:
     mixture = state["atlas"]["frame"]
-    mixture = mixture | {"landmarks": renamed(mixture["landmarks"], inverse_sd="gain")}
+    landmarks = renamed(mixture["landmarks"], inverse_sd="gain")
+    mixture = mixture | {"landmarks": landmarks, "signature_events": 10_000}
     return {
         "kind": "boundaries",
         "reference": {"mixture": mixture, "known": state["atlas"]["known"], "histograms": None},
