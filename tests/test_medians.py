@@ -6,6 +6,7 @@ import pytest
 import cytosift as cs
 from cytosift import _core
 from cytosift._parallel.resources import using
+from cytosift.data.spillover import Spillover
 from cytosift.gates.masks import pack
 from cytosift.gates.medians import medians
 
@@ -69,3 +70,15 @@ def test_spaced_members(share):
     rows = np.flatnonzero(mask)
     found = _core.spaced_members(pack(mask), 100)
     np.testing.assert_array_equal(found, rows[:: len(rows) // 100 + 1])
+
+
+@pytest.mark.parametrize("markers", [2, 16, 17, 35])
+def test_compensation_at_every_width(markers):
+    random = np.random.default_rng(markers)
+    sample = cs.Sample(random.normal(size=(1_303, markers)))
+    matrix = np.eye(markers) + 0.02 * random.random((markers, markers))
+    sample.raw, sample.spillover = True, Spillover(tuple(sample.channels), matrix)
+    expected = sample.events @ np.linalg.inv(matrix)
+    np.testing.assert_allclose(sample.to_frame(transform="none"), expected, atol=1e-5)
+    found = medians(sample, {"all": np.ones(1_303, bool)}).iloc[0, 2:].astype(float)
+    np.testing.assert_allclose(found, np.median(expected, 0), atol=1e-5)

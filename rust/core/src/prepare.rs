@@ -35,6 +35,8 @@ struct Plan<'a> {
     /// These two follow the output's own order, in which they repeat every sixteen rows.
     gains: Vec<Lanes>,
     curved: Vec<Lanes>,
+    /// No feature has a gain or a curve.
+    is_linear: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -50,10 +52,11 @@ impl<'a> Plan<'a> {
                 weights.rows().map(|r| Lanes::pack(r.iter().copied(), 0.0)).collect();
             (0..features.div_ceil(LANES)).flat_map(|g| rows.iter().map(move |r| r[g])).collect()
         });
+        let is_linear = !curved.contains(&true) && gains.iter().all(|&gain| gain == 1.0);
         let order = || (0..features * LANES).map(|i| i % features);
         let gains = Lanes::pack(order().map(|k| gains[k]), 0.0);
         let curved = Lanes::pack(order().map(|k| f32::from(curved[k])), 0.0);
-        Ok(Self { sources, features, mixing, gains, curved })
+        Ok(Self { sources, features, mixing, gains, curved, is_linear })
     }
 }
 
@@ -101,14 +104,15 @@ fn prepare_rows<S: Simd>(simd: S, plan: &Plan, events: Matrix, out: &mut [f32]) 
     let mut sound = true;
     let inputs = events.values().chunks(TILE * events.columns());
     for (input, out) in inputs.zip(out.chunks_mut(TILE * plan.features)) {
-        for (i, event) in input.chunks_exact(events.columns()).enumerate() {
-            mix(simd, plan, event, &mut tile[i * plan.features..]);
-        }
+        mix(simd, plan, input, events.columns(), &mut tile);
         sound &= measurable(simd, &tile[..out.len()]);
-        let vectors = tile[..out.len().next_multiple_of(LANES)].chunks_exact_mut(LANES);
-        for (values, (gain, curved)) in vectors.zip(plan.gains.iter().zip(&plan.curved).cycle()) {
-            let x = f32x16::from_slice(simd, values) * gain.load(simd);
-            curved.load(simd).simd_gt(0.0).select(arcsinh(x), x).store_slice(values);
+        if !plan.is_linear {
+            let vectors = tile[..out.len().next_multiple_of(LANES)].chunks_exact_mut(LANES);
+            let curves = plan.gains.iter().zip(&plan.curved).cycle();
+            for (values, (gain, curved)) in vectors.zip(curves) {
+                let x = f32x16::from_slice(simd, values) * gain.load(simd);
+                curved.load(simd).simd_gt(0.0).select(arcsinh(x), x).store_slice(values);
+            }
         }
         out.copy_from_slice(&tile[..out.len()]);
     }
@@ -116,16 +120,32 @@ fn prepare_rows<S: Simd>(simd: S, plan: &Plan, events: Matrix, out: &mut [f32]) 
 }
 
 #[inline(always)]
-fn mix<S: Simd>(simd: S, plan: &Plan, event: &[f32], out: &mut [f32]) {
+fn mix<S: Simd>(simd: S, plan: &Plan, input: &[f32], columns: usize, out: &mut [f32]) {
     let Some(mixing) = &plan.mixing else {
-        return out.iter_mut().zip(plan.sources).for_each(|(out, &j)| *out = event[j]);
-    };
-    for (weights, out) in mixing.chunks_exact(plan.sources.len()).zip(out.chunks_exact_mut(LANES)) {
-        let mut sum = f32x16::splat(simd, 0.0);
-        for (weight, &j) in weights.iter().zip(plan.sources) {
-            sum = weight.load(simd).mul_add(event[j], sum);
+        for (event, out) in input.chunks_exact(columns).zip(out.chunks_mut(plan.features)) {
+            out.iter_mut().zip(plan.sources).for_each(|(out, &j)| *out = event[j]);
         }
-        sum.store_slice(out);
+        return;
+    };
+    let (rows, sources) = (input.len() / columns, plan.sources.len());
+    // The last group runs over into the next row, so it goes first and is then written over.
+    for group in (0..plan.features.div_ceil(LANES)).rev() {
+        let weights = &mixing[group * sources..][..sources];
+        // Four events share the loads of the weights, and hide each other's latency.
+        for first in (0..rows).step_by(4) {
+            let four: [usize; 4] = std::array::from_fn(|i| (first + i).min(rows - 1));
+            let events = four.map(|row| &input[row * columns..][..columns]);
+            let mut sums = [f32x16::splat(simd, 0.0); 4];
+            for source in 0..sources {
+                let (weight, j) = (weights[source].load(simd), plan.sources[source]);
+                for i in 0..4 {
+                    sums[i] = weight.mul_add(events[i][j], sums[i]);
+                }
+            }
+            for i in 0..4 {
+                sums[i].store_slice(&mut out[four[i] * plan.features + group * LANES..][..LANES]);
+            }
+        }
     }
 }
 

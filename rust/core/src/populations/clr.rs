@@ -35,8 +35,8 @@ pub fn write_lines(masks: &[&[u64]], first_word: usize, text: &mut [u8]) -> Resu
         }
         for event in 0..WORD.min(lines - first_line) {
             let line = &mut text[(first_line + event) * length..];
-            for (part, group) in line.chunks_exact_mut(SLACK).zip(&groups) {
-                part.copy_from_slice(&cells[usize::from(group[event])]);
+            for (number, group) in groups.iter().enumerate() {
+                line[number * SLACK..][..SLACK].copy_from_slice(&cells[usize::from(group[event])]);
             }
             line[length - 2..length].copy_from_slice(b"\r\n");
         }
