@@ -11,7 +11,7 @@ from scipy.spatial import ConvexHull
 
 import cytosift as cs
 from cytosift.gates import Boolean, Dimension, Gate, GateTree, Linear, Logicle, Polygon, Quadrant
-from cytosift.prepare.channels import is_scatter
+from cytosift.data.channels import is_scatter
 from reference_data import shared
 
 # Per gate: its parent and its plot, as in the author's gating template.

@@ -184,7 +184,7 @@ class Template:
         events: BoundEvents,
         given: Sequence[BoundGate | None],
         preferred: Sequence[bool],
-        moving: bool,
+        mode: tuple[bool, bool],
     ) -> tuple[list[float], list[Placed | None]]: ...
 
 def plot_counts(

@@ -16,6 +16,7 @@ from cytosift.gates.tree import GateTree
 from cytosift.gating import populations as choice
 from cytosift.gating.drawn import together
 from cytosift.gating.drawn.model import DrawnModel
+from cytosift.gating.drawn.placement import Placement
 from cytosift.gating.drawn.training import drawn_populations, train
 from cytosift.gating.labelled import LabelledModel, Settings, Summary
 from cytosift.gating.method import Memo
@@ -136,14 +137,14 @@ class CombinedModel:
         return moved, learned, left_out
 
     def shared_gates(self, samples: Iterable[Sample], controls: Iterable[Sample]) -> GateTree:
-        groups: tuple[list[Any], list[Any]] = [], []
+        groups: tuple[list[Placement], list[Placement]] = [], []
         summaries: tuple[list[Summary], list[Summary]] = [], []
         for placed, outlines, tubes in zip(groups, summaries, (samples, controls), strict=True):
             for tube in map(as_sample, tubes):
                 moved, learned, _ = self.countable(tube.header)
                 above = []
                 if self.drawn and moved:
-                    placed.append(self.drawn.place(tube, moved))
+                    placed.append(self.drawn.place(tube, moved, is_control=tubes is controls))
                     above = placed[-1].gates
                 if learned:
                     outlines.append(self.labelled.summarize(tube, above))

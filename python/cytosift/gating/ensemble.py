@@ -61,7 +61,8 @@ class GateEnsemble:
     n_jobs
         Threads; by default every core. The results do not depend on it.
     random_state
-        The seed of every random draw. Moved gates do not depend on it.
+        The seed of the published method's draws, and of the events by which a new sample is
+        compared with labelled ones. Moved gates do not depend on it.
 
     Attributes
     ----------

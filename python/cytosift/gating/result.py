@@ -133,7 +133,14 @@ class GatingResult:
     @cached_property
     def flags(self) -> dict[str, list[Flag]]:
         known = self.estimates
-        return {name: list(known[name].flags) if name in known else [] for name in self._names}
+        flags: dict[GatePath, list[Flag]] = {}
+        for gate in self.gate_tree.gates:
+            if not gate.helper and gate.name in known:
+                flags[gate.path] = list(known[gate.name].flags)
+            else:
+                # A Boolean subset is as doubtful as the gates that it combines.
+                flags[gate.path] = [*dict.fromkeys(f for path in gate.operands for f in flags[path])]
+        return {name: flags[self.gate_tree[name].path] for name in self._names}
 
     @cached_property
     def sources(self) -> dict[str, str]:
@@ -154,15 +161,15 @@ class GatingResult:
         tree = GateTree([*self.gate_tree.gates, *added])
         # The populations that they rest on are known, and need not be gated again.
         old, needed = self.packed, {gate.path for gate in added}
-        gates: list[Gate] = []
+        todo: list[Gate] = []
         for gate in reversed(tree.gates):
             if gate.path in needed and not gate.helper and gate.name in old:
                 known = Membership(old.words[gate.name].tobytes(), old.events)
-                gates.append(Gate(gate.name, gate.path, (), known, helper=True))
+                todo.append(Gate(gate.name, gate.path, (), known, helper=True))
             elif gate.path in needed:
-                gates.append(gate)
+                todo.append(gate)
                 needed.update(gate.needs)
-        new = evaluate(gates[::-1], sample.header, sample.events)[0]
+        new = evaluate(todo[::-1], sample.header, sample.events)[0]
         packed = PackedMasks({**old.words, **new.words}, {**old.counts, **new.counts}, old.events)
         populations = [*self.populations, *(gate.name for gate in added if not gate.helper)]
         return replace(self, populations=populations, gate_tree=tree, packed=packed)

@@ -215,20 +215,22 @@ impl Template {
     }
 
     /// The distance from each gated file, and the place of each gate that is not `given`.
+    /// `mode` tells whether to move the gates, and whether the file is a negative control.
     fn place(
         &self,
         job: &Job,
         mut events: PyEvents,
         given: Vec<Option<PyGate>>,
         preferred: Vec<bool>,
-        moving: bool,
+        mode: [bool; 2],
     ) -> PyResult<(Vec<f64>, Vec<Option<Placed>>)> {
         let (py, inputs) = (events.values.py(), Inputs::new(&mut events, Vec::new())?);
         let given = given.into_iter().map(|gate| gate.map(Gate::try_from).transpose());
         let given: Vec<Option<Gate>> = given.collect::<PyResult<_>>()?;
         let parameters: Vec<_> = inputs.axes.iter().map(|a| Some(a.as_ref()?.parameter)).collect();
+        let [moving, is_control] = mode;
         let request =
-            Request { parameters: &parameters, given: &given, preferred: &preferred, moving };
+            Request { parameters: &parameters, given: &given, preferred: &preferred, moving, is_control };
         let found =
             job.run(py, |context| place::place(&self.0, inputs.events(context)?, &request))?;
         Ok((found.distances, found.gates.into_iter().map(|gate| gate.map(Into::into)).collect()))

@@ -26,6 +26,8 @@ from cytosift.qc.timing import Timeline
 
 # A move is flagged if it changes a count this much, and by so many events.
 MOST_FOLD, LEAST_CHANGE = 2.0, 10
+# In lengths of an axis: about a third more gain.
+NOTABLE_DRIFT = 0.025
 # A gate is uncertain if its interval, with so many events added to both ends, spans this factor.
 MOST_SPAN, CHANCE_EVENTS = 3.0, 10
 
@@ -85,6 +87,8 @@ class Assessment:
 
     @cached_property
     def flags(self) -> dict[str, list[Flag]]:
+        if self.placement.fixed.issuperset(self.moves):
+            return {gate.name: [] for gate in self.placement.gates}
         shared, found = self.sample_flags(), {}
         timeline = Timeline.of(self.sample)
         inner = {gate.parent for gate in self.placement.gates}
@@ -125,9 +129,15 @@ class Assessment:
         return {gate.path: gate for gate in self.placement.gates}
 
     @cached_property
+    def _unmoved_gates(self) -> list[Gate]:
+        moves = self.moves
+        return [moves[g.path].unmoved if g.path in moves else g for g in self.placement.gates]
+
+    @cached_property
     def _profiles(self) -> tuple[np.ndarray, list[int]]:
+        """Among the events that placed the gates: the edges' profiles, and both trees' counts."""
         placement, places = self.placement, {path: i for i, path in enumerate(self._gates)}
-        gates = on_rows(placement.gates, placement.rows)
+        gates = on_rows([*placement.gates, *map(_apart, self._unmoved_gates)], placement.rows)
         bound = bind(placement.header, placement.values, placement.template.axes, gates)
         edges = [(places[move.gate.path], move.template.axes) for move in self.edges]
         return _core.margin_profiles(job(), *bound, edges)
@@ -135,23 +145,21 @@ class Assessment:
     @cached_property
     def _looked_at(self) -> dict[GatePath, int]:
         """The gates' counts among the events that placed them."""
-        counts = dict(zip(self._gates, self._profiles[1], strict=True))
+        counts = dict(zip(self._gates, self._profiles[1], strict=False))
         return {(): len(self.placement.values), **counts}
 
     @cached_property
     def _unmoved(self) -> Mapping[str, int]:
-        """The counts with no gate moved, if any is so different that it has to be quoted."""
-        placement, moves = self.placement, self.moves
-        gates = [moves[g.path].unmoved if g.path in moves else g for g in placement.gates]
-        if gates == placement.gates:
-            return self.masks.counts
-        some = evaluate(on_rows(gates, placement.rows), _with_events(placement), placement.values)
-        if placement.rows.step == 1:
-            return some[0].counts
-        named = [gate for gate in gates if not gate.helper]
-        if any(_far(some[0].counts[g.name], self._looked_at[g.path], 0.75, 2) for g in named):
-            return evaluate(gates, placement.header, self.sample.events)[0].counts
-        return self.masks.counts
+        """The counts with no gate moved, wherever the move may have changed them much."""
+        gates = self._unmoved_gates
+        some = list(zip(gates, self._profiles[1][len(gates) :], strict=True))
+        if self.placement.rows.step == 1:
+            return {gate.name: count for gate, count in some if not gate.helper}
+        paths = {g.path for g, count in some if _differ(count, self._looked_at[g.path], 0.8 * MOST_FOLD, 2)}
+        for gate in reversed(gates):
+            paths.update(gate.needs if gate.path in paths else ())
+        needed = [gate for gate in gates if gate.path in paths]
+        return evaluate(needed, self.placement.header, self.sample.events)[0].counts if needed else {}
 
     def _width(self, move: Move) -> float:
         assert move.placed is not None
@@ -181,11 +189,12 @@ class Assessment:
         elif high + CHANCE_EVENTS > MOST_SPAN * (low + CHANCE_EVENTS):
             text = f"the gate is uncertain: a person's may hold {low:,} to {high:,} events"
             flags.append(Flag("uncertain", text))
-        if _far(count, unmoved := self._unmoved[gate.name]):
+        unmoved = self._unmoved.get(gate.name, count)
+        if _differ(count, unmoved, MOST_FOLD, LEAST_CHANGE):
             change = "doubled" if count > unmoved else "halved"
             text = f"moving the gates more than {change} this count: unmoved, they hold {unmoved:,}"
             flags.append(Flag("large_move", text))
-        if move.placed and move.placed.forced:
+        if move.placed and move.placed.forced and move.placed.drift > NOTABLE_DRIFT:
             text = "this gate never moved in the gated files, but here it had to follow the drift"
             flags.append(Flag("new_drift", text))
         return flags
@@ -221,13 +230,21 @@ class MovedEstimate:
         return self.assessment.detection_limit(self.gate.name, self.assessment.masks.events)
 
 
-def _far(first: int, second: int, share: float = 1.0, least: int = LEAST_CHANGE) -> bool:
+def _differ(first: int, second: int, fold: float, events: int) -> bool:
     low, high = sorted((first, second))
-    return high >= share * MOST_FOLD * low and high - low >= least
+    return high >= fold * low and high - low >= events
 
 
-def _with_events(placement: Placement) -> Header:
-    return changed(placement.header, n_events=len(placement.values))
+def _apart(gate: Gate) -> Gate:
+    """The same gate in a second tree, whose paths are not the first's."""
+
+    def other(path: GatePath) -> GatePath:
+        return (f"\0{path[0]}", *path[1:])
+
+    if isinstance(shape := gate.shape, Boolean):
+        operands, complements = (tuple(map(other, own)) for own in (shape.operands, shape.complements))
+        gate = replace(gate, shape=Boolean(shape.operator, operands, complements))
+    return replace(gate, path=other(gate.path))
 
 
 def _combined(

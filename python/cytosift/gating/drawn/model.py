@@ -86,6 +86,9 @@ class DrawnModel:
         wanted: Sequence[str],
         fixed: Mapping[GatePath, Gate] | None = None,
         without: int | None = None,
+        *,
+        moving: bool = True,
+        is_control: bool = False,
     ) -> Placement:
         """The `wanted` populations that this sample's panel allows, and the gates above them.
 
@@ -112,7 +115,7 @@ class DrawnModel:
                 template = self.template(
                     header, wanted, max(whole, key=lambda n: len(self.files[n].gates))
                 )
-        return Placement.of(template, sample, fixed or {}, preferred, self.moving)
+        return Placement.of(template, sample, fixed or {}, preferred, moving and self.moving, is_control)
 
     def predict(
         self,
@@ -123,7 +126,10 @@ class DrawnModel:
     ) -> Assessment:
         """A gate among the `corrections`, or else in `shared`, replaces the one at its path."""
         corrected = {gate.path: gate for gate in corrections}
-        placement = self.place(sample, wanted, corrected)
+        placed = (own.choices[0] for own in self.template(sample.header, wanted).gates)
+        given = {(gate.path, gate.markers) for gate in (shared.gates if shared else ())}
+        moving = shared is None or any((gate.path, gate.markers) not in given for gate in placed if gate.dimensions)
+        placement = self.place(sample, wanted, corrected, moving=moving)
         if shared is not None:
             placement = placement.sharing(shared, corrected)
         return self.assess(sample, placement, self.screening.check_scale(sample))

@@ -66,6 +66,7 @@ class Placement:
         fixed: Mapping[GatePath, Gate],
         preferred: Sequence[bool],
         moving: bool,
+        is_control: bool,
     ) -> "Placement":
         """`fixed` gates are used as they are. The `preferred` gated files go before the others."""
         header, rows = sample.header, spaced(len(sample.events))
@@ -92,7 +93,7 @@ class Placement:
             for gate, own in zip(firsts, template.gates, strict=True)
         ]
         chosen = [gate if kept else None for gate, kept in zip(gates, keep, strict=True)]
-        distances, found = template.core.place(job(), events, chosen, list(preferred), moving)
+        distances, found = template.core.place(job(), events, chosen, list(preferred), (moving, is_control))
         moves, tree = [], []
         for own, gate, placed in zip(template.gates, given, found, strict=True):
             unmoved = gate = own.choices[placed.drawing] if placed else gate

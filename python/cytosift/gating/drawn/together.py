@@ -1,7 +1,6 @@
 """One set of gates for the tubes of one donor."""
 
 from collections.abc import Sequence
-from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
@@ -12,6 +11,7 @@ from cytosift.gating.drawn.placement import Placement
 
 # Another tube's lineage gates are taken only if they keep this much more of all the tubes' cells.
 _WORTH = 0.005
+_EVENTS = 20_000
 
 
 def shared_gates(samples: Sequence[Placement], controls: Sequence[Placement]) -> list[Gate]:
@@ -64,8 +64,8 @@ def _kept(
             )
             both = Boolean("and", (gates[-1].path,))
             gates.append(Gate(f"{t} {i} both", (*own.path, f"\0{t}"), (), both))
-    header = changed(tube.header, n_events=len(tube.values))
-    counts = evaluate(gates, header, tube.values)[0].counts
+    values = tube.values[:: len(tube.values) // _EVENTS + 1]
+    counts = evaluate(gates, tube.header, values)[0].counts
     return {
         (t, i): counts[f"{t} {i} both"] / max(counts[str(tube.moves[i].gate.path)], 1)
         for t in range(len(tubes))

@@ -9,11 +9,15 @@ use crate::warp::{BINS, KNOTS, Map, Pair, Slopes, Warp};
 /// Gains are tried in so many steps per doubling, up to so many steps either way.
 const PER_DOUBLING: f32 = 6.0;
 const MOST_STEPS: usize = 15;
-/// What a doubling must add to the match. A gain of fewer doublings is left to the warp.
-const GAIN_PRICE: f32 = 0.1;
+/// What a doubling must add to the match: more where no gain makes the two histograms alike.
+const LEAST_PRICE: f32 = 0.03;
+const MOST_PRICE: f32 = 0.1;
+/// The parent's share in choosing the gain. The whole file has the rest.
+const OWN: f32 = 0.75;
+/// A gain of fewer doublings is left to the warp.
 const LEAST_DOUBLINGS: f32 = 0.1;
 /// The warp after a gain is as good as the one without if its misfit is so many times smaller.
-const BETTER: f32 = 1.3;
+const BETTER: f32 = 1.1;
 const SOFTNESS: f32 = 0.3;
 /// A warp is followed halfway if its evidence is this share of the misfit that it leaves. Drift
 /// leaves little misfit, while a response or another mix of cells leaves much.
@@ -24,20 +28,20 @@ const SMOOTHING: usize = 4;
 /// What each gain does to one axis.
 pub struct Gains(Vec<Map>);
 
-/// A new file's histogram of all its events, and the same with each gain undone.
+/// A new file's histogram, and the same with each gain undone.
 pub struct Undone<'a> {
     gains: &'a Gains,
-    plain: &'a Slopes,
+    plain: Slopes,
     each: Vec<Slopes>,
 }
 
 /// What all the events of two files tell of one marker.
 pub struct Drift<'a> {
     old: &'a Slopes,
-    new: &'a Slopes,
-    /// The likeliest change of gain, and the new histogram without it.
-    gain: Option<(Map, Slopes)>,
-    /// What a gain and a warp add to the match of the two histograms.
+    new: &'a Undone<'a>,
+    /// The match of their histograms at each gain.
+    matches: Vec<f32>,
+    /// What a gain and a warp add to that match.
     pub evidence: f32,
     /// How far to follow it, from 0 to 1.
     pub trust: f32,
@@ -55,8 +59,41 @@ impl Gains {
         Self((0..=2 * MOST_STEPS).map(map).collect())
     }
 
-    pub fn undo<'a>(&'a self, plain: &'a Slopes) -> Undone<'a> {
-        Undone { gains: self, plain, each: self.0.iter().map(|map| plain.before(map)).collect() }
+    pub fn undo(&self, plain: &Slopes) -> Undone<'_> {
+        let each = self.0.iter().map(|map| plain.before(map)).collect();
+        Undone { gains: self, plain: plain.clone(), each }
+    }
+
+    /// The likeliest change of gain, if any, and what it adds to the match, which is at most `best`.
+    fn likeliest(&self, matches: &[f32], best: f32) -> (Option<Map>, f32) {
+        let misfit = best - matches.iter().copied().fold(0.0, f32::max);
+        let price = (LEAST_PRICE + misfit / 2.0).min(MOST_PRICE);
+        let score = |step: usize| matches[step] - price * doublings(step as f32).abs();
+        let step =
+            (1..2 * MOST_STEPS).fold(MOST_STEPS, |a, b| if score(b) > score(a) { b } else { a });
+        // The top of the parabola through three steps.
+        let [left, middle, right] = [step - 1, step, step + 1].map(|step| matches[step]);
+        let part = (right - left) / (2.0 * (2.0 * middle - left - right)).max(1e-6);
+        let part = part.clamp(-0.5, 0.5);
+        let (near, next) = (&self.0[step], &self.0[if part > 0.0 { step + 1 } else { step - 1 }]);
+        let map = || std::array::from_fn(|i| near[i] + part.abs() * (next[i] - near[i]));
+        let changed = doublings(step as f32 + part).abs() > LEAST_DOUBLINGS;
+        (changed.then(map), score(step) - score(MOST_STEPS))
+    }
+}
+
+impl Undone<'_> {
+    fn matches(&self, old: &Slopes) -> Vec<f32> {
+        self.each.iter().map(|new| old.dot(new)).collect()
+    }
+
+    /// The match that a perfect warp would reach.
+    fn best(&self, old: &Slopes) -> f32 {
+        (old.dot(old) * self.plain.dot(&self.plain)).sqrt()
+    }
+
+    fn without(&self, gain: Option<&Map>) -> Slopes {
+        gain.map_or_else(|| self.plain.clone(), |map| self.plain.before(map))
     }
 }
 
@@ -65,48 +102,40 @@ fn doublings(step: f32) -> f32 {
 }
 
 impl<'a> Drift<'a> {
-    pub fn between(context: &Context, old: &'a Slopes, new: &Undone<'a>) -> Self {
-        let matches: Vec<f32> = new.each.iter().map(|new| old.dot(new)).collect();
-        let score = |step: usize| matches[step] - GAIN_PRICE * doublings(step as f32).abs();
-        let step =
-            (1..2 * MOST_STEPS).fold(MOST_STEPS, |a, b| if score(b) > score(a) { b } else { a });
-        // The top of the parabola through three steps.
-        let [left, middle, right] = [step - 1, step, step + 1].map(|step| matches[step]);
-        let part = (right - left) / (2.0 * (2.0 * middle - left - right)).max(1e-6);
-        let part = part.clamp(-0.5, 0.5);
-        let gain = (doublings(step as f32 + part).abs() > LEAST_DOUBLINGS).then(|| {
-            let maps = &new.gains.0;
-            let (near, next) = (&maps[step], &maps[if part > 0.0 { step + 1 } else { step - 1 }]);
-            let map = std::array::from_fn(|i| near[i] + part.abs() * (next[i] - near[i]));
-            (map, new.plain.before(&map))
-        });
-        let undone = gain.as_ref().map_or(new.plain, |(_, undone)| undone);
-        let rest = Warp::between(context, &[Pair { old, new: undone, weight: 1.0 }]);
-        let evidence = score(step) - score(MOST_STEPS) + rest.evidence;
-        Self { old, new: new.plain, gain, evidence, trust: 0.0 }
+    pub fn between(context: &Context, old: &'a Slopes, new: &'a Undone<'a>) -> Self {
+        let matches = new.matches(old);
+        let (gain, evidence) = new.gains.likeliest(&matches, new.best(old));
+        let rest =
+            Warp::between(context, &[Pair { old, new: &new.without(gain.as_ref()), weight: 1.0 }]);
+        Self { old, new, matches, evidence: evidence + rest.evidence, trust: 0.0 }
     }
 
     /// The warp for the gates of one parent, given its histograms. The whole file steadies it.
-    pub fn on_plot(&self, context: &Context, old: &Slopes, new: &Slopes) -> Warp {
-        let attempt = |whole: &Slopes, own: &Slopes| {
-            let pairs =
-                [(self.old, whole), (old, own)].map(|(old, new)| Pair { old, new, weight: 0.5 });
-            let best =
-                pairs.iter().map(|p| p.weight * (p.old.dot(p.old) * p.new.dot(p.new)).sqrt());
+    ///
+    /// A negative control has no response, so all that differs in it is drift.
+    pub fn on_plot(&self, context: &Context, old: &Slopes, new: &Undone, is_control: bool) -> Warp {
+        let (doubt, trust) = if is_control { (0.0, 1.0) } else { (DOUBT, self.trust) };
+        let best = (self.new.best(self.old) + new.best(old)) / 2.0;
+        let attempt = |gain: Option<&Map>| {
+            let undone = [(self.old, self.new.without(gain)), (old, new.without(gain))];
+            let pairs = undone.each_ref().map(|(old, new)| Pair { old, new, weight: 0.5 });
             let mut warp = Warp::between(context, &pairs);
-            let misfit = (best.sum::<f32>() - warp.fit).max(1e-6);
-            let share = warp.evidence / (warp.evidence + DOUBT * misfit);
+            let misfit = (best - warp.fit).max(1e-6);
+            let share = warp.evidence / (warp.evidence + doubt * misfit + 1e-9);
             warp.moves = warp.moves.map(|by| by * share);
             (warp, misfit)
         };
-        let (mut warp, plain) = attempt(self.new, new);
-        if let Some((map, whole)) = &self.gain {
-            let (other, misfit) = attempt(whole, &new.before(map));
+        let (mut warp, plain) = attempt(None);
+        let mixed = |whole: f32, own: f32| whole + OWN * (own - whole);
+        let matches = self.matches.iter().zip(new.matches(old)).map(|(&a, b)| mixed(a, b));
+        let most = mixed(self.new.best(self.old), new.best(old));
+        if let (Some(map), _) = new.gains.likeliest(&matches.collect::<Vec<_>>(), most) {
+            let (other, misfit) = attempt(Some(&map));
             let share = 1.0 / (1.0 + ((BETTER * misfit / plain - 1.0) / SOFTNESS).exp());
             warp.fit += share * (other.fit - warp.fit);
             warp.moves
                 .iter_mut()
-                .zip(other.then(map).moves)
+                .zip(other.then(&map).moves)
                 .for_each(|(a, b)| *a += share * (b - *a));
         }
         for _ in 0..SMOOTHING {
@@ -114,7 +143,7 @@ impl<'a> Drift<'a> {
             let beside = |i: usize| moves[i.max(1) - 1] + moves[(i + 1).min(KNOTS - 1)];
             warp.moves = std::array::from_fn(|i| 0.5 * moves[i] + 0.25 * beside(i));
         }
-        warp.moves = warp.moves.map(|by| by * self.trust);
+        warp.moves = warp.moves.map(|by| by * trust);
         warp
     }
 }

@@ -34,6 +34,8 @@ pub struct Request<'a> {
     pub preferred: &'a [bool],
     /// If not, each gate is the nearest file's.
     pub moving: bool,
+    /// The file is a declared negative control.
+    pub is_control: bool,
 }
 
 /// Where a gate went.
@@ -73,7 +75,10 @@ pub fn place(template: &Template, events: Events, request: &Request) -> Result<P
     require(complete, "a gate has neither a shape nor a drawing")?;
     let plot = |axis| events.has(axis).then(|| Plot::new(events.counts(None, &[axis])));
     let whole: Vec<Option<Plot>> = (0..template.gains.len()).into_par_iter().map(plot).collect();
-    let files = Files::new(events.context, template, &whole);
+    let axes = template.gains.par_iter().zip(&whole);
+    let undone: Vec<_> =
+        axes.map(|(gains, all)| Some(gains.undo(&all.as_ref()?.slopes[0]))).collect();
+    let files = Files::new(events.context, template, &whole, &undone);
     let (plots, warps, shared) = Default::default();
     let mut tree = Tree { template, request, files: &files, events, plots, warps, shared };
     let gates = (0..template.nodes.len()).map(|index| tree.place(index)).collect::<Result<_>>()?;
@@ -84,25 +89,29 @@ pub fn place(template: &Template, events: Events, request: &Request) -> Result<P
 struct Files<'a> {
     context: &'a Context,
     gated: &'a [Vec<Option<Plot>>],
-    undone: Vec<Option<Undone<'a>>>,
+    undone: &'a [Option<Undone<'a>>],
     distances: Vec<f64>,
     /// Per gated file and axis, once it is needed.
     drifts: Vec<OnceLock<Vec<Option<Drift<'a>>>>>,
 }
 
 impl<'a> Files<'a> {
-    fn new(context: &'a Context, template: &'a Template, whole: &'a [Option<Plot>]) -> Self {
+    fn new(
+        context: &'a Context,
+        template: &'a Template,
+        whole: &[Option<Plot>],
+        undone: &'a [Option<Undone<'a>>],
+    ) -> Self {
         let distance = |old: &Vec<Option<Plot>>| {
             let each =
                 old.iter().zip(whole).filter_map(|(a, b)| Some(a.as_ref()?.distance(b.as_ref()?)));
             let each: Vec<f64> = each.collect();
             if each.is_empty() { 1.0 } else { each.iter().sum::<f64>() / each.len() as f64 }
         };
-        let axes = template.gains.par_iter().zip(whole);
         Self {
             context,
             gated: &template.files,
-            undone: axes.map(|(gains, plot)| Some(gains.undo(&plot.as_ref()?.slopes[0]))).collect(),
+            undone,
             distances: template.files.iter().map(distance).collect(),
             drifts: template.files.iter().map(|_| OnceLock::new()).collect(),
         }
@@ -111,11 +120,11 @@ impl<'a> Files<'a> {
     /// Drift shows in all of a file's events, and a response mostly in a few populations.
     fn drifts(&self, file: usize) -> &[Option<Drift<'a>>] {
         self.drifts[file].get_or_init(|| {
-            let between = |(old, new): (&'a Option<Plot>, &Option<Undone<'a>>)| {
+            let between = |(old, new): (&'a Option<Plot>, &'a Option<Undone<'a>>)| {
                 Some(Drift::between(self.context, &old.as_ref()?.slopes[0], new.as_ref()?))
             };
             let mut drifts: Vec<_> =
-                self.gated[file].iter().zip(&self.undone).map(between).collect();
+                self.gated[file].iter().zip(self.undone).map(between).collect();
             let evidence: Vec<f32> = drifts.iter().flatten().map(|drift| drift.evidence).collect();
             for (drift, trust) in drifts.iter_mut().flatten().zip(warp::trust(&evidence)) {
                 drift.trust = trust;
@@ -125,9 +134,9 @@ impl<'a> Files<'a> {
     }
 
     /// One for each axis of a gate.
-    fn warps(&self, node: &Node, drawing: &Drawing, plot: &Plot) -> Vec<Warp> {
+    fn warps(&self, node: &Node, drawing: &Drawing, plot: &[Undone], is_control: bool) -> Vec<Warp> {
         let warp = |(k, &axis): (usize, &usize)| match &self.drifts(drawing.file)[axis] {
-            Some(drift) => drift.on_plot(self.context, &drawing.plot.slopes[k], &plot.slopes[k]),
+            Some(drift) => drift.on_plot(self.context, &drawing.plot.slopes[k], &plot[k], is_control),
             None => Warp::NONE,
         };
         node.axes.iter().enumerate().map(warp).collect()
@@ -198,8 +207,13 @@ impl<'a> Tree<'a, '_> {
         let (key, files) = ((node.parent, &node.axes[..]), self.files);
         let drawings = nearest.iter().map(|&(i, _)| &node.drawings[i]);
         let new: Vec<_> = drawings.filter(|d| !self.warps.contains_key(&(key, d.file))).collect();
-        let plot = &self.plots[&key];
-        let found = new.par_iter().map(|d| ((key, d.file), files.warps(node, d, plot)));
+        if new.is_empty() {
+            return;
+        }
+        let axes = node.axes.iter().zip(&self.plots[&key].slopes);
+        let plot: &Vec<_> = &axes.map(|(&axis, own)| self.template.gains[axis].undo(own)).collect();
+        let is_control = self.request.is_control;
+        let found = new.par_iter().map(|d| ((key, d.file), files.warps(node, d, plot, is_control)));
         self.warps.extend(found.collect::<Vec<_>>());
     }
 
@@ -230,7 +244,9 @@ impl<'a> Tree<'a, '_> {
         placed.forced = pooled.forced;
         let scales = Scales { own: &lead.dimensions, shared: &template.transforms(node) };
         let shape = |points: &[f64]| outline.moved(&lead.shape, scales, points);
-        let mut points = pooled.opened;
+        // To open one side of an ellipse would move all the others.
+        let ellipse = matches!(lead.shape, Shape::Ellipse { .. });
+        let mut points = if ellipse { pooled.points.clone() } else { pooled.opened };
         if !outline.is_box() && points != pooled.points {
             // Opening a corner tilts its edges, which must not cut into a cloud, as of singlets.
             let mut held = |points| {

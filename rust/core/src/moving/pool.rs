@@ -6,9 +6,8 @@ use crate::warp::Warp;
 
 /// Sides this close were copied, not drawn.
 const SAME: f64 = 1e-3;
-/// Drift is new if it goes this far beyond that of every gated file, plus a share of their range.
-const NEW_DRIFT: f64 = 0.015;
-const SEEN_DRIFT: f64 = 0.5;
+/// Drift is new if its mean from the gated files exceeds their mean deviation by this much.
+const NEW_DRIFT: f64 = 0.01;
 
 /// One gated file's drawing of the gate, with the drift from that file to the new one.
 pub struct Neighbor<'a> {
@@ -76,13 +75,18 @@ fn still_points(neighbors: &[Neighbor]) -> (Vec<bool>, bool) {
         }
     }
     let (mut forced, never_moved) = (false, still.iter().all(|&still| still));
+    let total: f64 = neighbors.iter().map(|neighbor| neighbor.weight).sum();
     for axis in 0..lead.axes {
         let along = || (axis..still.len()).step_by(lead.axes);
         let is_new = |i: usize| {
-            let shifts =
-                neighbors.iter().map(|neighbor| neighbor.warps[axis].shift(lead.points[i]));
-            let (least, most) = shifts.fold((1f64, -1f64), |(a, b), by| (a.min(by), b.max(by)));
-            least.max(-most) > NEW_DRIFT + SEEN_DRIFT * (most - least)
+            let shift = |neighbor: &Neighbor| neighbor.warps[axis].shift(lead.points[i]);
+            let mean = |of: &dyn Fn(&Neighbor) -> f64| {
+                neighbors.iter().map(|neighbor| neighbor.weight * of(neighbor)).sum::<f64>() / total
+            };
+            let by = mean(&shift);
+            by.abs()
+                > NEW_DRIFT
+                    + mean(&|neighbor| (shift(neighbor) - by).abs())
         };
         if along().any(|i| still[i] && (0.0..1.0).contains(&lead.points[i]) && is_new(i)) {
             along().for_each(|i| still[i] = false);
