@@ -262,6 +262,8 @@ def test_metadata_of_any_type_reaches_the_tables(out):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
-def test_a_folder_whose_name_is_not_unicode(new, out):
+def test_names_that_are_not_unicode(new, out):
+    (new / "s0.fcs").rename(new / os.fsdecode(b"b\xe9b\xe9.fcs"))
     folder = new.rename(new.with_name(os.fsdecode(b"caf\xe9")))
     assert [cs.run_predict(model(), folder, out).reused for _ in range(2)] == [0, 3]
+    assert (out / "labels/bébé.csv").exists()

@@ -7,10 +7,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
+from cytosift._util.hashing import open_hashed
 from cytosift.errors import CytosiftError, FileError, MissingExtraError, OutputError, SettingError
 
 PARTIAL_PREFIX = ".cytosift-partial-"
@@ -18,6 +20,7 @@ ARCHIVE = ".acs"
 # Events and XML shrink far less than this in a ZIP file; only a file made to exhaust memory does.
 _MOST_COMPRESSION, _SMALL_MEMBER = 200, 16 << 20
 _ZIP_FAULTS = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError
+_synced_later: ContextVar[bool] = ContextVar("cytosift_synced_later", default=False)
 
 
 @contextmanager
@@ -44,14 +47,29 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         with writing(final):
             final.parent.mkdir(parents=True, exist_ok=True)
             yield temporary
-            # Without this, a power cut could leave the new name on an empty file.
-            with temporary.open("r+b") as file:
-                os.fsync(file.fileno())
+            if not _synced_later.get():
+                sync(temporary)
             temporary.replace(final)
     except BaseException:
         with suppress(OSError):
             temporary.unlink()
         raise
+
+
+def sync(path: Path) -> None:
+    """Wait for the disk. Without this, a power cut could leave a new name on an empty file."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def syncing_later() -> Iterator[None]:
+    """Within this block `atomic_path` does not wait for the disk, and the caller must `sync`."""
+    token = _synced_later.set(True)
+    try:
+        yield
+    finally:
+        _synced_later.reset(token)
 
 
 def check_writable(path: Path) -> None:
@@ -135,7 +153,7 @@ def size_of(path: Path) -> int:
 def open_binary(path: Path) -> Iterator[IO[bytes]]:
     """A file, or a member of an archive, which is never unpacked to the disk."""
     if on_disk(path) == path:
-        with path.open("rb") as file:
+        with open_hashed(path) as file:
             yield file
     else:
         with zipfile.ZipFile(on_disk(path)) as archive, archive.open(_member(path)) as file:

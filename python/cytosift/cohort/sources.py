@@ -252,7 +252,7 @@ def _check_dataset(entries: Sequence[Entry], dataset: int) -> None:
 
 def distinctly_named(entries: list[Entry]) -> list[Entry]:
     """Samples of one name are told apart by their folders, or else by a number."""
-    names = [entry.name for entry in entries]
+    names = [_as_unicode(entry.name) for entry in entries]
     groups: dict[str, list[int]] = {}
     for i, name in enumerate(names):
         groups.setdefault(text_key(name), []).append(i)
@@ -273,3 +273,11 @@ def distinctly_named(entries: list[Entry]) -> list[Entry]:
             names[i] = f"{name}_{uses[key]}"
             taken.add(text_key(names[i]))
     return [e if e.name == n else replace(e, name=n) for e, n in zip(entries, names, strict=True)]
+
+
+def _as_unicode(name: str) -> str:
+    """A file's name on Linux may be in an older encoding, which no result file can hold."""
+    try:
+        return name.encode().decode()
+    except UnicodeEncodeError:
+        return os.fsencode(name).decode("cp1252", "replace")

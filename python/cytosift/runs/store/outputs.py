@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from cytosift._util.files import writing
+from cytosift._util.files import sync, writing
 from cytosift.runs.store.stamps import Journal, Stamp, output_stamp
 
 PRIVATE, KEPT = ".cytosift", "kept"
@@ -88,6 +88,8 @@ class Outputs:
         for stamp in new:
             target = self.folder / stamp.name
             with writing(target):
+                if not stamp.name.startswith(PRIVATE):
+                    sync(staging / stamp.name)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (staging / stamp.name).replace(target)
         self.written.add(unsure)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from cytosift._core import __version__
 from cytosift._parallel.mapping import Failure, map_samples
-from cytosift._util.files import as_path
+from cytosift._util.files import as_path, syncing_later
 from cytosift._util.hashing import FileHash, hashing
 from cytosift._util.names import listing
 from cytosift.cohort.cohort import PathLike
@@ -248,7 +248,8 @@ def _perform(work: Callable[[Task], Any], task: Task) -> _Done:
     # The work itself says best why a file cannot be read.
     with suppress(OSError):
         unknown = [FileHash(file, sha256()) for file, known in task.inputs.items() if not known]
-    with recording_notes() as notes, hashing(unknown[0] if unknown else None):
+    # The thread that publishes waits for the disk, while this one goes on to the next file.
+    with recording_notes() as notes, syncing_later(), hashing(unknown[0] if unknown else None):
         result = work(task)
     read = {checksum.path: finished_stamp(checksum) for checksum in unknown}
     inputs = [read[f].checksum if f in read else known for f, known in task.inputs.items()]
