@@ -10,8 +10,8 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 import cytosift as cs
-from cytosift.gates import Boolean, Dimension, Gate, GateTree, Linear, Logicle, Polygon, Quadrant
 from cytosift.data.channels import is_scatter
+from cytosift.gates import Boolean, Dimension, Gate, GateTree, Linear, Logicle, Polygon, Quadrant
 from reference_data import shared
 
 # Per gate: its parent and its plot, as in the author's gating template.

@@ -46,7 +46,9 @@ def outcomes(cohort, gated, drift):
     samples, rows = COHORTS[cohort](), []
     for number, training in enumerate(splits(samples, gated)):
         moved = cs.GateEnsemble().fit(training)
-        nearest, first = (cs.GateEnsemble(method="copy").fit(own) for own in (training, training[:1]))
+        nearest, first = (
+            cs.GateEnsemble(method="copy").fit(own) for own in (training, training[:1])
+        )
         for i, sample in enumerate(samples):
             if sample in training or (gated == 1 and not has_every_marker(moved, sample)):
                 continue
@@ -56,7 +58,9 @@ def outcomes(cohort, gated, drift):
                 if not sample.gated(name := row["population"]):
                     continue
                 truth = sample.gate(name)
-                scores = [f1(truth, r.masks[name]) if name in r.masks else np.nan for r in (ours, *copies)]
+                scores = [
+                    f1(truth, r.masks[name]) if name in r.masks else np.nan for r in (ours, *copies)
+                ]
                 kinds = {flag.kind for flag in ours.flags[name]}
                 row |= {"true": truth.sum(), "share": truth.mean(), "kinds": kinds}
                 rows.append(row | dict(zip(["ours", "nearest", "copy"], scores, strict=True)))
@@ -79,7 +83,10 @@ def f1(truth, called):
 def test_accuracy(row):
     table = outcomes(*row)
     rare = table.groupby("population")["share"].transform("mean") < 0.01
-    both = [table[["copy", "nearest", "ours"]].mean(), table[rare][["copy", "nearest", "ours"]].mean()]
+    both = [
+        table[["copy", "nearest", "ours"]].mean(),
+        table[rare][["copy", "nearest", "ours"]].mean(),
+    ]
     cells = (f"{name} {both[0][name]:.3f}/{both[1][name]:.3f}" for name in both[0].index)
     print(f"\n{row}: {', '.join(cells)}; left out {table['count'].isna().mean():.1%}")
     for scores, recorded in zip(both, ROWS[row], strict=True):
@@ -107,7 +114,9 @@ def test_a_response_is_not_taken_for_a_gain():
     table = outcomes("OT", 1, False)
     table = table[table["population"].isin(CD69) & (table["true"] >= 20)]
     ratios = table["count"] / table["true"]
-    print(f"\n{len(ratios)} CD69+ counts, from {ratios.min():.2f} to {ratios.max():.2f} of the manual")
+    print(
+        f"\n{len(ratios)} CD69+ counts, from {ratios.min():.2f} to {ratios.max():.2f} of the manual"
+    )
     assert ratios.between(0.5, 2, inclusive="neither").all()
 
 
@@ -123,6 +132,8 @@ def test_a_changed_gain_is_followed_or_flagged(gated):
                 result = model.predict(data.with_events(sample, events))
                 for name in CD69:
                     near = abs(result.packed.counts[name] / sample.gate(name).sum() - 1) <= 0.25
-                    verdicts.append("followed" if near else "flagged" if result.flags[name] else "silent")
+                    verdicts.append(
+                        "followed" if near else "flagged" if result.flags[name] else "silent"
+                    )
     print(f"\nfrom {gated}: {pd.Series(verdicts).value_counts().to_dict()}")
     assert "silent" not in verdicts

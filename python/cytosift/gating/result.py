@@ -139,7 +139,9 @@ class GatingResult:
                 flags[gate.path] = list(known[gate.name].flags)
             else:
                 # A Boolean subset is as doubtful as the gates that it combines.
-                flags[gate.path] = [*dict.fromkeys(f for path in gate.operands for f in flags[path])]
+                flags[gate.path] = [
+                    *dict.fromkeys(f for path in gate.operands for f in flags[path])
+                ]
         return {name: flags[self.gate_tree[name].path] for name in self._names}
 
     @cached_property

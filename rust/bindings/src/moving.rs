@@ -229,8 +229,13 @@ impl Template {
         let given: Vec<Option<Gate>> = given.collect::<PyResult<_>>()?;
         let parameters: Vec<_> = inputs.axes.iter().map(|a| Some(a.as_ref()?.parameter)).collect();
         let [moving, is_control] = mode;
-        let request =
-            Request { parameters: &parameters, given: &given, preferred: &preferred, moving, is_control };
+        let request = Request {
+            parameters: &parameters,
+            given: &given,
+            preferred: &preferred,
+            moving,
+            is_control,
+        };
         let found =
             job.run(py, |context| place::place(&self.0, inputs.events(context)?, &request))?;
         Ok((found.distances, found.gates.into_iter().map(|gate| gate.map(Into::into)).collect()))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from dataclasses import replace as changed
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,6 @@ from msgspec.structs import replace
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats
-from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
 from cytosift.gates.kernel import evaluate
@@ -155,11 +153,17 @@ class Assessment:
         some = list(zip(gates, self._profiles[1][len(gates) :], strict=True))
         if self.placement.rows.step == 1:
             return {gate.name: count for gate, count in some if not gate.helper}
-        paths = {g.path for g, count in some if _differ(count, self._looked_at[g.path], 0.8 * MOST_FOLD, 2)}
+        paths = {
+            g.path
+            for g, count in some
+            if _differ(count, self._looked_at[g.path], 0.8 * MOST_FOLD, 2)
+        }
         for gate in reversed(gates):
             paths.update(gate.needs if gate.path in paths else ())
         needed = [gate for gate in gates if gate.path in paths]
-        return evaluate(needed, self.placement.header, self.sample.events)[0].counts if needed else {}
+        return (
+            evaluate(needed, self.placement.header, self.sample.events)[0].counts if needed else {}
+        )
 
     def _width(self, move: Move) -> float:
         assert move.placed is not None
@@ -242,7 +246,9 @@ def _apart(gate: Gate) -> Gate:
         return (f"\0{path[0]}", *path[1:])
 
     if isinstance(shape := gate.shape, Boolean):
-        operands, complements = (tuple(map(other, own)) for own in (shape.operands, shape.complements))
+        operands, complements = (
+            tuple(map(other, own)) for own in (shape.operands, shape.complements)
+        )
         gate = replace(gate, shape=Boolean(shape.operator, operands, complements))
     return replace(gate, path=other(gate.path))
 

@@ -115,7 +115,9 @@ class DrawnModel:
                 template = self.template(
                     header, wanted, max(whole, key=lambda n: len(self.files[n].gates))
                 )
-        return Placement.of(template, sample, fixed or {}, preferred, moving and self.moving, is_control)
+        return Placement.of(
+            template, sample, fixed or {}, preferred, moving and self.moving, is_control
+        )
 
     def predict(
         self,
@@ -128,7 +130,9 @@ class DrawnModel:
         corrected = {gate.path: gate for gate in corrections}
         placed = (own.choices[0] for own in self.template(sample.header, wanted).gates)
         given = {(gate.path, gate.markers) for gate in (shared.gates if shared else ())}
-        moving = shared is None or any((gate.path, gate.markers) not in given for gate in placed if gate.dimensions)
+        moving = shared is None or any(
+            (gate.path, gate.markers) not in given for gate in placed if gate.dimensions
+        )
         placement = self.place(sample, wanted, corrected, moving=moving)
         if shared is not None:
             placement = placement.sharing(shared, corrected)

@@ -93,7 +93,9 @@ class Placement:
             for gate, own in zip(firsts, template.gates, strict=True)
         ]
         chosen = [gate if kept else None for gate, kept in zip(gates, keep, strict=True)]
-        distances, found = template.core.place(job(), events, chosen, list(preferred), (moving, is_control))
+        distances, found = template.core.place(
+            job(), events, chosen, list(preferred), (moving, is_control)
+        )
         moves, tree = [], []
         for own, gate, placed in zip(template.gates, given, found, strict=True):
             unmoved = gate = own.choices[placed.drawing] if placed else gate

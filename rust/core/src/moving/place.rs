@@ -134,9 +134,17 @@ impl<'a> Files<'a> {
     }
 
     /// One for each axis of a gate.
-    fn warps(&self, node: &Node, drawing: &Drawing, plot: &[Undone], is_control: bool) -> Vec<Warp> {
+    fn warps(
+        &self,
+        node: &Node,
+        drawing: &Drawing,
+        plot: &[Undone],
+        is_control: bool,
+    ) -> Vec<Warp> {
         let warp = |(k, &axis): (usize, &usize)| match &self.drifts(drawing.file)[axis] {
-            Some(drift) => drift.on_plot(self.context, &drawing.plot.slopes[k], &plot[k], is_control),
+            Some(drift) => {
+                drift.on_plot(self.context, &drawing.plot.slopes[k], &plot[k], is_control)
+            }
             None => Warp::NONE,
         };
         node.axes.iter().enumerate().map(warp).collect()

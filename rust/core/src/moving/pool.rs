@@ -84,9 +84,7 @@ fn still_points(neighbors: &[Neighbor]) -> (Vec<bool>, bool) {
                 neighbors.iter().map(|neighbor| neighbor.weight * of(neighbor)).sum::<f64>() / total
             };
             let by = mean(&shift);
-            by.abs()
-                > NEW_DRIFT
-                    + mean(&|neighbor| (shift(neighbor) - by).abs())
+            by.abs() > NEW_DRIFT + mean(&|neighbor| (shift(neighbor) - by).abs())
         };
         if along().any(|i| still[i] && (0.0..1.0).contains(&lead.points[i]) && is_new(i)) {
             along().for_each(|i| still[i] = false);
