@@ -30,7 +30,7 @@ from cytosift.qc.value_range import ValueRange
 
 Grid = AdaptiveGrid | EqualWidthGrid
 
-_SCALE_EVENTS, _REVIEWED_EVENTS, _FEWEST_IN_PARENT = 1_000, 2_000, 64
+_REVIEWED_EVENTS, _FEWEST_IN_PARENT = 2_000, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,9 +178,10 @@ class ClusterModel:
 
     def _check_scale(self, sample: Sample, rows: Indices | None) -> None:
         """Refuse a sample that is on another scale than those that were fitted."""
-        events = prepared(sample, self.preparation, _some(sample, rows, _SCALE_EVENTS))
+        some = strided(len(sample.events if rows is None else rows))
         # A few events of one population say nothing of the scale.
         if rows is None or len(rows) >= _FEWEST_IN_PARENT:
+            events = self.preparation.apply(sample, some if rows is None else rows[some])
             self.scale.require(sample.header, self.preparation, events)
 
     def state(self) -> dict[str, Any]:

@@ -105,28 +105,27 @@ pub fn fit(
 impl Model {
     /// Writes the cluster of each event.
     pub fn label(&self, context: &Context, events: Matrix, labels: &mut [i32]) -> Result<()> {
-        // So few rows at a time stay in the fastest cache.
-        const ROWS: usize = 128;
         self.check(events)?;
         require(labels.len() == events.len(), "each event needs room for a label")?;
-        let columns = events.columns();
-        events.par_chunks(CHUNK).zip(labels.par_chunks_mut(CHUNK)).try_for_each(
-            |(events, labels)| {
-                let (mut points, mut rows, mut undecided) = (Vec::new(), Vec::new(), Vec::new());
-                let scaler = self.scale.scaler();
-                for (piece, (events, labels)) in
-                    events.chunks(ROWS).zip(labels.chunks_mut(ROWS)).enumerate()
-                {
-                    scaler.apply(context, events.values(), &mut points);
-                    let points = Matrix::new(&points, columns)?;
-                    self.discriminant.label(context, points, labels);
-                    for row in (0..labels.len()).filter(|&row| labels[row] == UNDECIDED) {
-                        rows.push(piece * ROWS + row);
-                        undecided.extend_from_slice(points.row(row));
-                    }
+        let scaler = self.scale.scaler();
+        let pieces = events.par_chunks(CHUNK).zip(labels.par_chunks_mut(CHUNK));
+        pieces.try_for_each_init(
+            <[Vec<f32>; 2]>::default,
+            |[undecided, points], (events, labels)| {
+                self.discriminant.label(context, events, &self.scale, labels);
+                // Which events are undecided is too random for a branch.
+                let (mut rows, mut count) = ([0_u16; CHUNK], 0);
+                for (row, &label) in labels.iter().enumerate() {
+                    rows[count] = row as u16;
+                    count += usize::from(label == UNDECIDED);
                 }
-                self.grid.each_point(context, &undecided, |i, bin| {
-                    labels[rows[i]] = self.bin_labels[bin.index()]
+                undecided.clear();
+                rows[..count]
+                    .iter()
+                    .for_each(|&row| undecided.extend_from_slice(events.row(row.into())));
+                scaler.apply(context, undecided, points);
+                self.grid.each_point(context, points, |i, bin| {
+                    labels[usize::from(rows[i])] = self.bin_labels[bin.index()];
                 });
                 context.check()
             },
@@ -151,7 +150,7 @@ impl Model {
         let finite = scale.origin.iter().chain(&scale.factor).all(|value| value.is_finite());
         require(finite, "the scale is not finite")?;
         require(bin_labels.len() == grid.bins(), "each bin needs a cluster")?;
-        let clusters = discriminant.clusters();
+        let clusters = discriminant.clusters;
         let known = clusters == 0 || bin_labels.iter().max() == Some(&(clusters as i32 - 1));
         require(known && discriminant.means.len() == clusters * grid.columns(), "a mean is missing")
     }

@@ -1,20 +1,24 @@
 //! Labels the events that lie well inside a cluster, at the cost of k-means.
 //!
-//! An event x scores m·x - |m|²/2 for each cluster's mean m. It joins the best cluster if it leads
-//! each other by more than any sampled event of that other ever did. The rest go to the grid.
+//! An event x scores m·x - |m|²/2 for each cluster's mean m. It joins the best cluster if its lead
+//! over the second exceeds their margin, below which the sample shows that the grid may disagree.
 
-use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd::{dispatch, f32x16, prelude::*, u32x16};
 use fearless_simd_macros::simd;
 
+use super::scale::{LIMIT, Scale};
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
-use crate::simd::{Blocks, LANES, Lanes};
+use crate::simd::{LANES, Lanes};
 
 /// With more clusters, the grid is as quick.
-const MOST_BLOCKS: usize = 6;
-/// Events scored at once, so that no sum waits for its last term.
+const MOST_CLUSTERS: usize = 128;
+/// Clusters scored at once, so that no sum waits for its last term.
 const TOGETHER: usize = 4;
+/// The share of a cluster's points that it may gain or lose against the grid, whose borders are
+/// ragged: a few far points would otherwise make every margin wide.
+const DISAGREEMENT: f32 = 0.01;
 pub(super) const UNDECIDED: i32 = -1;
 
 #[derive(Clone, Debug)]
@@ -23,37 +27,42 @@ pub struct Discriminant {
     pub means: Vec<f32>,
     /// Row k, column j: the lead that cluster k needs over cluster j.
     pub margins: Vec<f32>,
-    mean_blocks: Blocks,
-    offsets: Vec<Lanes>,
-    margin_blocks: Vec<Lanes>,
+    pub clusters: usize,
+    /// For each few clusters: their offsets, and then their means marker by marker.
+    terms: Vec<[f32; TOGETHER]>,
+}
+
+/// An event's best cluster, the place of its margin over the second best, and its lead.
+#[derive(Clone, Copy)]
+struct Ranking {
+    best: usize,
+    pair: usize,
+    lead: f32,
 }
 
 impl Discriminant {
     /// Refuses parts that do not fit together, since they may come from a file.
     pub fn new(means: Matrix, margins: Vec<f32>) -> Result<Self> {
-        let count = means.len();
-        let fits = count <= MOST_BLOCKS * LANES && margins.len() == count * count;
+        let clusters = means.len();
+        let fits = clusters <= MOST_CLUSTERS && margins.len() == clusters * clusters;
         require(fits && margins.iter().all(|&margin| margin >= 0.0), "the margins are invalid")?;
         require(means.values().iter().all(|value| value.abs() < 1e3), "a mean is off the scale")?;
-        let offsets = means.rows().map(|mean| -0.5 * mean.iter().map(|m| m * m).sum::<f32>());
-        let margin_blocks = margins.chunks(count.max(1)).enumerate().flat_map(|(k, row)| {
-            // A cluster need not lead itself.
-            Lanes::pack(row.iter().enumerate().map(|(j, &m)| if j == k { -1.0 } else { m }), -1.0)
-        });
-        Ok(Self {
-            mean_blocks: Blocks::from_rows(means.rows(), means.columns(), 0.0),
-            offsets: Lanes::pack(offsets, -Blocks::FAR),
-            margin_blocks: margin_blocks.collect(),
-            means: means.values().to_vec(),
-            margins,
-        })
+        let mut terms = Vec::new();
+        for some in means.chunks(TOGETHER) {
+            let mean = |i: usize| some.rows().nth(i);
+            let offset = |mean: &[f32]| -0.5 * mean.iter().map(|m| m * m).sum::<f32>();
+            terms.push(std::array::from_fn(|i| mean(i).map_or(-1e30, offset)));
+            let column = |j: usize| std::array::from_fn(|i| mean(i).map_or(0.0, |mean| mean[j]));
+            terms.extend((0..means.columns()).map(column));
+        }
+        Ok(Self { means: means.values().to_vec(), margins, clusters, terms })
     }
 
-    /// The one that gives no point another cluster than its label. Every cluster has a point.
+    /// The one that agrees with the grid's `labels` of some points. Every cluster has a point.
     pub(super) fn fit(context: &Context, points: Matrix, labels: &[i32]) -> Result<Self> {
         let columns = points.columns();
         let count = labels.iter().max().map_or(0, |&last| last as usize + 1);
-        if count > MOST_BLOCKS * LANES {
+        if count > MOST_CLUSTERS {
             return Self::new(Matrix::new(&[], columns)?, Vec::new());
         }
         let (mut means, mut sizes) = (vec![0.0; count * columns], vec![0.0; count]);
@@ -63,122 +72,113 @@ impl Discriminant {
             sizes[label as usize] += 1.0;
         }
         means.iter_mut().enumerate().for_each(|(i, sum)| *sum /= sizes[i / columns]);
-        let (means, mut margins) = (Matrix::new(&means, columns)?, vec![0.0; count * count]);
-        let plain = Self::new(means, margins.clone())?;
-        dispatch!(context.level, simd => widen_margins(simd, &plain, points, labels, &mut margins));
-        Self::new(means, margins)
-    }
+        let mut fitted = Self::new(Matrix::new(&means, columns)?, vec![0.0; count * count])?;
 
-    pub fn clusters(&self) -> usize {
-        self.mean_blocks.len()
+        let mut wrong = Vec::new();
+        let unscaled = Scale { origin: vec![0.0; columns], factor: vec![1.0; columns] };
+        let note = |row: usize, ranking: Ranking| {
+            if ranking.best != labels[row] as usize {
+                wrong.push((ranking, labels[row] as usize));
+            }
+        };
+        dispatch!(context.level, simd => rank(simd, &fitted, points, &unscaled, note));
+        wrong.sort_by(|a, b| b.0.lead.total_cmp(&a.0.lead));
+        let mut allowed: Vec<usize> = sizes.iter().map(|n| (DISAGREEMENT * n) as usize).collect();
+        for (Ranking { best, pair, lead }, label) in wrong {
+            if lead <= fitted.margins[pair] {
+                continue;
+            }
+            if allowed[best].min(allowed[label]) > 0 {
+                allowed[best] -= 1;
+                allowed[label] -= 1;
+            } else {
+                // The slack covers processors that round otherwise.
+                fitted.margins[pair] = lead + 1e-4;
+            }
+        }
+        Ok(fitted)
     }
 
     /// The same, where cluster k is what `order[k]` was.
     pub(super) fn reordered(self, order: &[usize], columns: usize) -> Result<Self> {
-        let (order, count) = (&order[..self.clusters()], self.clusters());
+        let (order, count) = (&order[..self.clusters], self.clusters);
         let means = order.iter().flat_map(|&k| &self.means[k * columns..][..columns]);
         let margins = order.iter().flat_map(|&k| order.iter().map(move |&j| k * count + j));
         let means: Vec<f32> = means.copied().collect();
         Self::new(Matrix::new(&means, columns)?, margins.map(|at| self.margins[at]).collect())
     }
 
-    /// Writes each point's cluster, or `UNDECIDED`.
-    pub(super) fn label(&self, context: &Context, points: Matrix, labels: &mut [i32]) {
-        match self.offsets.len() {
-            0 => labels.fill(UNDECIDED),
-            // Knowing the number of blocks keeps the scores in registers.
-            1 => dispatch!(context.level, simd => label::<_, 1>(simd, self, points, labels)),
-            2 => dispatch!(context.level, simd => label::<_, 2>(simd, self, points, labels)),
-            _ => {
-                dispatch!(context.level, simd => label::<_, MOST_BLOCKS>(simd, self, points, labels))
+    /// Writes each event's cluster, or `UNDECIDED`.
+    pub(super) fn label(
+        &self,
+        context: &Context,
+        events: Matrix,
+        scale: &Scale,
+        labels: &mut [i32],
+    ) {
+        if self.clusters == 0 {
+            return labels.fill(UNDECIDED);
+        }
+        let decide = |row: usize, Ranking { best, pair, lead }| {
+            let clear = lead > self.margins.get(pair).copied().unwrap_or(0.0);
+            labels[row] = if clear { best as i32 } else { UNDECIDED };
+        };
+        dispatch!(context.level, simd => rank(simd, self, events, scale, decide));
+    }
+}
+
+/// Calls `found` with each event's row and ranking. Sixteen events are scored side by side.
+#[simd]
+fn rank<S: Simd>(
+    simd: S,
+    discriminant: &Discriminant,
+    events: Matrix,
+    scale: &Scale,
+    mut found: impl FnMut(usize, Ranking),
+) {
+    let columns = events.columns();
+    let mut block = vec![Lanes([0.0; LANES]); columns];
+    let block = &mut block[..columns];
+    for first in (0..events.len()).step_by(LANES) {
+        let count = LANES.min(events.len() - first);
+        for lane in 0..count {
+            let row = &events.row(first + lane)[..columns];
+            for j in 0..columns {
+                block[j].0[lane] = row[j];
             }
         }
-    }
-
-    /// The scores of the points from `first` on, by block; the last point stands in for any missing.
-    #[inline(always)]
-    fn scores<S: Simd, const BLOCKS: usize>(
-        &self,
-        simd: S,
-        points: Matrix,
-        first: usize,
-        last: usize,
-    ) -> [[f32x16<S>; TOGETHER]; BLOCKS] {
-        let columns = points.columns();
-        let row = |i: usize| &points.row((first + i).min(last))[..columns];
-        let rows = [row(0), row(1), row(2), row(3)];
-        let mut scores = [[f32x16::splat(simd, -Blocks::FAR); TOGETHER]; BLOCKS];
-        for (block, (scores, offsets)) in scores.iter_mut().zip(&self.offsets).enumerate() {
-            let mut sums = [offsets.load(simd); TOGETHER];
-            for (j, means) in self.mean_blocks.block(block)[..columns].iter().enumerate() {
+        for (j, values) in block.iter_mut().enumerate() {
+            let scaled = (values.load(simd) - scale.origin[j]) * scale.factor[j];
+            values.0 = scaled.max(-LIMIT).min(LIMIT).to_array();
+        }
+        let [mut best, mut second] = [f32x16::splat(simd, f32::MIN); 2];
+        let [mut winners, mut seconds] = [u32x16::splat(simd, 0); 2];
+        for (group, terms) in discriminant.terms.chunks_exact(columns + 1).enumerate() {
+            let mut sums = [best; TOGETHER];
+            for i in 0..TOGETHER {
+                sums[i] = f32x16::splat(simd, terms[0][i]);
+            }
+            let means = &terms[1..][..columns];
+            for j in 0..columns {
+                let values = block[j].load(simd);
                 for i in 0..TOGETHER {
-                    sums[i] = means.load(simd).mul_add(rows[i][j], sums[i]);
+                    sums[i] = values.mul_add(means[j][i], sums[i]);
                 }
             }
-            *scores = sums;
-        }
-        scores
-    }
-}
-
-/// Point `i`'s highest score, and a cluster that has it.
-#[inline(always)]
-fn best<S: Simd>(scores: &[[f32x16<S>; TOGETHER]], i: usize) -> (f32, usize) {
-    let mut highest = scores[0][i];
-    for block in &scores[1..] {
-        highest = highest.max(block[i]);
-    }
-    let (top, mut reached) = (highest.reduce_max(), 0_u128);
-    for (block, scores) in scores.iter().enumerate() {
-        reached |= u128::from(scores[i].simd_ge(top).to_bitmask()) << (block * LANES);
-    }
-    (top, reached.trailing_zeros() as usize)
-}
-
-#[simd]
-fn label<S: Simd, const BLOCKS: usize>(
-    simd: S,
-    discriminant: &Discriminant,
-    points: Matrix,
-    labels: &mut [i32],
-) {
-    let (blocks, last) = (discriminant.offsets.len().min(BLOCKS), labels.len() - 1);
-    for (group, labels) in labels.chunks_mut(TOGETHER).enumerate() {
-        let scores = discriminant.scores::<S, BLOCKS>(simd, points, group * TOGETHER, last);
-        let mut found = [UNDECIDED; TOGETHER];
-        for (i, found) in found.iter_mut().enumerate() {
-            let (top, cluster) = best(&scores, i);
-            let Some(margins) = discriminant.margin_blocks.get(cluster * blocks..) else {
-                continue;
-            };
-            let mut close = 0;
-            for (scores, margins) in scores.iter().zip(&margins[..blocks]) {
-                let leads = f32x16::splat(simd, top) - scores[i];
-                close |= leads.simd_le(margins.load(simd)).to_bitmask();
+            for (i, &score) in sums.iter().enumerate() {
+                let cluster = u32x16::splat(simd, (group * TOGETHER + i) as u32);
+                let (wins, places) = (score.simd_gt(best), score.simd_gt(second));
+                seconds = wins.select(winners, places.select(cluster, seconds));
+                winners = wins.select(cluster, winners);
+                second = second.max(best.min(score));
+                best = best.max(score);
             }
-            *found = if close == 0 { cluster as i32 } else { UNDECIDED };
         }
-        labels.iter_mut().zip(found).for_each(|(label, found)| *label = found);
-    }
-}
-
-#[simd]
-fn widen_margins<S: Simd>(
-    simd: S,
-    discriminant: &Discriminant,
-    points: Matrix,
-    labels: &[i32],
-    margins: &mut [f32],
-) {
-    let last = labels.len() - 1;
-    for (group, labels) in labels.chunks(TOGETHER).enumerate() {
-        let scores = discriminant.scores::<S, MOST_BLOCKS>(simd, points, group * TOGETHER, last);
-        for (i, &label) in labels.iter().enumerate() {
-            let (top, cluster) = best(&scores[..discriminant.offsets.len()], i);
-            let (own, row) = (label as usize, cluster * discriminant.clusters());
-            // The slack covers processors that round otherwise.
-            let lead = top - scores[own / LANES][i][own % LANES] + 1e-5;
-            margins[row + own] = margins[row + own].max(lead);
+        let pairs = (winners * discriminant.clusters as u32 + seconds).to_array();
+        let (winners, leads) = (winners.to_array(), (best - second).to_array());
+        for lane in 0..count {
+            let (best, pair) = (winners[lane] as usize, pairs[lane] as usize);
+            found(first + lane, Ranking { best, pair, lead: leads[lane] });
         }
     }
 }

@@ -6,7 +6,7 @@ use fearless_simd_macros::simd;
 use crate::context::Context;
 
 /// Scaled values stop this many ranges from the middle.
-const LIMIT: f32 = 4.0;
+pub(super) const LIMIT: f32 = 4.0;
 /// The share of events beyond each end of a marker's range.
 const TAIL: f32 = 0.002;
 /// Markers whose ranges differ by less than this factor are taken to be in the same unit.
