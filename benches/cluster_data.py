@@ -4,7 +4,13 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+import cytosift as cs
+
 UNGATED = -1
+
+STUDY_MARKERS = ("CD3", "CD4", "CD8", "CD19", "CD14", "IFNg")
+# Each type's share of the cells, and its positive markers.
+CELL_TYPES = [(0.42, [0, 1]), (0.26, [0, 2]), (0.17, [3]), (0.11, [4]), (0.04, [])]
 
 # Name: folder, arcsinh cofactor where the values are linear, and columns that are no markers.
 REAL_SETS = {
@@ -19,15 +25,20 @@ REAL_SETS = {
 
 
 def real_samples(data, name):
-    """Yield the events and manual labels of each sample of a real set under `data`."""
+    """Yield the events and manual labels of each sample of a real set under `data`.
+
+    A label has one number throughout the set.
+    """
     folder, cofactor, unused = REAL_SETS[name]
+    numbers = {"ungated": UNGATED}
     for path in sorted((data / folder).glob("*.parquet")):
         frame = pd.read_parquet(path).drop(columns=unused)
         labels = frame.pop("label").astype(str)
         events = frame.loc[:, ~frame.columns.str.startswith("gate:")].to_numpy(np.float32)
         events = np.arcsinh(events / np.float32(cofactor)) if cofactor else events
-        truth = np.where(labels == "ungated", UNGATED, pd.factorize(labels)[0])
-        yield np.ascontiguousarray(events), truth
+        for name in labels.unique():
+            numbers.setdefault(name, len(numbers) - 1)
+        yield np.ascontiguousarray(events), labels.map(numbers).to_numpy()
 
 
 def overlapping(level, seed):
@@ -71,6 +82,28 @@ def mixture(n_events, n_markers, seed=0, rare=0):
             rows = np.flatnonzero(labels == k)
             block[rows] = rng.standard_normal((len(rows), n_markers), np.float32) @ shape + mean
     return events, truth
+
+
+def study_tube(seed, n_events, batch, rare=0, responding=0.0):
+    """A transformed sample of blood, and each event's cell type. Batch 1 has drifted.
+
+    The last `rare` events are CD19+ CD8+. IFNg is raised in the share `responding` of all
+    cells, which then count as types of their own.
+    """
+    rng, kinds = np.random.default_rng([seed, n_events]), len(CELL_TYPES)
+    truth = rng.choice(kinds, n_events, p=[share for share, _ in CELL_TYPES])
+    truth[n_events - rare :] = kinds
+    means = np.zeros((kinds + 1, len(STUDY_MARKERS)))
+    for mean, positive in zip(
+        means, [*(markers for _, markers in CELL_TYPES), [2, 3]], strict=True
+    ):
+        mean[positive] = 4.0
+    values, raised = rng.normal(means[truth], 0.3), rng.random(n_events) < responding
+    values[raised, -1] += 2.5
+    if batch:
+        values = values * [1.1, 0.8, 1.0, 1.15, 0.9, 1.0] + [0.6, -0.5, 0.9, 0.4, -0.7, 0.3]
+    sample = cs.Sample(values, STUDY_MARKERS, {"T": truth < 2}, f"tube{seed}", {"batch": batch})
+    return sample, truth + (kinds + 1) * raised
 
 
 def _table(truth, labels):

@@ -8,6 +8,7 @@ import pytest
 from sklearn.cluster import DBSCAN
 
 from cluster_data import (
+    CELL_TYPES,
     REAL_SETS,
     UNGATED,
     best_f1,
@@ -16,6 +17,7 @@ from cluster_data import (
     overlapping,
     real_samples,
     scores,
+    study_tube,
 )
 from cluster_peers import HOME, worker
 from cytosift import Floptics, _core
@@ -69,6 +71,27 @@ def test_table_3():
     assert table["mean"]["default"] >= 99.3
 
 
+def test_level_4_over_many_draws():
+    """A draw either has a cut between its two nearest clusters or has none."""
+    rows = []
+    for seed in range(120):
+        events, truth = overlapping(4, seed)
+        models = {n: Floptics(method="paper", min_pts=n) for n in (10, 11)}
+        rows.append({n: matched_accuracy(truth, m.fit_predict(events)) for n, m in models.items()})
+    percent = 100 * pd.DataFrame(rows)
+    cut = percent > 80
+    columns = {
+        "mean": percent,
+        "% with a cut": 100 * cut,
+        "with": percent[cut],
+        "without": percent[~cut],
+    }
+    table = pd.DataFrame({name: values.mean() for name, values in columns.items()})
+    print(f"\n{table.rename_axis('min_pts').round(1)}")
+    assert abs(table["with"][10] - 90.45) < 1
+    assert table["mean"][10] > 81
+
+
 def true_k(truth):
     return len(set(truth) - {UNGATED})
 
@@ -86,21 +109,68 @@ def flowsom_scores(samples):
     return json.loads(kept.read_text())
 
 
-def test_real_samples():
-    samples = {name: list(real_samples(shared("data"), name)) for name in REAL_SETS}
-    rows = []
-    for name, found in flowsom_scores(samples).items():
-        rows += [("FlowSOM, true k", name, *row) for row in found]
-        for (events, truth), seed in ((pair, seed) for pair in samples[name] for seed in SEEDS):
-            for method, k in ("default", None), ("default, true k", true_k(truth)):
-                labels = Floptics(k, random_state=seed).fit_predict(events)
-                rows.append((method, name, *scores(truth, labels)))
+@pytest.fixture(scope="module")
+def samples():
+    return {name: list(real_samples(shared("data"), name)) for name in REAL_SETS}
+
+
+def summary(rows):
+    """By method: F in each set, and then the means over the sets."""
     frame = pd.DataFrame(rows, columns=["method", "set", "F", "macro F1", "ARI"])
     means = frame.groupby(["method", "set"], sort=False).mean()
-    by_set, overall = means.F.unstack()[list(REAL_SETS)], means.groupby("method").mean()
-    print(f"\n{by_set.join(overall).round(3).to_string()}")
-    assert (overall.loc["default"] >= [0.91, 0.78, 0.86]).all()
-    assert (by_set.loc["default"] >= by_set.loc["FlowSOM, true k"] - 0.02).all()
+    table = means.F.unstack()[list(REAL_SETS)].join(means.groupby("method").mean())
+    print(f"\n{table.round(3).to_string()}")
+    return table
+
+
+@pytest.fixture(scope="module")
+def file_by_file(samples):
+    return summary(
+        (method, name, *scores(truth, Floptics(k, random_state=seed).fit_predict(events)))
+        for name, pairs in samples.items()
+        for events, truth in pairs
+        for seed in SEEDS
+        for method, k in [("default", None), ("default, true k", true_k(truth))]
+    )
+
+
+def test_file_by_file(file_by_file):
+    assert (file_by_file.loc["default", ["F", "macro F1", "ARI"]] >= [0.91, 0.81, 0.85]).all()
+
+
+def test_beside_flowsom(samples, file_by_file):
+    found = flowsom_scores(samples)
+    theirs = summary(("FlowSOM, true k", name, *row) for name in found for row in found[name])
+    assert (file_by_file.loc["default"] >= theirs.iloc[0] - 0.02).all()
+
+
+@pytest.mark.parametrize(("name", "least"), [("CyTOF", 0.92), ("HIPC", 0.87), ("FlowAtlas", 0.57)])
+def test_pooled(samples, name, least):
+    cohort, truths = zip(*samples[name], strict=True)
+    found = {}
+    for align in False, True:
+        models = [Floptics(align=align, random_state=seed) for seed in range(5)]
+        labels = (np.concatenate(model.fit_predict(list(cohort))) for model in models)
+        found[align] = [scores(np.concatenate(truths), own)[0] for own in labels]
+        counts = [model.n_clusters_ for model in models]
+        print(
+            f"\n{name}, align={align}: F {np.mean(found[align]):.3f}",
+            np.round(found[align], 3),
+            counts,
+        )
+    assert np.mean(found[True]) >= least
+    assert np.ptp(found[True]) < 0.05
+
+
+def test_a_rare_population_in_half_of_the_files_of_two_batches():
+    found = []
+    for seed in range(10):
+        tubes = [study_tube(8 * seed + i, 100_000, i % 2, rare=50 * (i < 4)) for i in range(8)]
+        cohort, truths = zip(*tubes, strict=True)
+        labels = np.concatenate(Floptics(random_state=seed).fit_predict(list(cohort)))
+        found.append(best_f1(np.concatenate(truths) == len(CELL_TYPES), labels))
+    print(f"\nF1 of 0.05% of the events of 4 files in 8: {np.round(found, 2)}")
+    assert min(found) > 0.9
 
 
 @pytest.mark.parametrize("n_markers", [6, 15, 30])

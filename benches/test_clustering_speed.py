@@ -11,10 +11,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import pytest
+from sklearn.cluster import KMeans
 
-from cluster_data import mixture, scores
+import cytosift as cs
+from cluster_data import STUDY_MARKERS, mixture, scores, study_tube
 from cluster_peers import worker
 from cluster_worker import METHODS
+from door_tools import seconds, tube
 
 OURS = [method for method in METHODS if method.startswith("cytosift")]
 PEERS = [method for method in METHODS if method not in OURS]
@@ -35,13 +39,13 @@ def time_method(method, inputs, limit):
                 path, truth = inputs[size]
                 row = {"events": n, "markers": d, "method": method}
                 try:
-                    labels, seconds, memory = run(path, 10, limit, REPEAT_FOR)
+                    labels, taken, memory = run(path, 10, limit, REPEAT_FOR)
                 except (TimeoutError, ChildProcessError) as error:
                     slow = isinstance(error, TimeoutError)
                     yield row | {"note": f"over {limit:g} s" if slow else "failed"}
                     pending = [(m, e) for m, e in pending if m < n or e < d]
                     break
-                row |= {"seconds": seconds, "ARI": scores(truth, labels[:SCORED_EVENTS])[2]}
+                row |= {"seconds": taken, "ARI": scores(truth, labels[:SCORED_EVENTS])[2]}
                 yield row | {"extra MB": memory / 1e6, "input MB": 4 * n * d / 1e6, "note": ""}
 
 
@@ -65,6 +69,39 @@ def compare(sizes, peers, limit):
 def test_speed_beside_peers():
     table = compare(SIZES, PEERS, limit=60)
     assert (table[table.method == "cytosift"].ARI > 0.95).all()
+
+
+def test_a_million_events_beside_flowgrid():
+    table = compare([(10**6, 4)], ["FlowGrid"], limit=60)
+    assert table["times ours"].iloc[-1] >= 50
+
+
+@pytest.mark.parametrize("shape", [(100_000, 12), (1_000_000, 50), (10_000_000, 8)], ids=str)
+def test_predict_beside_k_means(shape):
+    events = tube(0, *shape, 0).events
+    model = cs.Floptics().fit(events)
+    means = KMeans(model.n_clusters_, random_state=0).fit(events[:20_000])
+    ours, theirs = (seconds(lambda m=m: m.predict(events)) for m in (model, means))
+    print(
+        f"\n{shape}, {model.n_clusters_} clusters: {1e3 * ours:.1f} ms, {theirs / ours:.2f}x k-means"
+    )
+    assert theirs / ours >= 0.8
+
+
+def test_what_aligning_adds(tmp_path):
+    for i in range(16):
+        events = study_tube(i, 200_000, i % 2)[0].events
+        cs.write_fcs(tmp_path / f"{i}.fcs", cs.Sample(150 * np.sinh(events), STUDY_MARKERS))
+
+    def run(align):
+        # As many clusters either way, since each takes time to write.
+        with TemporaryDirectory() as out:
+            cs.run_cluster(cs.Floptics(5, align=align), tmp_path, out, report=False)
+
+    for name, work in {"fit": lambda a: cs.Floptics(align=a).fit(tmp_path), "cluster": run}.items():
+        plain, aligned = (seconds(lambda a=a, work=work: work(a), 2) for a in (False, True))
+        print(f"\n{name}: {plain:.2f} s, and {aligned / plain - 1:+.0%} with aligning")
+    assert aligned <= 1.25 * plain
 
 
 def size(text):

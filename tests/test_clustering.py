@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from sklearn.datasets import make_circles, make_moons
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cytosift as cs
@@ -27,7 +27,10 @@ def cluster(events, *args, **settings):
     return cs.Floptics(*args, **settings).fit_predict(events)
 
 
-@parametrize_with_checks([cs.Floptics()])
+@parametrize_with_checks(
+    [cs.Floptics(), cs.Floptics(3, transform=5, align=False), cs.Floptics(method="paper")]
+)
+@pytest.mark.filterwarnings("ignore:n_clusters is")
 def test_is_a_scikit_learn_clusterer(estimator, check):
     check(estimator)
 
@@ -108,6 +111,15 @@ def test_row_order_and_threads_change_nothing(n_events, step, rng):
     assert labels.max() > 5
 
 
+@pytest.mark.parametrize("n_markers", [3, 21])
+def test_the_discriminant_decides_most_events_as_the_nearest_bin_would(n_markers):
+    events, _ = mixture(20_001, n_markers)
+    model = cs.Floptics().fit(events[::2])
+    nearest = model.bin_labels_[pairwise_distances_argmin(events, model.bin_centers_)]
+    agreed = np.bincount(nearest, model.predict(events) == nearest) / np.bincount(nearest)
+    assert agreed.min() > 0.96
+
+
 def test_the_seed_chooses_the_sample():
     events, _ = mixture(5000, 3)
     first, second = (cs.Floptics(random_state=seed).fit(events).bin_centers_ for seed in (1, 2))
@@ -173,6 +185,8 @@ def test_tables_match_by_marker_name():
     frame = pd.DataFrame(events, columns=["CD3", "CD4", "CD8"]).assign(Time=range(5000), note="a")
     model = cs.Floptics().fit(frame)
     assert model.preparation_.markers == ("CD3", "CD4", "CD8")
+    assert model.feature_names_in_.tolist() == list(frame)
+    assert not hasattr(cs.Floptics().fit(events), "feature_names_in_")
     assert (model.labels_ == cluster(np.asfortranarray(events, float))).all()
     shuffled = cs.Sample(events[:, ::-1], ["cd8", "cd4", "cd3"])
     assert (model.predict(shuffled) == model.labels_).all()
@@ -206,7 +220,15 @@ def test_bad_events_are_refused(events, message):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"n_clusters": 0}, {"n_clusters": 2.5}, {"method": "x"}, {"eps": 2}, {"random_state": "a"}],
+    [
+        {"n_clusters": 0},
+        {"n_clusters": 2.5},
+        {"method": "x"},
+        {"eps": 2},
+        {"random_state": "a"},
+        {"within": 3},
+        {"align": "no"},
+    ],
 )
 def test_bad_settings_are_refused(settings):
     with pytest.raises(SettingError, match=next(iter(settings))):

@@ -113,6 +113,8 @@ def test_format_1_still_loads(method):
         ("cut_markers", lambda values: values + 2),
         ("centres", lambda values: values * np.nan),
         ("limits", lambda values: values[1:]),
+        ("margins", lambda values: values[1:]),
+        ("means", lambda values: values[:, :1].copy()),
         ("factor", lambda values: values.astype(float)),
     ],
 )

@@ -1,6 +1,5 @@
 """Each cluster's marker levels, and the few markers that set it apart."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -73,9 +72,26 @@ class Profiles:
         plain = np.where((words == "dim") & (signs < 0), "-", words)
         plain = np.where(np.isin(words, ("dim", "++")) & (signs > 0), "+", plain)
         terms = [{j: str(plain[k, j]) for j in own} for k, own in enumerate(chosen)]
-        _tell_apart(terms, words, np.nan_to_num(levels[1]))
+        self._tell_apart(terms, words, preparation)
         names = preparation.markers
         return [" ".join(_term(names[j], word) for j, word in own.items()) for own in terms]
+
+    def _tell_apart(
+        self, terms: list[dict[int, str]], words: NDArray[np.str_], preparation: Preparation
+    ) -> None:
+        """Twins get the marker in which they differ most: as a word, or failing that its median."""
+        low, middle, high = self.quartiles.astype(np.float64)
+        standard = middle / (np.median(high - low, axis=0) + 0.05 * np.ptp(middle, axis=0) + 1e-30)
+        for twins in _twins(terms):
+            gaps = np.ptp(standard[twins], axis=0) * (words[twins] != words[twins[0]]).any(axis=0)
+            for k in twins if gaps.any() else ():
+                terms[k][int(gaps.argmax())] = str(words[k, gaps.argmax()])
+        for twins in _twins(terms):
+            j = int(np.ptp(standard[twins], axis=0).argmax())
+            for k, median in zip(
+                twins, preparation.to_instrument(j, middle[twins, j]), strict=True
+            ):
+                terms[k][j] = f"~{float(f'{median:.2g}'):g}"
 
     def _levels(self, weights: Doubles) -> Doubles:
         """The quartiles, with 0 at a marker's low level and 1 at its high; NaN if it has one."""
@@ -100,15 +116,12 @@ class Profiles:
         return np.where(scatter, np.where(levels > 0.5, "hi", "lo"), words)
 
 
-def _tell_apart(terms: list[dict[int, str]], words: NDArray[np.str_], levels: Doubles) -> None:
-    """Clusters with the same terms get finer ones, for the markers in which they differ most."""
-    for _ in range(2):
-        keys = [frozenset(own.items()) for own in terms]
-        for key in (key for key, count in Counter(keys).items() if count > 1):
-            twins = [k for k, other in enumerate(keys) if other == key]
-            gaps = np.ptp(levels[twins], axis=0) * (words[twins] != words[twins[0]]).any(axis=0)
-            for k in twins if gaps.any() else ():
-                terms[k][int(gaps.argmax())] = str(words[k, gaps.argmax()])
+def _twins(terms: list[dict[int, str]]) -> list[list[int]]:
+    """The groups of clusters that have the same terms."""
+    groups: dict[frozenset[tuple[int, str]], list[int]] = {}
+    for k, own in enumerate(terms):
+        groups.setdefault(frozenset(own.items()), []).append(k)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def resampled(rows: Indices, weights: Floats | Doubles, labels: Labels) -> Indices:

@@ -16,7 +16,7 @@ _NEARLY_ALL, _FEWEST_EVENTS = 0.98, 20
 _MOST_COLUMNS = 50
 # An event fits no cluster at this many times the squared distance that makes it an outlier.
 _FAR = 2.0
-_SAMPLE_SHARE, _CLUSTER_SHARE = 0.1, 0.5
+_SAMPLE_SHARE, _CLUSTER_SHARE = 0.1, 0.25
 
 
 def cluster_flags(pool: Pool, labels: Labels, clusters: int) -> list[Flag | None]:

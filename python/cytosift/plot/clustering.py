@@ -22,7 +22,7 @@ from cytosift.plot.cluster_events import (
     sized,
     title,
 )
-from cytosift.plot.style import GREY, axes, label_categories
+from cytosift.plot.style import GREY, axes, label_categories, literal
 
 _MOST_BARS, _MOST_NUMBERS, _TAG_ROOM = 1_500, 1_500, 0.065
 
@@ -166,7 +166,9 @@ def clusters(
             tagged.append(middle)
             tag = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": colors[k]}
             x, y = float(plane.x.values(middle[0])), float(plane.y.values(middle[1]))
-            ax.text(x, y, str(k), ha="center", va="center", bbox=tag, fontsize="small")
+            name = found.names[k]
+            text = str(k) if name == f"cluster_{k}" else literal(name, 16)
+            ax.text(x, y, text, ha="center", va="center", bbox=tag, fontsize="small")
     plane.dress(ax)
     return ax
 

@@ -127,6 +127,28 @@ impl Discriminant {
     }
 }
 
+/// Puts the sixteen events from `first` on, or those that there are, in `block`.
+#[inline(always)]
+fn transpose(events: Matrix, first: usize, block: &mut [Lanes]) {
+    let columns = block.len();
+    let values = &events.values()[(first * columns).min(events.values().len())..];
+    if values.len() < LANES * columns {
+        for (i, &value) in values.iter().enumerate() {
+            block[i % columns].0[i / columns] = value;
+        }
+        return;
+    }
+    // Four rows at a time make one store of four.
+    for quarter in 0..LANES / 4 {
+        let row = |i: usize| &values[(4 * quarter + i) * columns..][..columns];
+        let (a, b, c, d) = (row(0), row(1), row(2), row(3));
+        for j in 0..columns {
+            let (lanes, at) = (&mut block[j].0, 4 * quarter);
+            (lanes[at], lanes[at + 1], lanes[at + 2], lanes[at + 3]) = (a[j], b[j], c[j], d[j]);
+        }
+    }
+}
+
 /// Calls `found` with each event's row and ranking. Sixteen events are scored side by side.
 #[simd]
 fn rank<S: Simd>(
@@ -137,16 +159,15 @@ fn rank<S: Simd>(
     mut found: impl FnMut(usize, Ranking),
 ) {
     let columns = events.columns();
-    let mut block = vec![Lanes([0.0; LANES]); columns];
-    let block = &mut block[..columns];
+    // A block is read long after it was written: a vector cannot be loaded from fresh scalars.
+    let mut blocks = vec![Lanes([0.0; LANES]); 2 * columns];
+    let (mut block, mut next) = blocks.split_at_mut(columns);
+    transpose(events, 0, next);
     for first in (0..events.len()).step_by(LANES) {
         let count = LANES.min(events.len() - first);
-        for lane in 0..count {
-            let row = &events.row(first + lane)[..columns];
-            for j in 0..columns {
-                block[j].0[lane] = row[j];
-            }
-        }
+        (block, next) = (next, block);
+        transpose(events, first + LANES, next);
+        let block = &mut block[..columns];
         for (j, values) in block.iter_mut().enumerate() {
             let scaled = (values.load(simd) - scale.origin[j]) * scale.factor[j];
             values.0 = scaled.max(-LIMIT).min(LIMIT).to_array();

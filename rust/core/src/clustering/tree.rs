@@ -16,14 +16,17 @@ pub struct Neighbor(u64);
 impl Neighbor {
     pub const NONE: Self = Self((f32::INFINITY.to_bits() as u64) << 32 | u32::MAX as u64);
 
+    #[inline]
     pub fn new(squared: f32, index: usize) -> Self {
         Self(u64::from(squared.to_bits()) << 32 | index as u64)
     }
 
+    #[inline]
     pub fn squared(self) -> f32 {
         f32::from_bits((self.0 >> 32) as u32)
     }
 
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as u32 as usize
     }
