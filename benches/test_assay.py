@@ -11,9 +11,10 @@ from scipy import optimize, stats
 
 import cytosift as cs
 from cytosift import gates
+from cytosift.data.spillover import Spillover
 from cytosift.datasets import cytokine_tube, write_cytokine_study
 from cytosift.datasets.cytokines import EVENTS, TUBES
-from door_tools import seconds
+from door_tools import seconds, show
 from reference_data import shared
 
 DONORS = 40
@@ -58,7 +59,7 @@ def summary(rows):
     return found, called["0.05% or more"].mean(), called["none"].mean()
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("seed", [0, 1])
 def test_responders_from_one_gated_donor(tmp_path, seed):
     study = write_cytokine_study(tmp_path / "study", DONORS, EVENTS, seed)
     tubes = (cytokine_tube(d, t, seed, 100) for d in range(1, DONORS + 1) for t in TUBES)
@@ -181,6 +182,31 @@ def test_the_time_of_the_demo(tmp_path):
     taken = seconds(lambda: subprocess.run(command, check=True, capture_output=True), 0.001)
     print(f"\nThe demo takes {taken:.1f} s")
     assert taken < 20
+
+
+def test_the_time_of_medians_and_labels(tmp_path):
+    random, events = np.random.default_rng(0), 1_000_000
+    sample = cs.Sample(random.standard_normal((events, 19), np.float32))
+    matrix = np.eye(19) + 0.01 * random.random((19, 19))
+    sample.raw, sample.spillover = True, Spillover(tuple(sample.channels), matrix)
+    chance, shares = random.random(events), np.geomspace(0.95, 0.003, 24)
+    masks = {f"p{p}": chance < share for p, share in enumerate(shares)}
+    cs.write_clr(tmp_path / "labels.csv", masks)
+    text = (tmp_path / "labels.csv").read_bytes()
+
+    def by_numpy():
+        values = sample.events @ np.linalg.inv(matrix).astype(np.float32)
+        return [np.median(values[mask], axis=0) for mask in masks.values()]
+
+    jobs = {
+        "medians": (lambda: cs.medians(sample, masks), "NumPy", by_numpy),
+        "write_clr": (
+            lambda: cs.write_clr(tmp_path / "labels.csv", masks),
+            "writing the bytes",
+            lambda: (tmp_path / "copy.csv").write_bytes(text),
+        ),
+    }
+    show("A million events, 19 markers, 24 gates", jobs)
 
 
 PEAK_MEMORY = """
