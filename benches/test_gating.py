@@ -33,7 +33,38 @@ BATCHES = [(name, column) for name, (_, column, _) in COHORTS.items()]
 ROWS = [(n, by) for n, column in BATCHES for by in (None, column) if by or n != "CyTOF"]
 SLACK = 0.02
 # The figures of docs/benchmarks/gating.md.
-RECORDED = {}
+RECORDED = {
+    "HIPC by sample": 0.866,
+    "HIPC by lab": 0.748,
+    "FlowAtlas by sample": 0.765,
+    "FlowAtlas by donor": 0.726,
+    "OT by sample": 0.969,
+    "OT by treatment": 0.969,
+    "CyTOF by batch": 0.949,
+    "Simulated": 0.860,
+    "Untouched, HIPC": 0.918,
+    "Untouched, FlowAtlas": 0.884,
+    "Untouched, OT": 0.994,
+    "Untouched, CyTOF": 0.934,
+    "HIPC, 1 gated": 0.762,
+    "HIPC, 2 gated": 0.782,
+    "HIPC, 5 gated": 0.834,
+    "HIPC, 10 gated": 0.865,
+    "FlowAtlas, 1 gated": 0.461,
+    "FlowAtlas, 2 gated": 0.463,
+    "FlowAtlas, 5 gated": 0.591,
+    "FlowAtlas, 10 gated": 0.712,
+    "OT, 1 gated": 0.646,
+    "OT, 2 gated": 0.813,
+    "OT, 5 gated": 0.961,
+    "OT, 10 gated": 0.965,
+    "FlowAtlas with parents, 1 gated": 0.566,
+    "FlowAtlas with parents, 2 gated": 0.634,
+    "FlowAtlas with parents, 3 gated": 0.712,
+    "OT with parents, 1 gated": 0.880,
+    "OT with parents, 2 gated": 0.922,
+    "OT with parents, 3 gated": 0.939,
+}
 
 
 def fitted(method, populations, training, memo=None):
@@ -174,7 +205,8 @@ def test_curved_gates(monkeypatch, svms):
     if not svms:
         monkeypatch.setattr(population, "EXPLAINED", np.inf)
     samples = [regated(blob_sample(seed), **SHAPES) for seed in range(6)]
-    for shape in ("disc", "ring", "oblique"):
+    # Without SVMs a ring cannot be reproduced, and training stops.
+    for shape in ("disc", "ring", "oblique") if svms else ("disc", "oblique"):
         value = score("default", [shape], [(samples[:3], samples[3:])])
         show(f"{shape}, {'with' if svms else 'without'} SVMs", value)
         assert value > 0.93 or not svms

@@ -23,6 +23,8 @@ from cytosift.gating.method import on_side
 
 # A boundary whose squared error is below this share of the gate's events leaves SVMs nothing to do.
 EXPLAINED = 0.04
+# Nor are a few events worth a shape, which SVMs take away.
+LEAST_ERRORS = 10
 # Events with less chance than this are not worth a kernel sum.
 HOPELESS = 1e-3
 # An empty gate was never drawn if its sample holds this part of the others' usual share.
@@ -126,7 +128,7 @@ class Population:
             unseen = [PlacedThresholds(thresholds.fitted[0], placement.variances.sum(1), shifts[0])]
         own = list(map(PlacedThresholds, thresholds.fitted, 0 * thresholds.fitted, shifts))
         fit = population._fit(reference, training, own, unlabelled)
-        if error > EXPLAINED and fit.error > EXPLAINED:
+        if error > EXPLAINED and fit.error > max(EXPLAINED, LEAST_ERRORS / fit.true.sum()):
             refined = replace(population, svms=population._svms(reference, training, unseen, seed))
             refined_fit = refined._fit(reference, training, own, unlabelled)
             if refined_fit.error < fit.error:

@@ -127,7 +127,7 @@ class Outline:
         ]
         plots = [
             _Plot(m, [])
-            for m in (*pairs, *(tuple(rest[i : i + 2]) for i in range(0, len(rest), 2)))
+            for m in (*pairs, *(tuple(sorted(rest[i : i + 2])) for i in range(0, len(rest), 2)))
         ]
         for edge in alone:
             next(plot for plot in plots if edge.weights.keys() <= {*plot.markers}).edges.append(
