@@ -17,10 +17,18 @@ class Flag(NamedTuple):
         A short fixed name to filter by, such as "swapped_markers".
     text
         The reason in words, as the `review` column gives it.
+    markers
+        Those that it is about, if it concerns only some.
+
+    Examples
+    --------
+    >>> cs.Flag("few_events", "too few events").kind
+    'few_events'
     """
 
     kind: str
     text: str
+    markers: tuple[str, ...] = ()
 
 
 FlagTable = Mapping[str, Mapping[str, Sequence[Flag]]]

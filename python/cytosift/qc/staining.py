@@ -143,12 +143,13 @@ class Staining:
             swapped = swapped if left.strength <= self.limits[1] else None
         if swapped:
             text = "{} and {} may be swapped: exchanged, they fit training better".format(*swapped)
-            return [Flag("swapped_markers", text)]
+            return [Flag("swapped_markers", text, tuple(swapped))]
         if spilt:
             text = "{1} rises with {0} far more than in training: check compensation".format(*spilt)
-            return [Flag("spillover", text)]
+            return [Flag("spillover", text, tuple(spilt))]
         if far:
-            return [Flag("far", f"far from every training sample, most of all in {far[0]}")]
+            text = f"far from every training sample, most of all in {far[0]}"
+            return [Flag("far", text, (far[0],))]
         return []
 
     def signs(self, new: Floats, events: int) -> tuple[Sign, Sign, Sign]:

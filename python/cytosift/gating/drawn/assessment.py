@@ -1,6 +1,6 @@
 """Scores, intervals and flags for the moved gates of one sample, each computed on demand."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats
+from cytosift._util.names import name_key
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
 from cytosift.gates.kernel import evaluate
@@ -19,6 +20,7 @@ from cytosift.gating.drawn import uncertainty
 from cytosift.gating.drawn.kernel import bind, on_rows
 from cytosift.gating.drawn.placement import Move, Placement
 from cytosift.gating.drawn.uncertainty import EXACT, Spread
+from cytosift.prepare.panel import extends
 from cytosift.qc.flags import Flag
 from cytosift.qc.timing import Timeline
 
@@ -27,7 +29,9 @@ MOST_FOLD, LEAST_CHANGE = 2.0, 10
 # In lengths of an axis: about a third more gain.
 NOTABLE_DRIFT = 0.025
 # A gate is uncertain if its interval, with so many events added to both ends, spans this factor.
-MOST_SPAN, CHANCE_EVENTS = 3.0, 10
+MOST_SPAN, CHANCE_EVENTS = 2.7, 10
+# A short acquisition matters to the populations that have fewer events than this.
+SMALL_COUNT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +100,11 @@ class Assessment:
                 # A clog shows best in the smallest populations.
                 if timeline and gate.path not in inner:
                     own += timeline.bunched_mask(self.masks.words[gate.name])
-                found[gate.name] = [*shared, *move.template.flags, *own]
+                found[gate.name] = [
+                    *(f for f in shared if self._concerns(f, gate)),
+                    *move.template.flags,
+                    *own,
+                ]
         return found
 
     def scores(self, path: GatePath) -> Floats:
@@ -181,6 +189,16 @@ class Assessment:
             job(), *bind(header, events, axes, [alone]), (0, [*range(len(axes))])
         )
         return uncertainty.chances(margins, self._width(move))
+
+    def _concerns(self, flag: Flag, gate: Gate) -> bool:
+        """Whether a doubt about the sample is one about this gate."""
+        if flag.kind == "few_events":
+            return self.masks.counts[gate.name] < SMALL_COUNT
+        return not flag.markers or self._rests_on(gate, {*map(name_key, flag.markers)})
+
+    def _rests_on(self, gate: Gate, markers: Collection[str]) -> bool:
+        own = any(extends(name_key(drawn), marker) for drawn in gate.markers for marker in markers)
+        return own or any(self._rests_on(self._gates[path], markers) for path in gate.needs)
 
     def _own_flags(self, move: Move) -> list[Flag]:
         gate, flags = move.gate, []

@@ -13,14 +13,16 @@ from cytosift import _core
 from cytosift._util.arrays import Doubles, Floats
 
 # The constants of this file were tuned on the cohorts of docs/benchmarks/moved-gates.md.
-# A width, in lengths of an axis, grows with the drift and the Hellinger distance of the plot.
-LEAST_WIDTH, PER_DRIFT, PER_DISTANCE = 0.01, 0.1, 0.08
+# A width, in lengths of an axis, grows with a drift that fits badly, and with the plot's distance.
+LEAST_WIDTH, PER_DRIFT, PER_DISTANCE = 0.018, 1.15, 0.055
 # That width has the weight of so many gated files; and all gates together that of so many, in one.
-PRIOR_FILES, POOLED_FILES = 1.0, 4.0
+PRIOR_FILES, POOLED_FILES = 3.0, 4.0
 # The 90th percentile of an exponential, over its mean. No one gate counts for more than the most.
-NINE_IN_TEN, MOST_NEED = np.log(10), 4.0
+NINE_IN_TEN, MOST_NEED = np.log(10), 3.0
 # A gate inherits this much of its parent's relative error. Any count may be off by this share.
-INHERITED, STRAY = 0.5, 0.005
+INHERITED, STRAY = 0.4, 0.02
+# And by so many times its root, since the events near an edge are few.
+CHANCE = 1.4
 
 
 class Spread(NamedTuple):
@@ -35,7 +37,7 @@ class Spread(NamedTuple):
 
     def interval(self, count: int, events: int) -> tuple[int, int]:
         fewer, more = (np.hypot(share, STRAY) * (count + 1) for share in self)
-        chance = 0.5 * count**0.5
+        chance = CHANCE * count**0.5
         low, high = count - np.hypot(fewer, chance), count + np.hypot(more, chance) + 0.5
         return max(round(low), 0), min(round(high), events)
 
@@ -44,7 +46,8 @@ EXACT = Spread(0.0, 0.0)
 
 
 def prior_width(placed: _core.Placed) -> float:
-    terms = LEAST_WIDTH, PER_DRIFT * placed.drift, PER_DISTANCE * placed.distance**0.5
+    doubtful = placed.drift * max(1 - placed.fit, 0) ** 0.5
+    terms = LEAST_WIDTH, PER_DRIFT * doubtful, PER_DISTANCE * placed.distance**0.5
     return float(sum(term**2 for term in terms) ** 0.5)
 
 
@@ -73,7 +76,7 @@ def needed_width(held: Doubles, gained: float) -> float:
     """How far one gate's edge had to move to gain so many events, or to lose them."""
     middle = len(held) // 2
     changes = np.abs((held[middle:] if gained > 0 else held[middle::-1]) - held[middle])
-    slack = STRAY * held[middle] + 0.5 * held[middle] ** 0.5
+    slack = 0.25 * (STRAY * held[middle] + CHANCE * held[middle] ** 0.5)
     return float(np.searchsorted(changes, abs(gained) - slack) * _core.MARGIN_STEP)
 
 
