@@ -80,7 +80,6 @@ def test_a_file_per_population_stays_in_its_folder(sample, tmp_path):
 
 def test_medians_are_compensated_scale_values(sample, monkeypatch):
     # Little room, so that the larger population takes its markers one at a time.
-    monkeypatch.setattr("cytosift.prepare.medians._LEAST_ROOM", 0)
     masks = {"odd": np.arange(len(STORED)) < 40_001, "even": np.arange(len(STORED)) < 4}
     table = cs.medians(sample, masks | {"none": np.zeros(len(STORED), bool)})
     assert list(table) == ["sample", "population", "CD4", "FL2-A"]

@@ -1,8 +1,8 @@
 """A cohort's samples against each other: divergences, batches, and what explains them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from cytosift._util.arrays import Floats, Indices
 from cytosift._util.names import listing
 from cytosift._util.sampling import evenly_spaced
 from cytosift.cohort.cache import caching
-from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.cohort import Cohort, Sources
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.groups import group_labels, select
 from cytosift.data.counts import with_metadata
@@ -25,6 +25,9 @@ from cytosift.similarity.difference import Difference
 from cytosift.similarity.hellinger import read_subsample, square_matrix
 from cytosift.similarity.summaries import CommonScale, SampleSummary, require_two
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 BATCH = "found_batch"
 _OWN_COLUMNS = ("sample", "events", BATCH, "nearest", "divergence", "review")
 _SIDE_EVENTS = 40_000
@@ -35,13 +38,13 @@ _ODD_FACTOR, _ODD_DIVERGENCE = 3.0, 0.2
 
 
 def compare(
-    samples: Any,
+    samples: Sources,
     *,
     markers: Sequence[str] | None = None,
     transform: str | float | None = None,
     n_jobs: int | None = None,
     random_state: int = 0,
-    client: Any = None,
+    client: "Client | None" = None,
 ) -> "Comparison":
     """Measure how much samples differ, find their batches, and see which metadata explain them.
 
@@ -53,6 +56,16 @@ def compare(
         A `Cohort`, a list of Samples or arrays, or the path of a sheet, folder or workspace.
     markers, transform, n_jobs, random_state, client
         As for `hellinger_matrix`.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(d, "SEB", events=500).sample for d in (1, 2, 3)]
+    >>> compare(tubes).divergences.shape
+    (3, 3)
     """
     cohort = Cohort.of(samples)
     with using(n_jobs, client), caching():
@@ -63,6 +76,11 @@ def compare(
 
 class Comparison:
     """The result of `compare`.
+
+    Parameters
+    ----------
+    entries, common, summaries, n_jobs
+        Given by `compare`: the samples, their common scale, a summary of each, and the threads.
 
     Attributes
     ----------
@@ -78,6 +96,15 @@ class Comparison:
     auc : DataFrame
         A row per metadata column that groups the samples, the most telling first. `auc` is the
         chance that a sample is nearer to one of its own group than to one of another.
+
+    Examples
+    --------
+    >>> design = [(donor, tube) for donor in (1, 2) for tube in ("control", "SEB")]
+    >>> found = compare([cs.datasets.cytokine_tube(*one, events=500).sample for one in design])
+    >>> list(found.roc("donor"))
+    ['false_positive_rate', 'true_positive_rate']
+    >>> found.difference("SEB", "control", by="stimulation").names
+    ('stimulation SEB', 'stimulation control')
     """
 
     def __init__(
@@ -108,7 +135,13 @@ class Comparison:
         return table.sort_values("auc", ascending=False, kind="stable", ignore_index=True)
 
     def roc(self, by: str) -> pd.DataFrame:
-        """The samples' mean ROC curve for picking out those that share their value of `by`."""
+        """The samples' mean ROC curve for picking out those that share their value of `by`.
+
+        Returns
+        -------
+        DataFrame
+            The false positive rates, and the true positive rate at each.
+        """
         matrix, labels = self._grouped(by)
         if not 1 < len(set(labels)) < len(labels):
             raise SettingError(
@@ -118,7 +151,12 @@ class Comparison:
         false, true = same_group_roc(matrix, labels)
         return pd.DataFrame({"false_positive_rate": false, "true_positive_rate": true})
 
-    def difference(self, first: Any, second: Any = None, by: str | None = None) -> Difference:
+    def difference(
+        self,
+        first: str | int | Iterable[str | int],
+        second: str | int | Iterable[str | int] | None = None,
+        by: str | None = None,
+    ) -> Difference:
         """Where one sample or group differs from another. Each gives up to 40,000 events.
 
         Parameters
@@ -128,6 +166,10 @@ class Comparison:
         by
             A column of `samples`, such as "lab" or "found_batch". `first` and `second` are then
             its values, and samples that have none are left out.
+
+        Returns
+        -------
+        Difference
         """
         labels = self.batches.index.to_numpy() if by is None else group_labels(self.samples, by)
         ours, name = select(labels, first, by)
@@ -144,7 +186,10 @@ class Comparison:
         return Difference((name, other), events, self.common.preparation, self.common.landmarks)
 
     def subsamples(self, chosen: Indices, size: int) -> list[Floats]:
-        """Up to `size` prepared events of the samples at these positions."""
+        """Up to `size` prepared events of the samples at these positions.
+
+        @private
+        """
         kept = [self._summaries[i].events[:size] for i in chosen]
         if 2 * sum(map(len, kept)) >= sum(min(size, self._summaries[i].size) for i in chosen):
             return kept

@@ -52,6 +52,14 @@ class Difference:
         in the instrument's units.
     events
         The prepared events behind all this: some of the first side's, then as many of the second's.
+    preparation, landmarks
+        How the events were prepared, and the points about which they are counted.
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(d, "SEB", events=500).sample for d in (1, 2, 3)]
+    >>> cs.compare(tubes).difference("D01_SEB").names
+    ('D01_SEB', 'the rest')
     """
 
     names: tuple[str, str]
@@ -107,7 +115,10 @@ class Difference:
         return _ranked(pd.concat([table, pd.DataFrame(values, columns=names)], axis=1), "distance")
 
     def surplus(self) -> Doubles:
-        """Per event, the share of its side's events in its region that the other side lacks."""
+        """Per event, the share of its side's events in its region that the other side lacks.
+
+        @private
+        """
         share = self._change[self._regions]
         signed: Doubles = share * np.repeat([1, -1], len(share) // 2)
         return signed.clip(0)

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cytosift import _core
 from cytosift._parallel.resources import job, using
 from cytosift._util.arrays import Doubles, Indices
 from cytosift._util.sampling import checked_seed
 from cytosift.data.conversion import as_sample
+from cytosift.data.sample import Sample
 from cytosift.errors import SettingError
 from cytosift.prepare.preparation import Preparation
 
@@ -29,6 +30,11 @@ class Representatives:
         Every event is within this distance of its representative, and no two representatives are.
     assignment
         Per event, the position in `indices` of its representative.
+
+    Examples
+    --------
+    >>> sorted(faithful_downsample([[0.0], [0.1], [0.2], [9.0]], n=2).weights.tolist())
+    [0.25, 0.75]
     """
 
     indices: Indices
@@ -38,7 +44,7 @@ class Representatives:
 
 
 def faithful_downsample(
-    X: Any, n: int = 1000, *, n_jobs: int | None = None, random_state: int = 0
+    X: Sample | ArrayLike, n: int = 1000, *, n_jobs: int | None = None, random_state: int = 0
 ) -> Representatives:
     """Choose about `n` events such that every event is near one of them.
 
@@ -52,6 +58,17 @@ def faithful_downsample(
         compensated and transformed first, and `sigma` is then in the transformed units.
     n
         How many representatives to aim for. The time taken grows with events times `n` at worst.
+    n_jobs, random_state
+        The threads to use, by default one per core; and the seed of the order.
+
+    Returns
+    -------
+    Representatives
+
+    Examples
+    --------
+    >>> len(faithful_downsample([[0.0], [0.1], [0.2], [9.0]], n=2).indices)
+    2
     """
     if not isinstance(n, Integral) or n < 1:
         raise SettingError(f"n is {n!r}; give a whole number of representatives, 1 or more.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,26 +12,29 @@ from cytosift._parallel.resources import job, using
 from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.sampling import SUBSAMPLE_EVENTS, checked_seed, subsample_rows
 from cytosift.cohort.cache import caching
-from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.cohort import Cohort, Sources
 from cytosift.cohort.entry import Entry
 from cytosift.errors import DataError, SettingError
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import POOL_EVENTS, Landmarks, squared_hellinger
 from cytosift.similarity.paper_divergence import Summary
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _BAND = 512
 
 
 def hellinger_matrix(
-    samples: Any,
-    others: Any = None,
+    samples: Sources,
+    others: "Sources | None" = None,
     *,
     method: str = "default",
     markers: Sequence[str] | None = None,
     transform: str | float | None = None,
     n_jobs: int | None = None,
     random_state: int = 0,
-    client: Any = None,
+    client: "Client | None" = None,
 ) -> Doubles:
     """The squared Hellinger distance between every two samples.
 
@@ -53,6 +56,12 @@ def hellinger_matrix(
     -------
     ndarray
         A row per sample, and a column per sample or per other.
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(d, "SEB", events=500).sample for d in (1, 2, 3)]
+    >>> hellinger_matrix(tubes[:1], tubes[1:]).shape
+    (1, 2)
     """
     if method not in ("default", "paper"):
         raise SettingError(f"method is {method!r}; choose among default, paper.")

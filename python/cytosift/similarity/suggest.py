@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,16 @@ from cytosift._parallel.mapping import Failure, map_samples
 from cytosift._parallel.resources import using
 from cytosift._util.arrays import Floats, Indices, Mask
 from cytosift.cohort.cache import caching
-from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.cohort import Cohort, Sources
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.usable import usable
 from cytosift.data.counts import with_metadata
 from cytosift.errors import DataError, SettingError
 from cytosift.similarity.landmarks import squared_hellinger
 from cytosift.similarity.summaries import CommonScale, SampleSummary
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 MOST_SUGGESTIONS, MOST_CANDIDATES = 200, 1_000
 # A file with less than this share of the median's events shows too little of a rare population.
@@ -30,15 +33,15 @@ _BAND = 512
 
 
 def suggest(
-    samples: Any,
+    samples: Sources,
     n: int = 10,
     *,
-    gated: Any = None,
+    gated: "Sources | None" = None,
     markers: Sequence[str] | None = None,
     transform: str | float | None = None,
     n_jobs: int | None = None,
     random_state: int = 0,
-    client: Any = None,
+    client: "Client | None" = None,
 ) -> pd.DataFrame:
     """Choose the `n` samples to gate next: those that bring the rest nearest to a gated one.
 
@@ -61,6 +64,12 @@ def suggest(
     DataFrame
         A row per suggestion, most useful first: `sample`, `file`, `events`, `represents` (the
         samples to which it will be the nearest gated one, itself included), then its metadata.
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(d, "SEB", events=500).sample for d in (1, 2, 3)]
+    >>> len(suggest(tubes, n=1, gated=["D01_SEB"]))
+    1
     """
     with using(n_jobs, client), caching():
         request = Request.of(Cohort.of(samples), n, gated, {})
@@ -69,7 +78,21 @@ def suggest(
 
 @dataclass(frozen=True, eq=False)
 class SuggestResult:
-    """The table of `suggest`, and why each sample that was skipped was skipped."""
+    """The result of `run_suggest`.
+
+    Attributes
+    ----------
+    suggestions
+        The table of `suggest`.
+    failures
+        Why each sample that was skipped was skipped.
+
+    Examples
+    --------
+    >>> tubes = [cs.datasets.cytokine_tube(d, "SEB", events=500).sample for d in (1, 2, 3)]
+    >>> cs.run_suggest(cs.Cohort(tubes), n=1).failures
+    {}
+    """
 
     suggestions: pd.DataFrame
     failures: Mapping[str, str]
