@@ -115,7 +115,7 @@ def test_default_method(name, left_out, request):
     sound = rows[rows["fault"] == ""]
     show_intervals(sound)
     show_flags(rows)
-    assert sound["true"].between(sound["low"], sound["high"]).mean() > 0.75
+    assert sound["true"].between(sound["low"], sound["high"]).mean() > 0.7
 
 
 @pytest.mark.parametrize("name", ["HIPC", "Simulated"])

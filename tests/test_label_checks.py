@@ -116,11 +116,11 @@ def test_a_response_is_no_gain(tubes, responding):
     assert "drift" not in kinds(tubes.predict(new), "active")
 
 
-def test_the_seed_does_not_change_what_is_learned():
+def test_the_seed_moves_no_gate():
     first, second = (
         cs.GateEnsemble(random_state=seed, transform=150).fit([tube(0), tube(1)]) for seed in (1, 2)
     )
-    assert first.describe().equals(second.describe())
+    assert first.predict(tube(9)).gate_tree == second.predict(tube(9)).gate_tree
 
 
 def test_a_flag_quotes_the_count_of_its_row():

@@ -197,7 +197,7 @@ class LabelledModel:
         if self.settings.markers is None:
             check_widths([sample.markers, *(group.preparation.markers for group in self.groups)])
         groups = (group for group in self.groups if {*group.populations} & {*names})
-        return {g: g.predict(sample, self.settings.match, self.settings.seed) for g in groups}
+        return {g: g.predict(sample, self.settings.match, self.settings.draw_seed) for g in groups}
 
     def _grow(self, grown: GrowingTree, predictions: Predictions, names: Sequence[str]) -> Summary:
         """Place the populations, each after its parent and its rivals."""

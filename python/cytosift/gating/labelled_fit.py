@@ -30,6 +30,11 @@ class Settings(NamedTuple):
     parent: str | None
     seed: int
 
+    @property
+    def draw_seed(self) -> int:
+        """The default method's draws are fixed, so that the same files give the same gates."""
+        return self.seed if self.method == "paper" else 0
+
 
 def learn(
     cohort: Cohort,
@@ -110,9 +115,7 @@ def _first_pass(
         values = [matched_value(header, settings.match) for header in gated]
         groups = np.unique(values, return_inverse=True)[1]
     entries = [cohort.entries[i] for i in rows]
-    # Two people who train on the same files must get the same gates, whatever their seeds.
-    seed = settings.seed if paper else 0
-    training = first_pass(entries, preparation, names, parents, groups, seed, memo)
+    training = first_pass(entries, preparation, names, parents, groups, settings.draw_seed, memo)
     return replace(
         training, respelled=[] if settings.markers else choice.respelled(gated, preparation)
     )

@@ -85,7 +85,10 @@ class Alignment:
             before, after = (_gap(reference, x) - CHANCE_GAP for x in (events, undone))
         if after < CLOSER * before:
             return whole
-        return cls(slight, whole.brighter, None if familiar else whole)
+        if familiar:
+            return cls(slight, whole.brighter)
+        strong = {j: up for j, up in whole.brighter.items() if warps.evidence[j] > STRONG}
+        return cls(slight, strong, cls(whole.maps, strong))
 
     def _following(
         self,

@@ -16,7 +16,7 @@ from cytosift.qc.flags import Flag
 NEIGHBORS = 50
 MOST_CHECKED = 200
 # Drift that was not followed is flagged if following it would change a count by this factor.
-TELLING_CHANGE, CHANCE_EVENTS = 1.33, 10
+TELLING_CHANGE, CHANCE_EVENTS = 1.5, 10
 
 
 class SampleGates:
