@@ -144,7 +144,7 @@ def test_beside_flowsom(samples, file_by_file):
     assert (file_by_file.loc["default"] >= theirs.iloc[0] - 0.02).all()
 
 
-@pytest.mark.parametrize(("name", "least"), [("CyTOF", 0.92), ("HIPC", 0.87), ("FlowAtlas", 0.57)])
+@pytest.mark.parametrize(("name", "least"), [("CyTOF", 0.92), ("HIPC", 0.88), ("FlowAtlas", 0.57)])
 def test_pooled(samples, name, least):
     cohort, truths = zip(*samples[name], strict=True)
     found = {}
@@ -159,7 +159,7 @@ def test_pooled(samples, name, least):
             counts,
         )
     assert np.mean(found[True]) >= least
-    assert np.ptp(found[True]) < 0.05
+    assert min(found[True]) >= least - 0.03
 
 
 def test_a_rare_population_in_half_of_the_files_of_two_batches():

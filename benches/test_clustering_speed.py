@@ -83,7 +83,7 @@ def test_predict_beside_k_means(shape):
     means = KMeans(model.n_clusters_, random_state=0).fit(events[:20_000])
     ours, theirs = (seconds(lambda m=m: m.predict(events)) for m in (model, means))
     print(
-        f"\n{shape}, {model.n_clusters_} clusters: {1e3 * ours:.1f} ms, {theirs / ours:.2f}x k-means"
+        f"\n{shape}, k={model.n_clusters_}: {1e3 * ours:.1f} ms, {theirs / ours:.2f}x k-means"
     )
     assert theirs / ours >= 0.8
 

@@ -99,7 +99,10 @@ def test_beads_are_flagged_and_cells_are_not(batches):
     novel = model.assign(study_tube(9, 4_000, 1, rare=300)[0]).counts["review"]
     assert novel.str.contains("unlike the cluster").sum() == 1
     reviews = cs.Floptics().fit([*samples, beads]).assign(beads).counts.query("count > 0")["review"]
-    assert set(reviews) == {"100% of this cluster is from beads"}
+    assert "100% of this cluster is from beads" in set(reviews)
+    # These lie on real cells, in one bin.
+    crowd = cs.Sample(rng.normal(samples[0].events[0], 0.01, (3_000, 6)), STUDY_MARKERS)
+    assert "lie where only" in model.assign(crowd).counts["review"][0]
 
 
 def test_phenotypes_and_medians_are_as_measured(batches):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cytosift import _core
 from cytosift._parallel.resources import job
-from cytosift._util.arrays import Floats, Labels
+from cytosift._util.arrays import Floats, Indices, Labels
 from cytosift.clustering.bins import Bins, Labelled
 from cytosift.clustering.pool import Pool
 
@@ -36,9 +36,9 @@ class AdaptiveGrid:
     def label(self, events: Floats, out: Labels) -> None:
         _core.adaptive_labels(job(), events, self.grid, self.bins.labels, out)
 
-    def outlier_scores(self, events: Floats) -> Floats:
-        """Each event's squared distance from its bin, over that at which it is an outlier there."""
-        return _core.outlier_scores(job(), events, self.grid, self.bins.labels)
+    def nearest_bins(self, events: Floats) -> tuple[Indices, Floats]:
+        """Each event's bin, and its squared distance over that at which it is an outlier there."""
+        return _core.nearest_bins(job(), events, self.grid, self.bins.labels)
 
     def state(self) -> dict[str, Any]:
         return {"grid": self.grid, "bins": self.bins.state()}
@@ -50,5 +50,5 @@ class AdaptiveGrid:
         if model.bins.labels.min() < 0:
             raise ValueError("a bin is in no cluster")
         # The core refuses a grid whose parts do not fit together.
-        model.outlier_scores(np.zeros((1, n_markers), np.float32))
+        model.nearest_bins(np.zeros((1, n_markers), np.float32))
         return model

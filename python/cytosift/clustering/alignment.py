@@ -16,6 +16,8 @@ _TAIL = 0.002
 # Tuned for the least spread of gated populations between the files of three real cohorts: an
 # axis's length over that of its events, the power that flattens counts, and widths in bins.
 _AXIS, _POWER, _SMOOTHING, _SPIKE_WIDTH = 2.0, 0.6, 2.5, 6.0
+# A sample that no warp makes match this well is not the cohort's kind: beads must not become cells.
+_LEAST_FIT = 0.8
 # Two peaks have a dip between them of this share of the higher.
 _DIP = 0.04
 # A response moves a marker this many times as far as the median marker, and as any with two peaks.
@@ -86,6 +88,8 @@ class Reference:
         """In lengths of each axis."""
         own, reference = _flattened(counts), _flattened(self.counts)
         warps = Warps.between(own, reference)
+        if np.median(warps.fit) < _LEAST_FIT:
+            return np.zeros(warps.moves.shape)
         # A warp's corners would leave ripples in the density, which pass for valleys.
         moves = _smoothed(warps.moves * warps.trust[:, None], 1)
         moves[_responses(counts, moves, _has_two_peaks(own) & _has_two_peaks(reference))] = 0

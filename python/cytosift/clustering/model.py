@@ -19,7 +19,7 @@ from cytosift.clustering.paper import EqualWidthGrid
 from cytosift.clustering.phenotypes import Profiles, resampled
 from cytosift.clustering.pool import Pool, prepared, prepared_blocks, strided
 from cytosift.clustering.result import ClusterResult
-from cytosift.clustering.review import cluster_flags, misfit_flags
+from cytosift.clustering.review import cluster_flags, crowding_flags, misfit_flags
 from cytosift.clustering.within import Parent
 from cytosift.data.counts import with_metadata
 from cytosift.data.sample import Sample
@@ -135,13 +135,12 @@ class ClusterModel:
         some = _some(sample, rows, _REVIEWED_EVENTS)
         events = prepared(sample, self.preparation, some)
         common = compensation_flags(sample.header, self.preparation)
-        flags = {name: list(common) for name in self.populations}
+        misfits: list[list[Flag]] = [[] for _ in self.populations]
         if isinstance(self.grid, AdaptiveGrid) and len(events):
-            scores = self.grid.outlier_scores(self.aligned(events, moves))
-            for own, more in zip(
-                flags.values(), misfit_flags(scores, labels[some], len(flags)), strict=True
-            ):
-                own += more
+            bins, scores = self.grid.nearest_bins(self.aligned(events, moves))
+            common += crowding_flags(bins, self.grid.bins.counts)
+            misfits = misfit_flags(scores, labels[some], len(misfits))
+        flags = {name: own + common for name, own in zip(self.populations, misfits, strict=True)}
         if any(self.flags):
             percents = (
                 100

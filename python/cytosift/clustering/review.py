@@ -16,7 +16,9 @@ _NEARLY_ALL, _FEWEST_EVENTS = 0.98, 20
 _MOST_COLUMNS = 50
 # An event fits no cluster at this many times the squared distance that makes it an outlier.
 _FAR = 2.0
-_SAMPLE_SHARE, _CLUSTER_SHARE = 0.1, 0.25
+# A bin is crowded at this many times its usual share, and a sample if such bins hold this much.
+_CROWDED, _CROWDED_SHARE = 20, 0.5
+_SAMPLE_SHARE, _CLUSTER_SHARE = 0.1, 0.1
 
 
 def cluster_flags(pool: Pool, labels: Labels, clusters: int) -> list[Flag | None]:
@@ -48,6 +50,20 @@ def misfit_flags(scores: Floats, labels: Labels, populations: int) -> list[list[
         else []
         for n, size in zip(misfits, sizes, strict=True)
     ]
+
+
+def crowding_flags(bins: Indices, fitted: Indices) -> list[Flag]:
+    """From the bins of some of a sample's events, and the fitted events in each bin.
+
+    Beads may lie where a few cells do, but they crowd into a few bins as no cells would.
+    """
+    counts, usual = np.bincount(bins, minlength=len(fitted)), fitted / max(fitted.sum(), 1)
+    crowded = (counts > _CROWDED * usual * len(bins)) & (counts >= _FEWEST_EVENTS)
+    share = counts[crowded].sum() / len(bins)
+    if share < _CROWDED_SHARE:
+        return []
+    text = f"{share:.0%} of this sample's events lie where only {usual[crowded].sum():.2%} of the"
+    return [Flag("fits_no_cluster", f"{text} clustered events do")]
 
 
 def _columns(headers: Sequence[Header]) -> Iterator[tuple[list[str], Indices]]:

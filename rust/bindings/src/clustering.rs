@@ -120,16 +120,18 @@ fn adaptive_labels<'py>(
     job.run(py, |context| model.label(context, events, out))
 }
 
-/// How far each event is from its bin; above 1, it is an outlier there.
+/// Each event's bin, and how far it is from it; above 1, it is an outlier there.
 #[pyfunction]
-fn outlier_scores<'py>(
+fn nearest_bins<'py>(
     job: &Job,
     events: Table<'py>,
     grid: &Bound<'py, PyAny>,
     bin_labels: PyReadonlyArray1<'py, i32>,
-) -> PyResult<Vector<'py>> {
+) -> PyResult<(Vector<'py, i64>, Vector<'py>)> {
     let (py, events, model) = (events.py(), matrix(&events)?, model_from_dict(grid, &bin_labels)?);
-    Ok(job.run(py, |context| model.outlier_scores(context, events))?.into_pyarray(py))
+    let found = job.run(py, |context| model.nearest_bins(context, events))?;
+    let (bins, scores): (_, Vec<f32>) = found.into_iter().unzip();
+    Ok((indices(py, bins), scores.into_pyarray(py)))
 }
 
 /// Moves C-ordered events in place, by a row of evenly spaced `moves` per marker.
@@ -215,7 +217,7 @@ fn representatives<'py>(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(adaptive_fit, module)?)?;
     module.add_function(wrap_pyfunction!(adaptive_labels, module)?)?;
-    module.add_function(wrap_pyfunction!(outlier_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(nearest_bins, module)?)?;
     module.add_function(wrap_pyfunction!(warp_events, module)?)?;
     module.add_function(wrap_pyfunction!(uniform_rows, module)?)?;
     module.add_function(wrap_pyfunction!(equal_width_bins, module)?)?;

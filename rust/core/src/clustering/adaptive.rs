@@ -132,14 +132,14 @@ impl Model {
         )
     }
 
-    /// Each event's squared distance from its bin, over that at which it is an outlier there.
-    pub fn outlier_scores(&self, context: &Context, events: Matrix) -> Result<Vec<f32>> {
+    /// Each event's bin, and its squared distance over that at which it is an outlier there.
+    pub fn nearest_bins(&self, context: &Context, events: Matrix) -> Result<Vec<(usize, f32)>> {
         self.check(events)?;
-        let mut scores = vec![0.0; events.len()];
+        let mut found = vec![(0, 0.0); events.len()];
         self.grid.each_event(context, events, &self.scale, |i, bin| {
-            scores[i] = bin.squared() / self.grid.limits[bin.index()];
+            found[i] = (bin.index(), bin.squared() / self.grid.limits[bin.index()]);
         });
-        Ok(scores)
+        Ok(found)
     }
 
     /// The parts may come from a file.
@@ -180,10 +180,14 @@ fn find_clusters(
     let merger = Merger { points, standardizer, binning, graph, context };
     let mut clusters = merger.merge(graph.peaks())?;
     // In a plane the bins resolve every peak, and a straight cut would only break curved shapes.
-    if points.columns > 2
-        && Splitter::new(context, points, standardizer, binning)?.split(&mut clusters)
-    {
-        clusters = merger.merge(clusters)?;
+    if points.columns > 2 {
+        let splitter = Splitter::new(context, points, standardizer, binning)?;
+        // A pool has time for a second round, which undoes a chain of joins across a valley.
+        for _ in 0..if points.sources.is_empty() { 1 } else { 2 } {
+            if splitter.split(&mut clusters) {
+                clusters = merger.merge(clusters)?;
+            }
+        }
     }
     Ok(clusters)
 }

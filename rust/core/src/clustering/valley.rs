@@ -30,8 +30,10 @@ const PILE_DEPTH: f32 = 1.5;
 const SHOULDER: f32 = 1.4;
 /// The further sag needed where the files of a pool explain which side an event is on, and its
 /// limit: what drift leaves after aligning makes shallow valleys, and a response a deep one.
-const SOURCE_DEPTH: f32 = 3.0;
+const SOURCE_DEPTH: f32 = 4.5;
 const MOST_SOURCE_DEPTH: f32 = 1.25;
+/// Donors differ in their populations' sizes, which alone explains this much.
+const USUALLY_EXPLAINED: f32 = 0.1;
 
 /// A plane through the bottom of a valley.
 pub(super) struct Valley {
@@ -67,7 +69,8 @@ impl Valley {
         let steps = direction.iter().map(|step| (step * BETWEEN as f64) as f32).collect();
         let mut line = Self { direction: steps, offset, depth: 0.0 };
         let mut slots = dispatch!(context.level, simd => histogram(simd, [a, b], &line));
-        let mut needed = (SOURCE_DEPTH * a.explained_by_source(b)).min(MOST_SOURCE_DEPTH);
+        let explained = a.explained_by_source(b) - USUALLY_EXPLAINED;
+ let mut needed = (SOURCE_DEPTH * explained).clamp(0.0, MOST_SOURCE_DEPTH);
         for (j, step) in direction.iter().enumerate() {
             // How much of the way from one mean to the other is this marker's doing.
             let share = (step * (to[j] - from[j])).clamp(0.0, 1.0) as f32;
