@@ -8,8 +8,6 @@ from scipy.spatial.distance import pdist
 import cytosift as cs
 from cluster_data import study_tube
 from cytosift.errors import SettingError
-from cytosift.plot.cluster_events import cluster
-from cytosift.plot.cluster_map import bin_map
 
 SAMPLE, TRUTH = study_tube(0, 3_000, 0)
 
@@ -37,14 +35,14 @@ def test_the_heatmap_has_medians_with_like_clusters_together(model, ax):
 
 
 def test_a_cluster_is_drawn_on_the_markers_that_set_it_apart(model, ax):
-    cluster(model, SAMPLE, "cluster_2", ax=ax)
+    cs.plot.cluster(model, SAMPLE, "cluster_2", ax=ax)
     assert "CD19" in (ax.get_xlabel(), ax.get_ylabel())
     assert [len(dots.get_offsets()) for dots in ax.collections] == [
         np.sum(TRUTH != 2),
         np.sum(TRUTH == 2),
     ]
     with pytest.raises(SettingError, match="Choose among: cluster_0"):
-        cluster(model, SAMPLE, 99, ax=ax)
+        cs.plot.cluster(model, SAMPLE, 99, ax=ax)
 
 
 def test_all_clusters_at_once(model, ax):
@@ -56,7 +54,7 @@ def test_all_clusters_at_once(model, ax):
 @pytest.mark.parametrize("n_clusters", [1, 30])
 def test_no_cluster_hides_another_on_the_map(n_clusters, ax):
     model = cs.Floptics(n_clusters).fit(SAMPLE)
-    _, discs, dots = bin_map(model, ax=ax).collections
+    _, discs, dots = cs.plot.bin_map(model, ax=ax).collections
     radii = discs.get_widths() / 2
     touching = (radii[:, None] + radii)[np.triu_indices(n_clusters, 1)]
     assert (pdist(discs.get_offsets()) >= touching).all()

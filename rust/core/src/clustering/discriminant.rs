@@ -16,9 +16,6 @@ use crate::simd::{LANES, Lanes};
 const MOST_CLUSTERS: usize = 128;
 /// Clusters scored at once, so that no sum waits for its last term.
 const TOGETHER: usize = 4;
-/// The share of a cluster's points that it may gain or lose against the grid, whose borders are
-/// ragged: a few far points would otherwise make every margin wide.
-const DISAGREEMENT: f32 = 0.01;
 pub(super) const UNDECIDED: i32 = -1;
 
 #[derive(Clone, Debug)]
@@ -74,28 +71,16 @@ impl Discriminant {
         means.iter_mut().enumerate().for_each(|(i, sum)| *sum /= sizes[i / columns]);
         let mut fitted = Self::new(Matrix::new(&means, columns)?, vec![0.0; count * count])?;
 
-        let mut wrong = Vec::new();
+        let mut margins = fitted.margins.clone();
         let unscaled = Scale { origin: vec![0.0; columns], factor: vec![1.0; columns] };
-        let note = |row: usize, ranking: Ranking| {
-            if ranking.best != labels[row] as usize {
-                wrong.push((ranking, labels[row] as usize));
+        let widen = |row: usize, Ranking { best, pair, lead }| {
+            if best != labels[row] as usize {
+                // The slack covers processors that round otherwise.
+                margins[pair] = margins[pair].max(lead + 1e-4);
             }
         };
-        dispatch!(context.level, simd => rank(simd, &fitted, points, &unscaled, note));
-        wrong.sort_by(|a, b| b.0.lead.total_cmp(&a.0.lead));
-        let mut allowed: Vec<usize> = sizes.iter().map(|n| (DISAGREEMENT * n) as usize).collect();
-        for (Ranking { best, pair, lead }, label) in wrong {
-            if lead <= fitted.margins[pair] {
-                continue;
-            }
-            if allowed[best].min(allowed[label]) > 0 {
-                allowed[best] -= 1;
-                allowed[label] -= 1;
-            } else {
-                // The slack covers processors that round otherwise.
-                fitted.margins[pair] = lead + 1e-4;
-            }
-        }
+        dispatch!(context.level, simd => rank(simd, &fitted, points, &unscaled, widen));
+        fitted.margins = margins;
         Ok(fitted)
     }
 

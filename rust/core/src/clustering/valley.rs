@@ -70,7 +70,7 @@ impl Valley {
         let mut line = Self { direction: steps, offset, depth: 0.0 };
         let mut slots = dispatch!(context.level, simd => histogram(simd, [a, b], &line));
         let explained = a.explained_by_source(b) - USUALLY_EXPLAINED;
- let mut needed = (SOURCE_DEPTH * explained).clamp(0.0, MOST_SOURCE_DEPTH);
+        let mut needed = (SOURCE_DEPTH * explained).clamp(0.0, MOST_SOURCE_DEPTH);
         for (j, step) in direction.iter().enumerate() {
             // How much of the way from one mean to the other is this marker's doing.
             let share = (step * (to[j] - from[j])).clamp(0.0, 1.0) as f32;
