@@ -61,8 +61,7 @@ class GateEnsemble:
     n_jobs
         Threads; by default every core. The results do not depend on it.
     random_state
-        The seed of the published method's draws, and of the events by which a new sample is
-        compared with labelled ones. Moved gates do not depend on it.
+        The seed of the published method's random draws. The other methods do not depend on it.
 
     Attributes
     ----------
@@ -222,6 +221,7 @@ class GateEnsemble:
         Returns
         -------
         GateTree
+            The gates for all of these tubes.
         """
         with using(self.n_jobs):
             return self._fitted().shared_gates(samples, controls)

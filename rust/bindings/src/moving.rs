@@ -176,17 +176,20 @@ struct Placed {
     distance: f64,
     fit: f64,
     drift: f64,
+    ignored: f64,
     forced: bool,
 }
 
 impl From<place::Placed> for Placed {
-    fn from(place::Placed { drawing, shape, distance, fit, drift, forced }: place::Placed) -> Self {
+    fn from(
+        place::Placed { drawing, shape, distance, fit, drift, ignored, forced }: place::Placed,
+    ) -> Self {
         let numbers = shape.map(|shape| match shape {
             Shape::Rectangle(pairs) | Shape::Polygon { vertices: pairs, .. } => pairs.concat(),
             Shape::Ellipse { centre, precision } => [centre, precision].concat(),
             Shape::CurlyQuadrant { centre, .. } => centre.to_vec(),
         });
-        Self { drawing, numbers, distance, fit, drift, forced }
+        Self { drawing, numbers, distance, fit, drift, ignored, forced }
     }
 }
 

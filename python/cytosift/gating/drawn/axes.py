@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.names import name_key, without_prefix
 from cytosift._util.sampling import evenly_spaced
-from cytosift.data.channels import is_bookkeeping
+from cytosift.data.channels import is_bookkeeping, is_scatter
 from cytosift.data.header import Header
 from cytosift.data.spillover import Spillover
 from cytosift.gates.gate import UNLIMITED, Dimension
@@ -22,6 +22,7 @@ from cytosift.similarity.warp import BINS
 
 # A gate's own axis serves unless another spreads the events over this many times as many bins.
 _BETTER_SPREAD = 2.5
+_SCATTER_DECADES = 1.7
 _EVENTS = 5_000
 
 
@@ -45,7 +46,7 @@ class SharedAxis:
         return None
 
     def rescale(self, header: Header, events: Floats, gates: Sequence[Point]) -> None:
-        """Take another scale if a gated file's events are crowded on a linear one.
+        """Replace a linear scale if it is of scatter, or if a gated file's events crowd on it.
 
         `gates` has the range of each gate on this axis, which must show on it too.
         """
@@ -55,10 +56,16 @@ class SharedAxis:
         values = _values(self.spellings[0], header, events[evenly_spaced(len(events), _EVENTS)])
         # Of a gate's two sides, the one that is nearer to zero parts the events.
         cuts = [cut for ends in gates if np.isfinite(cut := min(ends, key=abs))]
-        if len(values := values[np.isfinite(values)]):
-            best = max(_scales_for(values, cuts), key=lambda s: _spread(s, values), default=drawn)
-            if _spread(best, values) > _BETTER_SPREAD * _spread(drawn, values):
-                self.spellings = [replace(own, transform=best) for own in self.spellings]
+        if not len(values := values[np.isfinite(values)]):
+            return
+        best = max(_scales_for(values, cuts), key=lambda own: _spread(own, values), default=drawn)
+        top = 2 * max([float(np.quantile(values, 0.998)), *cuts])
+        if is_scatter(self.spellings[0].detector) and top > 0:
+            # On this scale a change of gain is a shift, which a warp follows best.
+            best = Arcsinh(top, _SCATTER_DECADES, 0.1)
+        elif _spread(best, values) <= _BETTER_SPREAD * _spread(drawn, values):
+            return
+        self.spellings = [replace(own, transform=best) for own in self.spellings]
 
 
 def is_time(dimension: Dimension) -> bool:

@@ -41,10 +41,16 @@ pub struct Drift<'a> {
     new: &'a Undone<'a>,
     /// The match of their histograms at each gain.
     matches: Vec<f32>,
-    /// What a gain and a warp add to that match.
+    /// What a gain and a warp add to that match, times the share of the misfit that they remove.
     pub evidence: f32,
     /// How far to follow it, from 0 to 1.
     pub trust: f32,
+}
+
+/// A warp as far as it is trusted, and the rest of it.
+pub struct Followed {
+    pub warp: Warp,
+    pub ignored: Warp,
 }
 
 impl Gains {
@@ -107,13 +113,20 @@ impl<'a> Drift<'a> {
         let (gain, evidence) = new.gains.likeliest(&matches, new.best(old));
         let rest =
             Warp::between(context, &[Pair { old, new: &new.without(gain.as_ref()), weight: 1.0 }]);
-        Self { old, new, matches, evidence: evidence + rest.evidence, trust: 0.0 }
+        let (added, misfit) = (evidence + rest.evidence, (new.best(old) - rest.fit).max(1e-6));
+        Self { old, new, matches, evidence: added * added / (added + misfit), trust: 0.0 }
     }
 
     /// The warp for the gates of one parent, given its histograms. The whole file steadies it.
     ///
     /// A negative control has no response, so all that differs in it is drift.
-    pub fn on_plot(&self, context: &Context, old: &Slopes, new: &Undone, is_control: bool) -> Warp {
+    pub fn on_plot(
+        &self,
+        context: &Context,
+        old: &Slopes,
+        new: &Undone,
+        is_control: bool,
+    ) -> Followed {
         let (doubt, trust) = if is_control { (0.0, 1.0) } else { (DOUBT, self.trust) };
         let best = (self.new.best(self.old) + new.best(old)) / 2.0;
         let attempt = |gain: Option<&Map>| {
@@ -143,7 +156,7 @@ impl<'a> Drift<'a> {
             let beside = |i: usize| moves[i.max(1) - 1] + moves[(i + 1).min(KNOTS - 1)];
             warp.moves = std::array::from_fn(|i| 0.5 * moves[i] + 0.25 * beside(i));
         }
-        warp.moves = warp.moves.map(|by| by * trust);
-        warp
+        let part = |share: f32| Warp { moves: warp.moves.map(|by| by * share), ..warp };
+        Followed { warp: part(trust), ignored: part(1.0 - trust) }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use super::drift::{Drift, Undone};
+use super::drift::{Drift, Followed, Undone};
 use super::events::Events;
 use super::outline::Scales;
 use super::plot::{Plot, TAIL};
@@ -51,6 +51,8 @@ pub struct Placed {
     pub fit: f64,
     /// The furthest that the warp moves any of the plot's events, in lengths of an axis.
     pub drift: f64,
+    /// The same of what was not followed, since it may be a response.
+    pub ignored: f64,
     /// It is the same in all the nearest gated files, and yet had to follow.
     pub forced: bool,
 }
@@ -140,12 +142,12 @@ impl<'a> Files<'a> {
         drawing: &Drawing,
         plot: &[Undone],
         is_control: bool,
-    ) -> Vec<Warp> {
+    ) -> Vec<Followed> {
         let warp = |(k, &axis): (usize, &usize)| match &self.drifts(drawing.file)[axis] {
             Some(drift) => {
                 drift.on_plot(self.context, &drawing.plot.slopes[k], &plot[k], is_control)
             }
-            None => Warp::NONE,
+            None => Followed { warp: Warp::NONE, ignored: Warp::NONE },
         };
         node.axes.iter().enumerate().map(warp).collect()
     }
@@ -161,7 +163,7 @@ struct Tree<'a, 'b> {
     files: &'a Files<'b>,
     events: Events<'b>,
     plots: HashMap<PlotKey<'a>, Plot>,
-    warps: HashMap<(PlotKey<'a>, usize), Vec<Warp>>,
+    warps: HashMap<(PlotKey<'a>, usize), Vec<Followed>>,
     /// Where the coordinates went that several gates may share, by parent and identity.
     shared: HashMap<(Option<usize>, Vec<u64>), f64>,
 }
@@ -179,8 +181,15 @@ impl<'a> Tree<'a, '_> {
         let nearest = self.nearest(node, moving);
         let drawing = nearest[0].0;
         let distance = self.plots[&key].distance(&node.drawings[drawing].plot);
-        let mut placed =
-            Placed { drawing, shape: None, distance, fit: 1.0, drift: 0.0, forced: false };
+        let mut placed = Placed {
+            drawing,
+            shape: None,
+            distance,
+            fit: 1.0,
+            drift: 0.0,
+            ignored: 0.0,
+            forced: false,
+        };
         if moving {
             self.find_warps(node, &nearest);
             self.move_gate(index, &nearest, &mut placed)?;
@@ -244,9 +253,14 @@ impl<'a> Tree<'a, '_> {
         let pooled = pool(&neighbors, &self.plots[&key]);
         let (lead, outline) =
             (&node.drawings[placed.drawing], &template.outlines[index][placed.drawing]);
-        for (warp, [low, high]) in neighbors[0].warps.iter().zip(&lead.plot.extents) {
-            let shifts = (0..=8).map(|step| warp.shift(low + (high - low) * f64::from(step) / 8.0));
-            placed.drift = shifts.map(f64::abs).fold(placed.drift, f64::max);
+        for (Followed { warp, ignored }, [low, high]) in
+            neighbors[0].warps.iter().zip(&lead.plot.extents)
+        {
+            let places = (0..=8).map(|step| low + (high - low) * f64::from(step) / 8.0);
+            let furthest =
+                |warp: &Warp| places.clone().map(|at| warp.shift(at).abs()).fold(0.0, f64::max);
+            placed.drift = placed.drift.max(furthest(warp));
+            placed.ignored = placed.ignored.max(furthest(ignored));
             placed.fit = placed.fit.min(f64::from(warp.fit));
         }
         placed.forced = pooled.forced;

@@ -1,8 +1,8 @@
 //! One gate's place in a new file, from its drawings in the nearest gated files.
 
+use super::drift::Followed;
 use super::outline::Outline;
 use super::plot::Plot;
-use crate::warp::Warp;
 
 /// Sides this close were copied, not drawn.
 const SAME: f64 = 1e-3;
@@ -14,7 +14,7 @@ pub struct Neighbor<'a> {
     pub outline: &'a Outline,
     pub weight: f64,
     /// Per axis of the gate.
-    pub warps: &'a [Warp],
+    pub warps: &'a [Followed],
     pub plot: &'a Plot,
     /// Per axis, the positions beyond which there were neither events nor sibling gates.
     pub occupied: &'a [[f64; 2]],
@@ -79,7 +79,7 @@ fn still_points(neighbors: &[Neighbor]) -> (Vec<bool>, bool) {
     for axis in 0..lead.axes {
         let along = || (axis..still.len()).step_by(lead.axes);
         let is_new = |i: usize| {
-            let shift = |neighbor: &Neighbor| neighbor.warps[axis].shift(lead.points[i]);
+            let shift = |neighbor: &Neighbor| neighbor.warps[axis].warp.shift(lead.points[i]);
             let mean = |of: &dyn Fn(&Neighbor) -> f64| {
                 neighbors.iter().map(|neighbor| neighbor.weight * of(neighbor)).sum::<f64>() / total
             };
@@ -98,7 +98,7 @@ impl Neighbor<'_> {
     /// A point beyond the axis only moves further out.
     fn warped(&self) -> Outline {
         let place = |(i, &at): (usize, &f64)| {
-            let by = self.warps[i % self.outline.axes].shift(at);
+            let by = self.warps[i % self.outline.axes].warp.shift(at);
             at + if at <= 0.0 {
                 by.min(0.0)
             } else if at >= 1.0 {
