@@ -10,6 +10,7 @@ import numpy as np
 from cytosift._parallel.mapping import map_samples
 from cytosift.cohort.exports import write_workspace
 from cytosift.data.sample import Sample
+from cytosift.data.spillover import Spillover
 from cytosift.datasets.challenge import MARKERS, N_SAMPLES, challenge_metadata, challenge_sample
 from cytosift.datasets.cytokines import TUBES, cytokine_tube
 from cytosift.io.clr import write_clr
@@ -159,6 +160,7 @@ def _write_sample(root: Path, count: int, index: int) -> dict[str, str]:
     keywords = {"$CYT": "cytosift simulator", "$SPILLOVER": matrix, "$PAR": "6"}
     for j, detector in enumerate(_DETECTORS, 1):
         keywords |= {f"$P{j}N": detector, f"$P{j}R": "262144"}
-    sample.keywords = keywords
+    sample.keywords, sample.raw = keywords, True
+    sample.spillover = Spillover(_DETECTORS[1:], _SPILLOVER)
     write_fcs(root / row["file"], sample)
     return row | metadata
