@@ -24,6 +24,9 @@ use crate::matrix::Matrix;
 const SAMPLE: usize = 1 << 15;
 /// A cohort takes far longer to read than to cluster, and a larger sample steadies its clusters.
 const POOL_SAMPLE: usize = 2 * SAMPLE;
+/// Where events far outnumber the sample, the share of a cluster in which the discriminant may
+/// overrule the grid. Its borders are ragged, and a few far points would make every margin wide.
+const TOLERANCE: f32 = 0.003;
 const BOXES_PER_ROOT_POINT: f64 = 4.5;
 
 /// All that is needed to label events.
@@ -90,7 +93,8 @@ pub fn fit(
     let number = |name: &usize| names.partition_point(|other| other < name) as i32;
     let bin_labels: Vec<i32> = clusters.iter().map(number).collect();
     let sampled: Vec<i32> = bins.iter().map(|bin| bin_labels[bin.index()]).collect();
-    let discriminant = Discriminant::fit(context, points.all()?, &sampled)?;
+    let tolerance = if size > 2 * sample_size { TOLERANCE } else { 0.0 };
+    let discriminant = Discriminant::fit(context, points.all()?, &sampled, tolerance)?;
     let model = Model { scale: standardizer.scale, grid, bin_labels, discriminant };
 
     let mut labels = vec![0; size];

@@ -56,7 +56,14 @@ impl Discriminant {
     }
 
     /// The one that agrees with the grid's `labels` of some points. Every cluster has a point.
-    pub(super) fn fit(context: &Context, points: Matrix, labels: &[i32]) -> Result<Self> {
+    ///
+    /// A cluster may gain or lose the share `tolerance` of its points.
+    pub(super) fn fit(
+        context: &Context,
+        points: Matrix,
+        labels: &[i32],
+        tolerance: f32,
+    ) -> Result<Self> {
         let columns = points.columns();
         let count = labels.iter().max().map_or(0, |&last| last as usize + 1);
         if count > MOST_CLUSTERS {
@@ -71,16 +78,28 @@ impl Discriminant {
         means.iter_mut().enumerate().for_each(|(i, sum)| *sum /= sizes[i / columns]);
         let mut fitted = Self::new(Matrix::new(&means, columns)?, vec![0.0; count * count])?;
 
-        let mut margins = fitted.margins.clone();
+        let mut wrong = Vec::new();
         let unscaled = Scale { origin: vec![0.0; columns], factor: vec![1.0; columns] };
-        let widen = |row: usize, Ranking { best, pair, lead }| {
-            if best != labels[row] as usize {
-                // The slack covers processors that round otherwise.
-                margins[pair] = margins[pair].max(lead + 1e-4);
+        let note = |row: usize, ranking: Ranking| {
+            if ranking.best != labels[row] as usize {
+                wrong.push((ranking, labels[row] as usize));
             }
         };
-        dispatch!(context.level, simd => rank(simd, &fitted, points, &unscaled, widen));
-        fitted.margins = margins;
+        dispatch!(context.level, simd => rank(simd, &fitted, points, &unscaled, note));
+        wrong.sort_by(|a, b| b.0.lead.total_cmp(&a.0.lead));
+        let mut allowed: Vec<usize> = sizes.iter().map(|n| (tolerance * n) as usize).collect();
+        for (Ranking { best, pair, lead }, label) in wrong {
+            if lead <= fitted.margins[pair] {
+                continue;
+            }
+            if allowed[best].min(allowed[label]) > 0 {
+                allowed[best] -= 1;
+                allowed[label] -= 1;
+            } else {
+                // The slack covers processors that round otherwise.
+                fitted.margins[pair] = lead + 1e-4;
+            }
+        }
         Ok(fitted)
     }
 
