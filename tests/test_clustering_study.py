@@ -37,12 +37,14 @@ def batches():
     return samples, truth, *pooled(samples)
 
 
-def test_batches_are_aligned_unless_that_is_turned_off(batches):
+def test_batches_are_aligned_unless_that_is_turned_off(batches, tmp_path):
     samples, truth, model, labels = batches
     assert adjusted_rand_score(truth, labels) > 0.99
     assert set(model.describe()["review"]) == {""}
     apart, labels = pooled(samples, align=False)
     assert adjusted_rand_score(truth, labels) < 0.7
+    apart.save(tmp_path / "model")
+    apart = cs.load(tmp_path / "model")
     assert "of this cluster is from batch 0" in " ".join(apart.describe()["review"])
     unrecorded = [cs.Sample(s.events, s.markers, name=s.name) for s in samples]
     reviews = cs.Floptics(align=False).fit(unrecorded).describe()["review"]

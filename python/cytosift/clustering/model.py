@@ -192,7 +192,7 @@ class ClusterModel:
             "grid": self.grid.state(),
             "profiles": self.profiles.state(),
             "names": self.names,
-            "flags": [flag and flag._asdict() for flag in self.flags],
+            "flags": [flag and {"kind": flag.kind, "text": flag.text} for flag in self.flags],
         }
 
     @classmethod

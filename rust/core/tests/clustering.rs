@@ -112,7 +112,7 @@ fn every_width_finds_three_clouds_and_places_them_again() -> Result<(), Error> {
 
 #[test]
 fn cancelled_kernels_stop() -> Result<(), Error> {
-    let (context, values) = (clouds(100, 2), Context::default());
+    let (values, context) = (clouds(100, 2), Context::default());
     let events = Matrix::new(&values, 2)?;
     context.cancel();
     assert_eq!(
