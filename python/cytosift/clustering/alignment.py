@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -151,7 +152,13 @@ def _moved(counts: Floats, moves: Doubles) -> Doubles:
 
 def _smoothed(rows: Floats | Doubles, width: float) -> Doubles:
     """Along the last axis, by a Gaussian."""
-    places = np.arange(rows.shape[-1])
-    kernel = np.exp(-0.5 * ((places[:, None] - places) / width).clip(-10, 10) ** 2)
-    smoothed: Doubles = rows @ (kernel / kernel.sum(axis=0))
+    smoothed: Doubles = rows @ _kernel(rows.shape[-1], width)
     return smoothed
+
+
+@cache
+def _kernel(size: int, width: float) -> Doubles:
+    places = np.arange(size)
+    weights = np.exp(-0.5 * ((places[:, None] - places) / width).clip(-10, 10) ** 2)
+    kernel: Doubles = weights / weights.sum(axis=0)
+    return kernel

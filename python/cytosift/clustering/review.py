@@ -108,7 +108,7 @@ def _follows(
         np.arange(samples), order[: np.searchsorted(shares[order].cumsum(), _NEARLY_ALL) + 1]
     )
     if 2 * few.sum() <= samples and holds_it(few):
-        some = listing((names[i] for i in np.flatnonzero(few)), 3)
+        some = listing((names[i] for i in np.flatnonzero(few).tolist()), 3)
         text = f"{shares[few].sum():.0%} of this cluster is from {few.sum()} of {samples} samples"
         return Flag("follows_batch", f"{text}: {some}")
     return None
