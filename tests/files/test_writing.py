@@ -69,6 +69,13 @@ def test_a_copy_is_not_taken_for_its_original_and_has_the_matrix_that_applies(tm
         assert found == ["copy.fcs", None, "17", expected, expected]
 
 
+def test_a_matrix_that_a_script_gave_as_a_keyword_is_written(tmp_path):
+    sample = cs.Sample(STORED[:50], ["FL1-A", "FL2-A"])
+    sample.keywords = {"$SPILLOVER": spill(sample.channels, MATRIX)}
+    cs.write_fcs(tmp_path / "a.fcs", sample)
+    assert_allclose(cs.read(tmp_path / "a.fcs").spillover.matrix, MATRIX)
+
+
 def test_a_file_per_population_stays_in_its_folder(sample, tmp_path):
     masks = MASKS | {"müller": np.zeros(len(STORED), bool)}
     paths = cs.write_populations(tmp_path / "out", sample, masks)

@@ -18,6 +18,9 @@ FILES_PER_POPULATION = 16
 ASTRAY = 0.003
 # With fewer events, a population is nested only where chance would do that once in a hundred times.
 SURELY_NESTED, CHANCE = 20, 0.01
+# And only in a lineage: a population with this share of the events, or with another surely in it.
+# A few cells that make one cytokine may well all make another.
+LINEAGE_SHARE = 0.05
 # Two gates are exclusive if they share no event where independent ones would share this many.
 EXPECTED_OVERLAP = 5
 
@@ -62,6 +65,8 @@ class Overlaps:
         holds &= larger & self.gated[self.gated[:, p]].all(0)
         if sizes[p] < SURELY_NESTED:
             holds &= (sizes / max(self.events, 1)) ** sizes[p] < CHANCE
+            nested = (self.shared >= (1 - ASTRAY) * sizes) & (sizes >= SURELY_NESTED)
+            holds &= (sizes >= LINEAGE_SHARE * self.events) | (nested.sum(axis=1) > 1)
         return (
             self.populations[np.flatnonzero(holds)[sizes[holds].argmin()]] if holds.any() else None
         )

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from cytosift import _core
 from cytosift._util.names import listing
-from cytosift.gates.gate import Dimension, Gate
+from cytosift.gates.gate import UNLIMITED, Dimension, Gate
 from cytosift.gates.kernel import Axis
 from cytosift.gates.shapes import Boolean, GatePath
 from cytosift.gating.drawn.axes import SharedAxis
 from cytosift.gating.drawn.drawings import Drawing, Drawings, Key
 from cytosift.gating.drawn.gated_file import NO_AXIS, GatedFile
 from cytosift.gating.drawn.kernel import BoundDrawing, Node, counts_on_axes, on_axes
-from cytosift.gating.drawn.time_gates import excludes
+from cytosift.gating.drawn.time_gates import TimeRole
 from cytosift.qc.flags import Flag
 
 # A population is still counted if, in the gated files, a missing marker adds at most this share.
@@ -36,14 +36,14 @@ class TemplateGate:
     axes
         The shared axes that it moves on. None for a Boolean gate, or one on time alone.
     timed
-        If it is drawn on time: as it was drawn, and whether around what is to be left out.
+        If it is drawn on time: as it was drawn, and what for.
     """
 
     choices: list[Gate]
     files: list[int]
     axes: tuple[int, ...]
     flags: list[Flag]
-    timed: tuple[Gate, bool] | None = None
+    timed: tuple[Gate, TimeRole] | None = None
 
 
 @dataclass(frozen=True)
@@ -199,11 +199,12 @@ class _Builder:
         helper = model.gate.helper or bool(self.choice.cause(key))
         named = replace(model.gate, path=path, helper=helper, from_template=False)
         axes = tuple(axis for axis in model.axes if axis >= 0 and self.choice.axes[axis])
+        timed = self._timed(model)
+        if timed and timed[1].excluded:
+            # On its other axis alone, it would hold the sound events too.
+            axes = ()
         alike = self.choice.drawings.alike(model) if axes else []
         choices = [self._drawn(named, drawing, axes) for drawing in alike]
-        timed = None
-        if -1 in model.axes:
-            timed = model.gate, excludes(model.gate, self.choice.drawings.files[model.file].gates)
         self.gates.append(
             TemplateGate(
                 choices or [_undrawn(named, paths, timed)],
@@ -217,6 +218,11 @@ class _Builder:
         self.nodes.append(Node(parent, axes, named.inside, bound))
         self.places[key] = len(self.gates) - 1
         return self.places[key]
+
+    def _timed(self, model: Drawing) -> tuple[Gate, TimeRole] | None:
+        if -1 not in model.axes:
+            return None
+        return model.gate, TimeRole.of(model.gate, self.choice.drawings.files[model.file].gates)
 
     def _path(self, number: int | None) -> GatePath:
         return () if number is None else self.gates[number].choices[0].path
@@ -239,7 +245,7 @@ class _Builder:
         return BoundDrawing(drawing.file, scales, gate.shape, counts, drawing.weight)
 
     def _flags(self, key: Key) -> list[Flag]:
-        return [
+        missing = [
             Flag(
                 "missing_marker",
                 f"counted without {listing(gap.markers)}, which "
@@ -248,14 +254,24 @@ class _Builder:
             )
             for gap in self.choice.gaps_above(key)
         ]
+        line: Key | None = key
+        while line:
+            model = self.choice.model(line)
+            timed = self._timed(model)
+            if timed and not timed[1].excluded and timed[1].period != UNLIMITED:
+                text = f"{model.gate.name} and its siblings divide time as in a gated file"
+                return [*missing, Flag("time_window", text)]
+            line = model.parent
+        return missing
 
 
 def _undrawn(
-    gate: Gate, paths: Mapping[GatePath, GatePath], timed: tuple[Gate, bool] | None
+    gate: Gate, paths: Mapping[GatePath, GatePath], timed: tuple[Gate, TimeRole] | None
 ) -> Gate:
     """A Boolean gate on this tree's operands; or a time gate as it is where all is steady."""
     if timed:
-        return replace(gate, dimensions=(), shape=Boolean("or") if timed[1] else _EVERYTHING)
+        held = Boolean("or") if timed[1].excluded else _EVERYTHING
+        return replace(gate, dimensions=(), shape=held)
     shape = gate.shape
     assert isinstance(shape, Boolean)
     operands, complements = (

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from cytosift.gates.kernel import column_of, evaluate
 from cytosift.gates.shapes import Boolean, Point, Polygon, Rectangle
 from cytosift.gates.transforms import Linear
 from cytosift.gating.drawn.axes import is_time
-from cytosift.gating.drawn.kernel import on_axes
+from cytosift.gating.drawn.kernel import on_axes, span
 
 # The acquisition is cut into up to so many slices, with at least so many events in each.
 _SLICES, _SLICE_EVENTS, _LOOKED_AT = 100, 100, 20_000
@@ -28,6 +29,31 @@ _LEVELS = {0.5: 5.0, 0.9: 6.0}
 _MOST_SHIFT, _MOST_RATE = 0.3, 3.0
 # With more than this share of the slices unsteady, there is no telling which are sound.
 _MOST_UNSTEADY = 0.4
+
+
+class TimeRole(NamedTuple):
+    """What a time gate is for.
+
+    Attributes
+    ----------
+    excluded
+        It was drawn around what is to be left out.
+    period
+        Its part of any acquisition, in the gate's units. Siblings that share no time divide the
+        acquisition halfway between their windows, and so stay exclusive.
+    """
+
+    excluded: bool
+    period: Point
+
+    @classmethod
+    def of(cls, gate: Gate, gates: Sequence[Gate]) -> "TimeRole":
+        """Of one of a gated file's `gates`."""
+        excluded, (start, end) = _excludes(gate, gates), _window(gate)[1]
+        others = [_window(g)[1] for g in _apart(gate, gates) if _excludes(g, gates) == excluded]
+        before = max((high for _, high in others if high <= start), default=-np.inf)
+        after = min((low for low, _ in others if low >= end), default=np.inf)
+        return cls(excluded, ((before + start) / 2, (end + after) / 2))
 
 
 @dataclass(frozen=True)
@@ -73,19 +99,22 @@ class Flow:
             erratic,
         )
 
-    def gates(self, drawn: Gate, placed: Gate, excluded: bool) -> list[Gate]:
+    def gates(self, drawn: Gate, placed: Gate, role: TimeRole) -> list[Gate]:
         """The gate for this acquisition, after the helpers that it needs for several stretches.
 
-        `placed` has its bounds on any other axis. One that is `excluded` holds the bad stretches.
+        `placed` has its bounds on any other axis. An excluded gate holds the bad stretches.
         """
-        at = [is_time(dimension) for dimension in drawn.dimensions].index(True)
+        at = _window(drawn)[0]
         dimensions = (*placed.dimensions[:at], self.clock, *placed.dimensions[at:])
         others = placed.shape.bounds if isinstance(placed.shape, Rectangle) else ()
-        never = [(self.steady[-1][1],) * 2]
+        unit = self.clock.factor if drawn.dimensions[at].factor == 1 else 1.0
+        start, end = (unit * limit for limit in role.period)
+        whole = self.unsteady if role.excluded else self.steady
+        stretches = [(max(a, start), min(b, end)) for a, b in whole if a < end and b > start]
         gates = []
-        for stretch in (self.unsteady or never) if excluded else self.steady:
+        for stretch in stretches or [(self.steady[-1][1],) * 2]:
             shape: Rectangle | Polygon = Rectangle((*others[:at], stretch, *others[at:]))
-            if isinstance(drawn.shape, Polygon):
+            if isinstance(drawn.shape, Polygon) and others:
                 (left, right), (low, high) = shape.bounds  # type: ignore[union-attr]
                 shape = Polygon(((left, low), (right, low), (right, high), (left, high)))
             gates.append(replace(placed, dimensions=dimensions, shape=shape, inside=drawn.inside))
@@ -104,14 +133,39 @@ def on_time(gate: Gate) -> bool:
     return any(map(is_time, gate.dimensions))
 
 
-def excludes(gate: Gate, gates: Sequence[Gate]) -> bool:
+def _window(gate: Gate) -> tuple[int, Point]:
+    """Which of a gate's axes is time, and its range there."""
+    at = [*map(is_time, gate.dimensions)].index(True)
+    return at, span(gate, at)
+
+
+def _apart(gate: Gate, gates: Sequence[Gate]) -> list[Gate]:
+    """The siblings that share no time with a gate."""
+    start, end = _window(gate)[1]
+    siblings = (g for g in gates if g.parent == gate.parent and g.inside and on_time(g))
+    found = [g for g in siblings if _window(g)[1][0] >= end or _window(g)[1][1] <= start]
+    return found if gate.inside else []
+
+
+def _use(gate: Gate, gates: Sequence[Gate]) -> int:
+    """The number of gates that rest on a gate's events, less those that rest on its other events."""
+    use = sum(gate.path == other.path[: len(gate.path)] for other in gates) - 1
+    for other in gates:
+        if isinstance(shape := other.shape, Boolean) and gate.path in other.operands:
+            theirs = _use(other, gates) or int(not _is_operand(other, gates))
+            use += -theirs if (gate.path in shape.complements) == other.inside else theirs
+    return use
+
+
+def _is_operand(gate: Gate, gates: Sequence[Gate]) -> bool:
+    return any(gate.path in other.operands for other in gates)
+
+
+def _excludes(gate: Gate, gates: Sequence[Gate]) -> bool:
     """Whether a gate was drawn around what is to be left out."""
-    shapes = ((other.shape, other.inside) for other in gates)
-    return not gate.inside or any(
-        gate.path in (shape.complements if inside else shape.operands)
-        for shape, inside in shapes
-        if isinstance(shape, Boolean)
-    )
+    if use := _use(gate, gates):
+        return (use < 0) == gate.inside
+    return not gate.inside or any(_use(other, gates) > 0 for other in _apart(gate, gates))
 
 
 def rows_in_windows(gates: Sequence[Gate], header: Header, values: Floats) -> Mask | slice:
@@ -121,10 +175,10 @@ def rows_in_windows(gates: Sequence[Gate], header: Header, values: Floats) -> Ma
         return slice(None)
     kept, dropped = np.zeros(len(values), bool), np.zeros(len(values), bool)
     for gate in timed:
-        window = on_axes(gate, [[*map(is_time, gate.dimensions)].index(True)])
+        window = on_axes(gate, [_window(gate)[0]])
         alone = replace(window, path=("",), inside=True, helper=False)
         mask = evaluate([alone], header, values)[0][gate.name]
-        (dropped if excludes(gate, gates) else kept)[mask] = True
+        (dropped if _excludes(gate, gates) else kept)[mask] = True
     rows = (kept if kept.any() else ~kept) & ~dropped
     return rows if rows.any() else slice(None)
 

@@ -157,6 +157,9 @@ def _keywords(sample: Sample) -> dict[str, str]:
 def _matrix(sample: Sample) -> dict[str, str]:
     """The matrix that is still to be applied to these values, if any."""
     matrix = sample.compensation or sample.spillover
+    if matrix is None and not sample.header.state.compensated:
+        # A script may have given it as a keyword alone.
+        return {key: text for key, text in sample.keywords.items() if _MATRIX.fullmatch(key)}
     if matrix is None or not matrix.channels:
         return {}
     text = fcs.spillover_text(matrix)
