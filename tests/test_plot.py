@@ -6,7 +6,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 import cytosift as cs
-from cytosift import gates, plot
+from cytosift import _core, gates, plot
 from cytosift.errors import GateError, MarkerError, ModelError, SettingError
 from cytosift.gates.density import cells_of, densities
 
@@ -166,6 +166,20 @@ def test_densities_are_the_parents_events_on_flowjos_grid(scale):
         np.histogram2d(*channels.T, np.arange(257))[0],
     )
     assert found.events == len(parent)
+
+
+def test_many_plots_are_counted_a_few_at_a_time(monkeypatch):
+    sample = cs.Sample(np.arange(200.0)[:, None], ["A"])
+    axis = (gates.Dimension("A", "A", None, gates.Linear(0, 256)),)
+    paths = [("g",) * depth for depth in range(1, 41)]
+    tree = gates.GateTree(
+        gates.Gate(str(k), path, axis, gates.Rectangle(((k, np.inf),)))
+        for k, path in enumerate(paths, 1)
+    )
+    passes, count = [], _core.gate_histograms
+    monkeypatch.setattr(_core, "gate_histograms", lambda *a: passes.append(len(a[-1])) or count(*a))
+    shown = [cells_of(density.parent)[0].tolist() for density in densities(sample, tree)]
+    assert shown == [list(range(k, 200)) for k in range(40)] and passes == [32, 8]
 
 
 def test_a_gate_is_drawn_on_its_own_axes_with_its_percent_of_parent(ax):

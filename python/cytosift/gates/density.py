@@ -27,6 +27,8 @@ from cytosift.gates.tree import GateTree
 Cells = NDArray[np.uint32]
 
 _SUBSAMPLE = 2_000
+# Each plot of a pass over the events takes a quarter of a megabyte in every thread.
+_PLOTS_PER_PASS = 32
 _ROUND = np.outer(10.0 ** np.arange(-3, 10), [1, 1.5, 2, 3, 5, 7]).ravel()
 _ROUND_VALUES = np.concatenate([-_ROUND[::-1], [0], _ROUND])
 
@@ -113,15 +115,20 @@ def histograms(sample: Sample, wanted: Sequence[tuple[Words, Sequence[Dimension]
     The cells that hold events are numbered x + 257 y. The steps from one to the next, then their
     counts, are 32-bit numbers whose lowest bytes come first, then their second bytes, and so on.
     """
-    edges = {d: GridAxis("", d.transform).edges for _, dimensions in wanted for d in dimensions}
     packed = []
-    for cells, counts in _count(sample.header, sample.events, edges, wanted):
-        numbers = np.concatenate([cells, counts], dtype="<u4")
-        numbers[1 : len(cells)] -= cells[:-1]
-        deflate = zlib.compressobj(1, memLevel=6, strategy=zlib.Z_RLE)
-        planes = numbers.view(np.uint8).reshape(-1, 4).T.tobytes()
-        packed.append(deflate.compress(planes) + deflate.flush())
+    for start in range(0, len(wanted), _PLOTS_PER_PASS):
+        some = wanted[start : start + _PLOTS_PER_PASS]
+        edges = {d: GridAxis("", d.transform).edges for _, dimensions in some for d in dimensions}
+        packed += [_packed(*own) for own in _count(sample.header, sample.events, edges, some)]
     return packed
+
+
+def _packed(cells: Cells, counts: Cells) -> bytes:
+    numbers = np.concatenate([cells, counts], dtype="<u4")
+    numbers[1 : len(cells)] -= cells[:-1]
+    deflate = zlib.compressobj(1, memLevel=6, strategy=zlib.Z_RLE)
+    planes = numbers.view(np.uint8).reshape(-1, 4).T.tobytes()
+    return deflate.compress(planes) + deflate.flush()
 
 
 def cells_of(histogram: bytes) -> tuple[Cells, Cells, Cells]:
