@@ -1,9 +1,11 @@
 """The command line, as a user meets it."""
 
 import hashlib
+import io
 import os
 import subprocess
 import sys
+from contextlib import redirect_stdout
 
 import pandas as pd
 import pytest
@@ -203,3 +205,9 @@ def test_cluster_takes_every_instruments_files(tmp_path):
         counts = pd.read_csv(tmp_path / file.name / "counts.csv")
         events = {sample.name: len(sample.events) for sample in cs.Cohort.open(file)}
         assert counts.groupby("sample")["count"].sum().to_dict() == events
+
+
+def test_output_can_be_caught_in_memory(study):
+    with redirect_stdout(io.StringIO()) as said:
+        main(["inspect", "m"], standalone_mode=False)
+    assert "SHA-256" in said.getvalue()

@@ -210,3 +210,12 @@ def test_a_checksum_is_right_whatever_a_reader_reads_of_the_file(tmp_path_factor
             buffer = bytearray(size)
             assert buffer[: file.readinto(buffer)] == content[start : start + size]
     assert checksum.finish() == hashlib.sha256(content).hexdigest()
+
+
+def test_clusters_of_version_02_are_not_renumbered_unasked(new, out):
+    cs.run_cluster(cs.Floptics(2), new, out, report=False)
+    manifest = json.loads((out / ".cytosift/run.json").read_text())
+    del manifest["folder"], manifest["settings"]["align"]
+    (out / ".cytosift/run.json").write_text(json.dumps(manifest))
+    with pytest.raises(OutputError, match="a new fit gives other clusters"):
+        cs.run_cluster(cs.Floptics(2), new, out, report=False)

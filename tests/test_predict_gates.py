@@ -283,3 +283,26 @@ def test_a_wrong_option_is_told_before_anything_is_written(study, options, error
     with pytest.raises(error, match=named):
         predict("assay", **options)
     assert not (study / "assay").exists()
+
+
+def test_subsets_of_manual_gates_are_manual(study):
+    sources = predict("assay", **assay_study.OPTIONS).counts.groupby("sample")["source"].agg(set)
+    assert sources["D01_SEB"] == {"manual"} and sources["D01_peptide"] == {"predicted"}
+
+
+def test_a_response_is_flagged_until_its_control_has_the_same_correction(study, tube, tree):
+    def flagged(**options):
+        found = predict("assay", **assay_study.OPTIONS, **options).responses
+        found = found[found["review"].str.contains("by hand", na=False)].query("donor != 'D01'")
+        return found.groupby("sample")["population"].agg(set).to_dict()
+
+    gate = gate_named(tree, GATE)
+    assert flagged() == {}
+    save_from_page(study / "c.json", tube, gate, 50.0)
+    ((sample, populations),) = flagged(corrections="c.json").items()
+    assert sample == TUBE and gate.name in populations
+    assert all("IFNg" in name for name in populations) and len(populations) == 6
+    save_from_page(study / "c.json", cs.Cohort.open("study.csv")["D02_control"], gate, 50.0)
+    assert flagged(corrections="c.json") == {"D02_peptide": populations}
+    with pytest.raises(cs.CytosiftError, match=r"Give the workspace\.wsp beside it"):
+        predict(corrections="assay/applied-corrections.json")

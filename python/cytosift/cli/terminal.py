@@ -43,8 +43,10 @@ def working(scheduler: str | None = None, progress: bool = True) -> Iterator[Non
 
 
 def say(*lines: str) -> None:
+    # Output that is caught in memory has no encoding.
+    encoding = sys.stdout.encoding or "utf-8"
     for line in lines:
-        print(_printable(line).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+        print(_printable(line).encode(encoding, "replace").decode(encoding))
 
 
 def complain(kind: str, message: str) -> None:

@@ -133,6 +133,11 @@ def read_corrections(path: str | os.PathLike[str]) -> dict[str, SampleCorrection
             content = json.loads(path.read_bytes())
         except UnicodeDecodeError:
             raise ValueError("it is not UTF-8 text. Save it again in gates.html") from None
+        if isinstance(content, dict) and "applied_corrections" in content:
+            raise FileError(
+                f"{path} is a run's own record. Give the workspace.wsp beside it, which holds the "
+                "same corrections."
+            )
         if not isinstance(content, dict) or content.get("format") != FORMAT:
             raise FileError(f"{path} holds no corrections. Give the file that gates.html saved.")
         if content.get("version") not in (VERSION, str(VERSION)):

@@ -1,6 +1,6 @@
 """One file of `predict` with a gating model, from its events to its outputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from cytosift.qc.flags import review_text
 from cytosift.runs.corrections.given import with_gates_as_written
 from cytosift.runs.labelling import write_labels
 from cytosift.runs.reporting import record_plots
+from cytosift.runs.store.records import digest
 from cytosift.runs.store.resume import Task
 
 GATING_ML = "gates/{}.xml"
@@ -52,28 +53,52 @@ def gate_sample(
     own: OwnGates = task.own
     sample = task.entry.load(gates=False)
     manual = _manual_gates(model, sample, task.entry if own.labelled else None)
-    result = model.predict(
-        sample,
-        corrections=(manual | {gate.path: gate for gate in own.corrections}).values(),
-        shared=GateTree(own.shared.restored()) if own.shared else None,
-    )
+    personal = manual | {gate.path: gate for gate in own.corrections}
+    shared = GateTree(own.shared.restored()) if own.shared else None
+    result = model.predict(sample, corrections=personal.values(), shared=shared)
     paths = {gate.path for gate in result.gate_tree.gates}
     corrected = frozenset(gate.path for gate in own.corrections) & paths
     if unused := [gate.name for gate in own.corrections if gate.path not in paths]:
         note(f"{sample.source}: the model no longer has the corrected gates {listing(unused)}.")
+    learned = set(result.gate_tree)
     for names in combine:
         result = _with_subsets(result, names, sample)
     rows = result.count_rows()
     sources = replace(result, corrected=corrected).sources
+    tree, by_hand = result.gate_tree, manual.keys() - corrected
     for row in rows:
-        if row["source"] != sources[row["population"]]:
+        name = row["population"]
+        # A Boolean subset of manual gates is as manual as they are.
+        is_subset = by_hand and name not in learned
+        parts = _made_of(tree[name], tree) if is_subset else []
+        drawn = {part.path for part in parts if not part.operands}
+        if row["source"] != sources[name] or (drawn and drawn <= by_hand):
             row["source"] = "manual"
     preparation = model.preparation_for(sample.header)
     record = write_labels(task, sample, result.packed, rows, result.flags, preparation)
     record["plots"] = record_plots(task, sample, result)
     record["workspace"] = _export(task, sample, result, corrected)
     record["corrected"] = sorted(corrected)
+    record["unshared"] = _unshared(tree, personal, shared) if shared and personal else {}
     return record
+
+
+def _made_of(gate: Gate, tree: GateTree) -> list[Gate]:
+    """The gate, the gates that it combines, and its helpers; but not the populations above it."""
+    paths = [path for path in gate.needs if path in gate.operands or tree[path].helper]
+    return [gate, *(part for path in paths for part in _made_of(tree[path], tree))]
+
+
+def _unshared(tree: GateTree, personal: Container[GatePath], shared: GateTree) -> dict[str, str]:
+    """The populations in which a person's gates are not the group's, with a digest of those."""
+    common = {gate.path: gate.shape for gate in shared.gates}
+    own = {gate.path: gate.shape for gate in tree.gates if gate.path in personal}
+    apart = {path: digest(shape) for path, shape in own.items() if shape != common.get(path)}
+    found = {
+        name: [apart[part.path] for part in _made_of(gate, tree) if part.path in apart]
+        for name, gate in tree.items()
+    }
+    return {name: digest(shapes) for name, shapes in found.items() if shapes}
 
 
 def _manual_gates(model: GateEnsemble, sample: Sample, entry: Entry | None) -> dict[GatePath, Gate]:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from cytosift._util.names import listing
 from cytosift.assay.design import Design
 from cytosift.assay.rows import RESPONSE_COLUMNS, detection_limits, response_rows
 from cytosift.assay.subsets import gate_names, subset_gates
@@ -107,6 +109,12 @@ class _Gated(msgspec.Struct):
     corrected: list[GatePath]
 
 
+class _Unshared(msgspec.Struct):
+    """The part of a sample's record that tells where it left its group's gates."""
+
+    unshared: dict[str, str]
+
+
 def _workspace_part(run: Run, entry: Entry) -> WorkspacePart:
     """A record holds no path, since the study may move."""
     part: WorkspacePart = run.result(entry, _Gated).workspace
@@ -124,8 +132,23 @@ def _with_responses(run: Run, result: RunResult, design: Design) -> RunResult:
     responses, notes = response_rows(counts, design, metadata)
     for message in notes:
         note(message)
+    _flag_unlike_gates(run, responses, design)
     run.write_rows(RESPONSES, responses, RESPONSE_COLUMNS)
     return replace(result, count_rows=counts, response_rows=responses)
+
+
+def _flag_unlike_gates(run: Run, responses: Sequence[dict[str, Any]], design: Design) -> None:
+    """A person's gate holds in one tube alone, and so can make or hide a response."""
+    gates = {entry.name: run.result(entry, _Unshared).unshared for entry in run.finished}
+    controls = {name: group.controls for group in design.groups for name in group.samples}
+    for row in responses if any(gates.values()) else ():
+        sample, population = row["sample"], row["population"]
+        own = gates[sample].get(population)
+        if unlike := [
+            c for c in controls[sample] if c in gates and gates[c].get(population) != own
+        ]:
+            reason = f"gated by hand, and not as in the control {listing(unlike)}"
+            row["review"] = "; ".join(filter(None, [row["review"], reason]))
 
 
 def _subsets(combine: str | Sequence[str] | Sequence[Sequence[str]]) -> list[list[str]]:

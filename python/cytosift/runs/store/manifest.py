@@ -75,7 +75,9 @@ def displaced(
         _check_reachable(*pairs[name], last, new)
     if lost[0] not in last.claims:
         raise OutputError(f"{Path(new.folder, lost[0])} exists and is not from this run. {_REMEDY}")
-    if changed:
+    if changed == ["align"] and not last.folder:
+        reason = "version 0.2 found them, and a new fit gives other clusters"
+    elif changed:
         reason = f"it differs in: {'command' if 'command' in changed else ', '.join(changed)}"
     else:
         source = last.claims[lost[0]] or "the same inputs"
