@@ -357,3 +357,26 @@ def test_validation_skips_what_a_panel_lacks():
     check = cs.cross_validate(cs.GateEnsemble(), samples)
     assert check.summary["samples"].tolist() == [3, 3, 2]
     assert check.table["f1"].min() > 0.99
+
+
+@pytest.mark.parametrize("method", ["default", "copy"])
+def test_quadrants_add_up_though_a_gated_file_has_only_some(method):
+    def quadrants(cut):
+        shapes = (Quadrant((cut, cut), (k > 1, k % 2 == 1)) for k in range(4))
+        return [Gate(f"Q{k}", (f"Q{k}",), on("CD4", "CD8"), s) for k, s in enumerate(shapes)]
+
+    model = fit(quadrants(100), quadrants(7_000)[2:], method=method)
+    assert (sum(mask.astype(int) for mask in model.predict(tube(1)).masks.values()) == 1).all()
+
+
+def test_transformed_markers_beside_linear_scatter_are_an_error():
+    def with_scatter(seed, curve):
+        scatter = np.random.default_rng(seed).normal(6e4, 1e4, (6_000, 2))
+        values = np.column_stack([scatter, curve(tube(seed).events[:, 0])])
+        return cs.Sample(values, ["FSC-A", "SSC-A", "CD3"])
+
+    cells = Gate("cells", ("cells",), on("FSC-A", "SSC-A"), Rectangle(((2e4, INF),) * 2))
+    model = cs.GateEnsemble().fit([gated(with_scatter(0, abs), [cells, tree(top=["cells"])[0]])])
+    assert model.predict(with_scatter(1, lambda x: x.clip(max=300))).masks["cells"].any()
+    with pytest.raises(DataError, match="transformed already"):
+        model.predict(with_scatter(1, lambda x: np.arcsinh(x / 150)))

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from msgspec.structs import replace as changed
 
 from cytosift import _core
 from cytosift._util.names import listing, spelled
 from cytosift.gates.gate import Gate
-from cytosift.gates.shapes import Boolean, GatePath
+from cytosift.gates.shapes import Boolean, GatePath, Point
 from cytosift.gating.drawn.gated_file import GatedFile
+from cytosift.gating.drawn.kernel import span
 
 Key = str | GatePath
 """A gate in any file: a population by its name, and a helper by its path."""
@@ -61,6 +63,17 @@ class Drawing:
     def form(self) -> Hashable:
         return self.parent, self.plot
 
+    @cached_property
+    def spans(self) -> dict[int, Point]:
+        """Its range on each shared axis. Empty for a gate that holds what is outside it."""
+        axes = enumerate(self.axes if self.gate.inside else ())
+        return {axis: span(self.gate, k) for k, axis in axes if axis >= 0}
+
+    def distance(self, other: "Drawing") -> float:
+        """The widest gap on any axis: zero if the two touch, and negative if no axis parts them."""
+        pairs = ((own, other.spans[k]) for k, own in self.spans.items() if k in other.spans)
+        return max((max(a[0] - b[1], b[0] - a[1]) for a, b in pairs), default=-1.0)
+
 
 class Drawings:
     """By gate. Of unchanged templates, those that adjusted gates contradict are `set_aside`."""
@@ -83,6 +96,25 @@ class Drawings:
 
     def alike(self, model: Drawing) -> list[Drawing]:
         return [drawing for drawing in self[model.key] if drawing.plot == model.plot]
+
+    def to_learn(self, model: Drawing) -> list[Drawing]:
+        """Those that are `alike`, but for any that would break an edge with an exclusive sibling.
+
+        A file that lacks the sibling would move one of the two gates and leave the other.
+        """
+        kept = alike = self.alike(model)
+        for others in self._by_key.values():
+            theirs = {d.file: d for d in others if d.parent == model.parent and d.spans}
+            alone = [d for d in alike if d.file not in theirs]
+            gaps = [d.distance(theirs[d.file]) for d in alike if alone and d.file in theirs]
+            if gaps and min(gaps) >= 0:
+                clashing = {
+                    drawing
+                    for drawing in alone
+                    if not max(gaps) or any(drawing.distance(d) < 0 for d in theirs.values())
+                }
+                kept = [drawing for drawing in kept if drawing not in clashing] or kept
+        return kept
 
     def notes(self) -> Iterator[str]:
         """Where the gated files disagree, and what is done about it."""

@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from cytosift._util.arrays import Floats
 from cytosift._util.sampling import subsample_rows
+from cytosift.data.channels import is_bookkeeping, is_scatter
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
+from cytosift.errors import DataError
 from cytosift.gating.review import Review
 from cytosift.prepare.panel import candidates, panel_of
 from cytosift.prepare.preparation import Preparation
@@ -15,6 +20,8 @@ from cytosift.qc.flags import Flag, compensation_flags
 from cytosift.qc.value_range import ValueRange
 
 _EVENTS, _FOR_SCALE = 4_000, 1_000
+# No logarithm is larger than the first. Among so many events, some linear value is.
+_LARGEST_LOGARITHM, _TELLING_EVENTS, _SURELY_LINEAR = 15.0, 200, 150.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +62,21 @@ class Screening:
         if preparation is not self.preparation:
             scale = ValueRange(*(row[held] for row in scale.state().values()))
         rows = slice(None, None, max(len(sample.events) // _FOR_SCALE, 1))
-        return scale.check(header, preparation, preparation.apply(sample, rows))
+        flags = scale.check(header, preparation, preparation.apply(sample, rows))
+        if (columns := _transformed(sample)) and self._linear_columns(header) & columns:
+            raise DataError(
+                f"{header.source} is on another scale than the training samples: its markers are "
+                "transformed already, and the gates were drawn on linear values. Give the file as "
+                "the instrument wrote it."
+            )
+        return flags
+
+    def _linear_columns(self, header: Header) -> set[int]:
+        """This sample's columns for the markers that have large values in the gated files."""
+        whole, size, panel = self.preparation, self.scale.size, panel_of(header)
+        size = np.where(whole.curved, np.sinh(size.clip(max=30)), size) * whole.divisors
+        large = (whole.features[j] for j in self._held(header) if size[j] > _SURELY_LINEAR)
+        return {candidates(feature, panel)[0].column for feature in large}
 
     def flags(self, sample: Sample) -> list[Flag]:
         header = sample.header
@@ -81,6 +102,22 @@ class Screening:
         return [
             j for j, f in enumerate(self.preparation.features) if len(candidates(f, panel)) == 1
         ]
+
+
+def _transformed(sample: Sample) -> set[int]:
+    """The markers' columns, if all are as small as logarithms. Scatter is often left linear."""
+    header, events = sample.header, sample.events
+    stained = _stained(header.channels)
+    small = len(events) >= _TELLING_EVENTS and all(
+        np.abs(rows[:, stained]).max(initial=0) <= _LARGEST_LOGARITHM
+        for rows in (events[:_TELLING_EVENTS], events)
+    )
+    return {*stained} if small else set()
+
+
+@lru_cache(64)
+def _stained(channels: tuple[str, ...]) -> list[int]:
+    return [j for j, name in enumerate(channels) if not (is_scatter(name) or is_bookkeeping(name))]
 
 
 def subsample(preparation: Preparation, sample: Sample) -> Floats:

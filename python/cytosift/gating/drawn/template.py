@@ -203,7 +203,7 @@ class _Builder:
         if timed and timed[1].excluded:
             # On its other axis alone, it would hold the sound events too.
             axes = ()
-        alike = self.choice.drawings.alike(model) if axes else []
+        alike = self.choice.drawings.to_learn(model) if axes else []
         choices = [self._drawn(named, drawing, axes) for drawing in alike]
         self.gates.append(
             TemplateGate(

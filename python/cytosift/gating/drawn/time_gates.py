@@ -148,7 +148,7 @@ def _apart(gate: Gate, gates: Sequence[Gate]) -> list[Gate]:
 
 
 def _use(gate: Gate, gates: Sequence[Gate]) -> int:
-    """The number of gates that rest on a gate's events, less those that rest on its other events."""
+    """How many gates rest on a gate's events, less those that rest on the events outside it."""
     use = sum(gate.path == other.path[: len(gate.path)] for other in gates) - 1
     for other in gates:
         if isinstance(shape := other.shape, Boolean) and gate.path in other.operands:
