@@ -94,8 +94,8 @@ class Binding:
     def parameters(self) -> list[Parameter]:
         return list(self._numbers)
 
-    def gates(self, gates: Sequence[Gate]) -> list[BoundGate]:
-        """`gates` must each come after those that they need."""
+    def gates(self, gates: Sequence[Gate], events: int) -> list[BoundGate]:
+        """For so many `events`. `gates` must each come after those that they need."""
         places: dict[GatePath, int] = {gate.path: i for i, gate in enumerate(gates)}
         bound = []
         for gate in gates:
@@ -103,10 +103,10 @@ class Binding:
             if isinstance(shape, Boolean):
                 operands += [(places[path], False) for path in shape.operands]
                 operands += [(places[path], True) for path in shape.complements]
-            elif isinstance(shape, Membership) and shape.events != self._header.n_events:
+            elif isinstance(shape, Membership) and shape.events != events:
                 raise GateError(
-                    f"{self._header.source}: gate {gate.name!r} has no shape, and lists the events "
-                    "of another sample. Predict this sample to get its own."
+                    f"Gate {gate.name!r} has no shape, and lists the events of another sample. "
+                    "Predict this sample to get its own."
                 )
             axes = [self.axes[dimension] for dimension in gate.dimensions]
             bound.append(BoundGate(places.get(gate.parent), axes, shape, operands, gate.inside))
@@ -161,13 +161,20 @@ def parts_of(dimension: Dimension) -> list[Dimension]:
     return [dimension, Dimension("", dimension.ratio.denominator, dimension.compensation)]
 
 
-def evaluate(gates: Sequence[Gate], header: Header, events: Floats) -> tuple[PackedMasks, bool]:
-    """The populations' masks, and whether every value that they rest on was a finite number."""
-    binding = Binding(header, (dimension for gate in gates for dimension in gate.dimensions))
+def evaluate(
+    gates: Sequence[Gate], header: Header, events: Floats, binding: Binding | None = None
+) -> tuple[PackedMasks, bool]:
+    """The populations' masks, and whether every value that they rest on was a finite number.
+
+    A `binding` of at least their dimensions to this sample saves making one.
+    """
+    binding = binding or Binding(
+        header, (dimension for gate in gates for dimension in gate.dimensions)
+    )
     words = np.empty((len(gates), -(-len(events) // WORD)), np.uint64)
     values = np.require(events, np.float32, ["C", "A"])
     counts, finite = _core.apply_gates(
-        job(), values, binding.parameters, binding.gates(gates), words
+        job(), values, binding.parameters, binding.gates(gates, len(events)), words
     )
     shown = {gate.name: i for i, gate in enumerate(gates) if not gate.helper}
     rows = {name: words[i] for name, i in shown.items()}

@@ -97,7 +97,8 @@ class GateTree(Mapping[str, Gate]):
         if isinstance(key, tuple):
             gate = self._by_path.get(key)
         else:
-            gate = self._by_name.get(spelled(str(key), self._by_name) or "")
+            named = self._by_name
+            gate = named.get(key) or named.get(spelled(str(key), named) or "")
         if gate is None:
             raise UnknownGateError(f"There is no gate {key!r}. There are {listing(self, 100)}.")
         return gate

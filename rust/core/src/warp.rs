@@ -5,7 +5,6 @@
 //! by dynamic programming. Matching slopes aligns clouds whatever share of the events they hold.
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
-use fearless_simd_macros::simd;
 
 use crate::context::Context;
 use crate::simd::LANES;
@@ -15,9 +14,9 @@ pub const BINS: usize = 128;
 /// Bins between two knots of a warp.
 const KNOT: usize = 4;
 pub const KNOTS: usize = BINS / KNOT + 1;
-/// The moves that a knot can make, in bins: from -REACH up to REACH - 1.
-const REACH: usize = 32;
-const MOVES: usize = 2 * REACH;
+/// The furthest that a knot can move, in bins, in a wide search and in a near one.
+const WIDE: usize = 32;
+const NEAR: usize = 16;
 /// How a move may change from knot to knot, with the root of the slope: from a half to two.
 /// No change wins a tie.
 const STEPS: [Step; 7] = [
@@ -33,7 +32,6 @@ const STEPS: [Step; 7] = [
 const SHARE: f32 = KNOT as f32 / BINS as f32;
 /// Room on either side of a row of moves, for the changes.
 const PAD: usize = 8;
-const PADDED: usize = MOVES + 2 * PAD;
 
 // These four were tuned on the cohorts of docs/benchmarks/moved-gates.md.
 const STRETCH: f32 = 0.2;
@@ -76,21 +74,37 @@ impl Slopes {
         Self(slope.map(|s| s * scale))
     }
 
-    /// As they were before `map` moved the events.
-    pub fn before(&self, map: &Map) -> Self {
-        Self(std::array::from_fn(|bin| {
-            let (at, stretch) = ((map[bin] + map[bin + 1] - 1.0) / 2.0, map[bin + 1] - map[bin]);
-            if !(0.0..(BINS - 1) as f32).contains(&at) {
-                return 0.0;
-            }
-            let left = at as i32;
-            let ends = &self.0[left as usize..][..2];
-            (ends[0] + (at - left as f32) * (ends[1] - ends[0])) * stretch.max(0.0).sqrt()
-        }))
+    /// As they were before a map moved the events.
+    pub fn before(&self, map: &Resampling) -> Self {
+        let mut padded = [0.0; 257];
+        padded[..BINS].copy_from_slice(&self.0);
+        let mut slopes = [0.0; BINS];
+        for (slope, &(left, [to_left, to_right])) in slopes.iter_mut().zip(&map.0) {
+            *slope = padded[left as usize] * to_left + padded[left as usize + 1] * to_right;
+        }
+        Self(slopes)
     }
 
     pub fn dot(&self, other: &Self) -> f32 {
         dot(&self.0, &other.0)
+    }
+}
+
+/// Per bin, the first of the two bins that a map takes it between, and their weights.
+pub struct Resampling([(u8, [f32; 2]); BINS]);
+
+impl Resampling {
+    pub fn of(map: &Map) -> Self {
+        let mut bins = [(0, [0.0; 2]); BINS];
+        for (bin, edges) in bins.iter_mut().zip(map.windows(2)) {
+            let at = (edges[0] + edges[1] - 1.0) / 2.0;
+            if (0.0..(BINS - 1) as f32).contains(&at) {
+                let (left, root) = (at as u8, (edges[1] - edges[0]).max(0.0).sqrt());
+                let part = at - f32::from(left);
+                *bin = (left, [(1.0 - part) * root, part * root]);
+            }
+        }
+        Self(bins)
     }
 }
 
@@ -99,9 +113,16 @@ impl Slopes {
 pub fn dot(first: &[f32], second: &[f32]) -> f32 {
     let mut sums = [0.0; LANES];
     for (ours, theirs) in first.as_chunks::<LANES>().0.iter().zip(second.as_chunks::<LANES>().0) {
-        sums = std::array::from_fn(|k| sums[k] + ours[k] * theirs[k]);
+        for k in 0..LANES {
+            sums[k] += ours[k] * theirs[k];
+        }
     }
-    sums.iter().sum()
+    for width in [8, 4, 2, 1] {
+        for k in 0..width {
+            sums[k] += sums[k + width];
+        }
+    }
+    sums[0]
 }
 
 /// The same events' histograms in two files, and their share in the match.
@@ -126,7 +147,17 @@ impl Warp {
     pub const NONE: Self = Self { moves: [0.0; KNOTS], evidence: 0.0, fit: 0.0 };
 
     pub fn between(context: &Context, pairs: &[Pair]) -> Self {
-        dispatch!(context.level, simd => best_warp(simd, pairs))
+        dispatch!(context.level, simd => best_warp::<_, WIDE, { 2 * (WIDE + PAD) }>(simd, pairs))
+    }
+
+    /// The same in half the time, among moves of up to an eighth of the axis.
+    pub fn near(context: &Context, pairs: &[Pair]) -> Self {
+        dispatch!(context.level, simd => best_warp::<_, NEAR, { 2 * (NEAR + PAD) }>(simd, pairs))
+    }
+
+    /// Whether a wider search than [`Self::near`] might go further.
+    pub fn is_at_its_limit(&self) -> bool {
+        self.moves.iter().any(|by| by.abs() * BINS as f32 >= (NEAR - 1) as f32)
     }
 
     /// This warp, and then `map`.
@@ -180,29 +211,32 @@ impl Step {
     }
 }
 
-#[simd]
-fn best_warp<S: Simd>(simd: S, pairs: &[Pair]) -> Warp {
+/// A knot moves by -REACH up to REACH - 1 bins. A row has them all, with padding.
+#[inline(always)]
+fn best_warp<S: Simd, const REACH: usize, const PADDED: usize>(simd: S, pairs: &[Pair]) -> Warp {
+    let count = 2 * REACH;
     const NEVER: f32 = -1e9;
     let load = |values: &[f32], at: usize| f32x16::from_slice(simd, &values[at..][..LANES]);
     // matches[bin][PAD + REACH + move] is the match of an old bin with the new one `move` further.
     let mut matches = [[0.0; PADDED]; BINS];
     for pair in pairs {
-        let mut new = [0.0; BINS + PADDED];
+        let mut new = [0.0; BINS + 2 * (WIDE + PAD)];
         new[PAD + REACH..][..BINS].copy_from_slice(&pair.new.0);
         for (bin, row) in matches.iter_mut().enumerate() {
             for at in (0..PADDED).step_by(LANES) {
-                let sum = load(&new, bin + at) * (pair.weight * pair.old.0[bin]) + load(row, at);
+                let sum =
+                    load(&new, bin + at).mul_add(pair.weight * pair.old.0[bin], load(row, at));
                 sum.store_slice(&mut row[at..][..LANES]);
             }
         }
     }
-    let moves: [f32; MOVES] = std::array::from_fn(|state| state as f32 - REACH as f32);
+    let moves: [f32; PADDED] = std::array::from_fn(|state| state as f32 - REACH as f32);
     let mut best = [NEVER; PADDED];
-    best[PAD..][..MOVES].fill(0.0);
-    let mut changes = [[0.0; MOVES]; KNOTS - 1];
+    best[PAD..][..count].fill(0.0);
+    let mut changes = [[0.0; PADDED]; KNOTS - 1];
     for (rows, changes) in matches.chunks_exact(KNOT).zip(&mut changes) {
         let before = best;
-        for at in (0..MOVES).step_by(LANES) {
+        for at in (0..count).step_by(LANES) {
             let (mut top, mut chosen) = (f32x16::splat(simd, NEVER), f32x16::splat(simd, 0.0));
             for step in &STEPS {
                 let mut sum = load(&before, at + step.start);
@@ -219,8 +253,8 @@ fn best_warp<S: Simd>(simd: S, pairs: &[Pair]) -> Warp {
             chosen.store_slice(&mut changes[at..][..LANES]);
         }
     }
-    let ends = &best[PAD..][..MOVES];
-    let mut state = (0..MOVES).fold(REACH, |a, b| if ends[b] > ends[a] { b } else { a });
+    let ends = &best[PAD..][..count];
+    let mut state = (0..count).fold(REACH, |a, b| if ends[b] > ends[a] { b } else { a });
     let unmoved: f32 = matches.iter().map(|row| row[PAD + REACH]).sum();
     let mut warp =
         Warp { evidence: (ends[state] - unmoved).max(0.0), fit: ends[state], ..Warp::NONE };

@@ -144,7 +144,10 @@ class Assessment:
         """Among the events that placed the gates: the edges' profiles, and both trees' counts."""
         placement, places = self.placement, {path: i for i, path in enumerate(self._gates)}
         gates = on_rows([*placement.gates, *map(_apart, self._unmoved_gates)], placement.rows)
-        bound = bind(placement.header, placement.values, placement.template.axes, gates)
+        header, template = placement.header, placement.template
+        bound = bind(
+            header, placement.values, template.axes, gates, template.binding(header, gates)
+        )
         edges = [(places[move.gate.path], move.template.axes) for move in self.edges]
         return _core.margin_profiles(job(), *bound, edges)
 

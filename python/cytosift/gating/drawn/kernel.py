@@ -1,7 +1,6 @@
 """A sample's events and a model's drawings, in the form that the core takes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace as changed
 from typing import NamedTuple
 
 import numpy as np
@@ -47,14 +46,23 @@ class Node(NamedTuple):
     drawings: list[BoundDrawing]
 
 
-def bind(
-    header: Header, values: Floats, axes: Sequence[Dimension | None], gates: Sequence[Gate] = ()
-) -> tuple[BoundEvents, list[BoundGate]]:
+def binding_for(header: Header, axes: Sequence[Dimension | None], gates: Iterable[Gate]) -> Binding:
     drawn_on = (dimension for gate in gates for dimension in gate.dimensions)
-    binding = Binding(changed(header, n_events=len(values)), [*filter(None, axes), *drawn_on])
+    return Binding(header, [*filter(None, axes), *drawn_on])
+
+
+def bind(
+    header: Header,
+    values: Floats,
+    axes: Sequence[Dimension | None],
+    gates: Sequence[Gate],
+    binding: Binding | None = None,
+) -> tuple[BoundEvents, list[BoundGate]]:
+    """Some of a sample's events, and gates for them."""
+    binding = binding or binding_for(header, axes, gates)
     bound = [binding.axes[axis] if axis else None for axis in axes]
     events = BoundEvents(np.require(values, np.float32, ["C", "A"]), binding.parameters, bound)
-    return events, binding.gates(gates)
+    return events, binding.gates(gates, len(values))
 
 
 def spaced(events: int) -> slice:

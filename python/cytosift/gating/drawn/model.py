@@ -142,7 +142,8 @@ class DrawnModel:
         self, sample: Sample, placement: Placement, flags: Sequence[Flag] = ()
     ) -> Assessment:
         """Applies the gates to all the events. `flags` are those that the sample has already."""
-        masks, finite = evaluate(placement.gates, placement.header, sample.events)
+        binding = placement.template.binding(placement.header, placement.gates)
+        masks, finite = evaluate(placement.gates, placement.header, sample.events, binding)
         if not finite:
             self._refuse_values(sample, placement)
         sample_flags = partial(self._sample_flags, sample, list(flags))

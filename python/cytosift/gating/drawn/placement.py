@@ -87,7 +87,9 @@ class Placement:
         steady: Mask | slice = flow.kept if flow and flow.unsteady else slice(None)
         # Moved gates are bound too, though unused, so that the others find their parents.
         bound = on_rows(on_rows(given, rows), steady)
-        events, gates = bind(header, values[steady], template.axes, bound)
+        events, gates = bind(
+            header, values[steady], template.axes, bound, template.binding(header, bound)
+        )
         keep = [
             gate.path in fixed or not own.axes
             for gate, own in zip(firsts, template.gates, strict=True)

@@ -14,7 +14,7 @@ from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError
 from cytosift.gating.review import Review
-from cytosift.prepare.panel import candidates, panel_of
+from cytosift.prepare.panel import Marker, candidates, panel
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag, compensation_flags
 from cytosift.qc.value_range import ValueRange
@@ -98,10 +98,15 @@ class Screening:
         )
 
     def _held(self, header: Header) -> list[int]:
-        panel = panel_of(header)
-        return [
-            j for j, f in enumerate(self.preparation.features) if len(candidates(f, panel)) == 1
-        ]
+        return _held(self.preparation.features, header.channels, header.markers)
+
+
+@lru_cache(64)
+def _held(
+    features: tuple[Marker, ...], channels: tuple[str, ...], markers: tuple[str, ...]
+) -> list[int]:
+    own = panel(channels, markers)
+    return [j for j, feature in enumerate(features) if len(candidates(feature, own)) == 1]
 
 
 def _transformed(sample: Sample) -> set[int]:

@@ -1,7 +1,7 @@
 """The tree that the files of one panel get, put together from the gated files' trees."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,12 +11,15 @@ from cytosift import _core
 from cytosift._util.names import listing
 from cytosift.gates.gate import UNLIMITED, Dimension, Gate
 from cytosift.gates.kernel import Axis
+from cytosift.data.header import Header
+from cytosift.gates.gate import Dimension, Gate
+from cytosift.gates.kernel import Axis, Binding
 from cytosift.gates.shapes import Boolean, GatePath
 from cytosift.gating.drawn.axes import SharedAxis
 from cytosift.gating.drawn.drawings import Drawing, Drawings, Key
 from cytosift.gating.drawn.gated_file import NO_AXIS, GatedFile
-from cytosift.gating.drawn.kernel import BoundDrawing, Node, counts_on_axes, on_axes
 from cytosift.gating.drawn.time_gates import TimeRole
+from cytosift.gating.drawn.kernel import BoundDrawing, Node, binding_for, counts_on_axes, on_axes
 from cytosift.qc.flags import Flag
 
 # A population is still counted if, in the gated files, a missing marker adds at most this share.
@@ -54,6 +57,7 @@ class Template:
     gates: list[TemplateGate]
     left_out: dict[str, str]
     core: _core.Template
+    _bindings: dict[Hashable, Binding] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -74,6 +78,18 @@ class Template:
         wholes = [[row if row.any() else None for row in file.whole] for file in drawings.files]
         curves = [axis.spellings[0].transform.curve for axis in shared]
         return cls(axes, builder.gates, causes, _core.Template(curves, wholes, builder.nodes))
+
+    def binding(self, header: Header, gates: Sequence[Gate]) -> Binding:
+        """Of a sample to the axes and `gates`. Files with one matrix share that of the choices."""
+        matrix = header.compensation or header.spillover
+        key = matrix and (matrix.channels, matrix.matrix.tobytes()), header.state.compensated
+        if (usual := self._bindings.get(key)) is None:
+            choices = (gate for own in self.gates for gate in own.choices)
+            if len(self._bindings) > 16:
+                self._bindings.clear()
+            usual = self._bindings[key] = binding_for(header, self.axes, choices)
+        known = all(dimension in usual.axes for gate in gates for dimension in gate.dimensions)
+        return usual if known else binding_for(header, self.axes, gates)
 
 
 class _Gap(NamedTuple):

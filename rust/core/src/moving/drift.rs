@@ -4,7 +4,7 @@
 
 use crate::context::Context;
 use crate::gates::transform::Transform;
-use crate::warp::{BINS, KNOTS, Map, Pair, Slopes, Warp};
+use crate::warp::{BINS, KNOTS, Map, Pair, Resampling, Slopes, Warp};
 
 /// Gains are tried in so many steps per doubling, up to so many steps either way.
 const PER_DOUBLING: f32 = 6.0;
@@ -15,7 +15,7 @@ const MOST_PRICE: f32 = 0.1;
 /// The parent's share in choosing the gain. The whole file has the rest.
 const OWN: f32 = 0.75;
 /// A gain of fewer doublings is left to the warp.
-const LEAST_DOUBLINGS: f32 = 0.1;
+const LEAST_DOUBLINGS: f32 = 0.2;
 /// The warp after a gain is as good as the one without if its misfit is so many times smaller.
 const BETTER: f32 = 1.1;
 const SOFTNESS: f32 = 0.3;
@@ -26,7 +26,10 @@ const DOUBT: f32 = 0.3;
 const SMOOTHING: usize = 4;
 
 /// What each gain does to one axis.
-pub struct Gains(Vec<Map>);
+pub struct Gains {
+    maps: Vec<Map>,
+    resamplings: Vec<Resampling>,
+}
 
 /// A new file's histogram, and the same with each gain undone.
 pub struct Undone<'a> {
@@ -62,11 +65,12 @@ impl Gains {
             axis.forward_all(&mut places);
             places.map(|place| (place * BINS as f64) as f32)
         };
-        Self((0..=2 * MOST_STEPS).map(map).collect())
+        let maps: Vec<Map> = (0..=2 * MOST_STEPS).map(map).collect();
+        Self { resamplings: maps.iter().map(Resampling::of).collect(), maps }
     }
 
     pub fn undo(&self, plain: &Slopes) -> Undone<'_> {
-        let each = self.0.iter().map(|map| plain.before(map)).collect();
+        let each = self.resamplings.iter().map(|map| plain.before(map)).collect();
         Undone { gains: self, plain: plain.clone(), each }
     }
 
@@ -81,7 +85,8 @@ impl Gains {
         let [left, middle, right] = [step - 1, step, step + 1].map(|step| matches[step]);
         let part = (right - left) / (2.0 * (2.0 * middle - left - right)).max(1e-6);
         let part = part.clamp(-0.5, 0.5);
-        let (near, next) = (&self.0[step], &self.0[if part > 0.0 { step + 1 } else { step - 1 }]);
+        let (near, next) =
+            (&self.maps[step], &self.maps[if part > 0.0 { step + 1 } else { step - 1 }]);
         let map = || std::array::from_fn(|i| near[i] + part.abs() * (next[i] - near[i]));
         let changed = doublings(step as f32 + part).abs() > LEAST_DOUBLINGS;
         (changed.then(map), score(step) - score(MOST_STEPS))
@@ -98,7 +103,7 @@ impl Undone<'_> {
         (old.dot(old) * self.plain.dot(&self.plain)).sqrt()
     }
 
-    fn without(&self, gain: Option<&Map>) -> Slopes {
+    fn without(&self, gain: Option<&Resampling>) -> Slopes {
         gain.map_or_else(|| self.plain.clone(), |map| self.plain.before(map))
     }
 }
@@ -111,8 +116,14 @@ impl<'a> Drift<'a> {
     pub fn between(context: &Context, old: &'a Slopes, new: &'a Undone<'a>) -> Self {
         let matches = new.matches(old);
         let (gain, evidence) = new.gains.likeliest(&matches, new.best(old));
-        let rest =
-            Warp::between(context, &[Pair { old, new: &new.without(gain.as_ref()), weight: 1.0 }]);
+        let rest = Warp::near(
+            context,
+            &[Pair {
+                old,
+                new: &new.without(gain.as_ref().map(Resampling::of).as_ref()),
+                weight: 1.0,
+            }],
+        );
         let (added, misfit) = (evidence + rest.evidence, (new.best(old) - rest.fit).max(1e-6));
         Self { old, new, matches, evidence: added * added / (added + misfit), trust: 0.0 }
     }
@@ -129,10 +140,13 @@ impl<'a> Drift<'a> {
     ) -> Followed {
         let (doubt, trust) = if is_control { (0.0, 1.0) } else { (DOUBT, self.trust) };
         let best = (self.new.best(self.old) + new.best(old)) / 2.0;
-        let attempt = |gain: Option<&Map>| {
+        let attempt = |gain: Option<&Resampling>| {
             let undone = [(self.old, self.new.without(gain)), (old, new.without(gain))];
             let pairs = undone.each_ref().map(|(old, new)| Pair { old, new, weight: 0.5 });
-            let mut warp = Warp::between(context, &pairs);
+            let mut warp = Warp::near(context, &pairs);
+            if gain.is_none() && warp.is_at_its_limit() {
+                warp = Warp::between(context, &pairs);
+            }
             let misfit = (best - warp.fit).max(1e-6);
             let share = warp.evidence / (warp.evidence + doubt * misfit + 1e-9);
             warp.moves = warp.moves.map(|by| by * share);
@@ -143,7 +157,7 @@ impl<'a> Drift<'a> {
         let matches = self.matches.iter().zip(new.matches(old)).map(|(&a, b)| mixed(a, b));
         let most = mixed(self.new.best(self.old), new.best(old));
         if let (Some(map), _) = new.gains.likeliest(&matches.collect::<Vec<_>>(), most) {
-            let (other, misfit) = attempt(Some(&map));
+            let (other, misfit) = attempt(Some(&Resampling::of(&map)));
             let share = 1.0 / (1.0 + ((BETTER * misfit / plain - 1.0) / SOFTNESS).exp());
             warp.fit += share * (other.fit - warp.fit);
             warp.moves

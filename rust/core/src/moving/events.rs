@@ -75,6 +75,11 @@ impl<'a> Events<'a> {
         Ok(())
     }
 
+    /// Passes over a gate that nothing rests on.
+    pub fn skip(&mut self) {
+        self.tiles.iter_mut().for_each(|tile| tile.masks.push(Vec::new()));
+    }
+
     /// Takes back the last gate, and gives its mask.
     pub fn pop(&mut self) -> Vec<u64> {
         self.tiles.iter_mut().filter_map(|tile| tile.masks.pop()).flatten().collect()

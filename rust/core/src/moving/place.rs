@@ -21,7 +21,9 @@ use crate::warp::{self, Warp};
 const NEIGHBORS: usize = 8;
 const CANDIDATES: usize = 24;
 /// A file with less than this share of the nearest one's weight is not worth its warps.
-const LEAST_WEIGHT: f64 = 0.03;
+const LEAST_WEIGHT: f64 = 0.1;
+/// A corner that opens less than this tilts no edge to speak of.
+const SLIGHT: f64 = 0.005;
 /// A parent with fewer events tells nothing, and its gates are not moved.
 pub const FEWEST_EVENTS: f64 = 10.0;
 
@@ -195,8 +197,22 @@ impl<'a> Tree<'a, '_> {
             self.move_gate(index, &nearest, &mut placed)?;
         }
         let shape = placed.shape.as_ref().unwrap_or(&node.drawings[drawing].shape);
-        self.events.push(&self.gate(node, drawing, shape.clone()))?;
+        if self.is_needed(index) {
+            self.events.push(&self.gate(node, drawing, shape.clone()))?;
+        } else {
+            self.events.skip();
+        }
         Ok(Some(placed))
+    }
+
+    /// Whether another gate rests on this one.
+    fn is_needed(&self, index: usize) -> bool {
+        let combines = |gate: &Gate| match &gate.rule {
+            Rule::Boolean { operands, .. } => operands.iter().any(|operand| operand.0 == index),
+            _ => false,
+        };
+        self.template.nodes.iter().any(|node| node.parent == Some(index))
+            || self.request.given.iter().flatten().any(combines)
     }
 
     /// The drawings that have a say, and their weights: by the whole files, and the gate's plot.
@@ -269,7 +285,8 @@ impl<'a> Tree<'a, '_> {
         // To open one side of an ellipse would move all the others.
         let ellipse = matches!(lead.shape, Shape::Ellipse { .. });
         let mut points = if ellipse { pooled.points.clone() } else { pooled.opened };
-        if !outline.is_box() && points != pooled.points {
+        let opened = points.iter().zip(&pooled.points).any(|(a, b)| (a - b).abs() > SLIGHT);
+        if !outline.is_box() && opened {
             // Opening a corner tilts its edges, which must not cut into a cloud, as of singlets.
             let mut held = |points| {
                 let gate = Gate { inside: true, ..self.gate(node, placed.drawing, shape(points)) };
