@@ -1,8 +1,9 @@
 //! Histograms of populations, for plots.
 
 use cytosift_core::error::Result;
+use cytosift_core::gates::bins::Bins;
 use cytosift_core::gates::columns::Parameter;
-use cytosift_core::gates::histogram::{self, Bins, Request};
+use cytosift_core::gates::histogram::{self, Axis, Request};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -31,8 +32,9 @@ fn gate_histograms<'py>(
         .map(|(mask, axes)| Ok(Request { mask: mask.as_slice()?, axes: axes.clone() }));
     let requests: Vec<Request> = requests.collect::<PyResult<_>>()?;
     let found = job.run(py, |context| {
-        let axes = edges.iter().map(|&(parameter, edges)| Bins::new(parameter, edges));
-        let axes: Vec<Bins> = axes.collect::<Result<_>>()?;
+        let axes =
+            edges.iter().map(|&(parameter, edges)| Ok(Axis { parameter, bins: Bins::new(edges)? }));
+        let axes: Vec<Axis> = axes.collect::<Result<_>>()?;
         histogram::histograms(context, events, &parameters, &axes, &requests)
     })?;
     Ok(found.into_iter().map(|(cells, n)| (cells.into_pyarray(py), n.into_pyarray(py))).collect())

@@ -4,6 +4,7 @@ use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
+use super::bins::{BINS, Bins};
 use super::columns::{Columns, Parameter, WORD, require_valid};
 use super::shape::rows_of;
 use crate::context::Context;
@@ -14,19 +15,12 @@ use crate::simd::{LANES, lanes_of};
 const TILE: usize = 16 * WORD;
 /// Each task has tables of its own to clear and add, so it must count enough events to repay that.
 const LEAST_TASK: usize = 128 * TILE;
-/// The most bins of an axis, and so the length of a table's rows.
-const BINS: usize = 257;
 const CELLS: usize = BINS * BINS;
-/// A value's bin is looked up by its sign, its exponent and seven bits of its fraction.
-const SHIFT: u32 = 16;
 
-/// A parameter's bins. The first and the last reach to infinity.
-pub struct Bins {
-    parameter: usize,
-    /// The key of the last value in each bin.
-    ends: Vec<u32>,
-    /// By the leading bits of a key, a bin that it cannot lie below.
-    first: Vec<u8>,
+/// A parameter, and its bins.
+pub struct Axis {
+    pub parameter: usize,
+    pub bins: Bins,
 }
 
 /// The events whose bits are set in `mask`, on some of the axes.
@@ -38,48 +32,11 @@ pub struct Request<'a> {
 /// The cells that hold events, in order, and their counts. They are numbered x + 257 y.
 pub type Sparse = (Vec<u32>, Vec<u32>);
 
-/// A whole number that sorts as the value does. Adding zero makes the two zeros one.
-#[inline(always)]
-fn key(value: f32) -> u32 {
-    let bits = (value + 0.0).to_bits();
-    bits ^ (((bits as i32) >> 31) as u32 | 1 << 31)
-}
-
-impl Bins {
-    /// `edges` are the values at which the second and each later bin begin.
-    pub fn new(parameter: usize, edges: &[f64]) -> Result<Self> {
-        let valid = edges.len() < BINS && edges.iter().all(|edge| !edge.is_nan());
-        require(valid && edges.is_sorted(), "the edges of bins must rise")?;
-        let last_below = |&edge: &f64| {
-            let near = edge as f32;
-            key(near) - u32::from(f64::from(near) >= edge)
-        };
-        let ends: Vec<u32> = edges.iter().map(last_below).chain([u32::MAX]).collect();
-        let mut first = Vec::with_capacity(1 << (32 - SHIFT));
-        for (bin, end) in ends.iter().enumerate() {
-            first.resize((end >> SHIFT) as usize + 1, bin.min(255) as u8);
-        }
-        Ok(Self { parameter, ends, first })
-    }
-
-    #[inline(always)]
-    fn of(&self, value: f32) -> usize {
-        let key = key(value);
-        let mut bin = usize::from(self.first[(key >> SHIFT) as usize]);
-        // One step is common and is taken without a branch; more are rare.
-        bin += usize::from(key > self.ends[bin]);
-        while key > self.ends[bin] {
-            bin += 1;
-        }
-        bin
-    }
-}
-
 pub fn histograms(
     context: &Context,
     events: Matrix,
     parameters: &[Parameter],
-    axes: &[Bins],
+    axes: &[Axis],
     requests: &[Request],
 ) -> Result<Vec<Sparse>> {
     require_valid(parameters, events.columns())?;
@@ -126,7 +83,7 @@ fn count<S: Simd>(
     events: Matrix,
     first_word: usize,
     parameters: &[Parameter],
-    axes: &[Bins],
+    axes: &[Axis],
     requests: &[Request],
 ) -> Result<Vec<u32>> {
     // One block, which the allocator keeps from sample to sample; many small ones go back each time.
@@ -151,10 +108,11 @@ fn count<S: Simd>(
             if let Some(y) = request.axes.get(1).map(|&axis| &axes[axis]) {
                 let up = columns.get(y.parameter);
                 for &row in &rows {
-                    table[y.of(up[row as usize]) * BINS + x.of(across[row as usize])] += 1;
+                    table[y.bins.of(up[row as usize]) * BINS + x.bins.of(across[row as usize])] +=
+                        1;
                 }
             } else {
-                rows.iter().for_each(|&row| table[x.of(across[row as usize])] += 1);
+                rows.iter().for_each(|&row| table[x.bins.of(across[row as usize])] += 1);
             }
         }
     }

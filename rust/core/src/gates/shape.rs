@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use fearless_simd::{f32x16, f64x8, prelude::*};
 
+use super::bins::Bins;
 use super::columns::{Columns, WORD};
-use super::transform::Transform;
+use super::transform::{Grid, Transform};
 use crate::error::{Result, require};
 use crate::simd::{LANES, lanes_of};
 
@@ -14,6 +15,8 @@ const FARTHEST: f64 = 1e30;
 /// A curly quadrant's arm rises by CURL d^1.5 over a distance d. FlowJo stores no curvature; this
 /// is 0.012 on 256 channels, as the GateLab project fitted it to FlowJo's counts.
 const CURL: f64 = 0.192;
+/// Two products of differences of whole numbers below this add up to less than 2^24.
+const SMALL: f64 = 2_000.0;
 const DOUBLES: usize = 8;
 
 /// A parameter on an axis. Events beyond the positions `limits` lie on them.
@@ -49,16 +52,24 @@ pub struct Region {
 enum Outline {
     Ranges,
     Polygon(Vec<[f64; 2]>),
-    Ellipse { centre: Vec<f64>, precision: Vec<f64> },
-    CurlyQuadrant { centre: [f64; 2], above: [bool; 2] },
+    /// On a grid of the usual size, where single precision is exact and twice as fast.
+    SmallPolygon(Vec<[f32; 2]>),
+    Ellipse {
+        centre: Vec<f64>,
+        precision: Vec<f64>,
+    },
+    CurlyQuadrant {
+        centre: [f64; 2],
+        above: [bool; 2],
+    },
 }
 
-/// A dimension, and on a grid the value at which each channel begins.
+/// A dimension, with its grid if it has one.
 #[derive(Clone)]
 pub struct Axis {
     dimension: Dimension,
     resolution: f64,
-    starts: Vec<f64>,
+    grid: Option<Arc<Grid>>,
 }
 
 /// Memory that one thread uses for gate after gate.
@@ -66,7 +77,7 @@ pub struct Axis {
 pub struct Scratch {
     rows: Vec<u32>,
     positions: Vec<Vec<f64>>,
-    values: Vec<f64>,
+    channels: [Vec<f32>; 2],
 }
 
 impl Region {
@@ -99,7 +110,12 @@ impl Region {
                         places().fold(FARTHEST, f64::min)..places().fold(-FARTHEST, f64::max);
                     ranges[k] = axis.values_around(ends.start, ends.end);
                 }
-                Outline::Polygon(corners)
+                let near = corners.as_flattened().iter().all(|channel| channel.abs() < SMALL);
+                if near && axes.iter().all(|axis| axis.bins().is_some()) {
+                    Outline::SmallPolygon(corners.iter().map(|c| c.map(|v| v as f32)).collect())
+                } else {
+                    Outline::Polygon(corners)
+                }
             }
             Shape::Ellipse { centre, precision } => {
                 let centre = axes.iter().zip(centre).map(|(axis, &c)| axis.vertex(c)).collect();
@@ -128,22 +144,40 @@ impl Region {
         if matches!(self.outline, Outline::Ranges) {
             return;
         }
-        let Scratch { rows, positions, values } = scratch;
+        let Scratch { rows, positions, channels } = scratch;
         rows_of(mask, rows);
+        if let Outline::SmallPolygon(corners) = &self.outline {
+            for (axis, channels) in self.axes.iter().zip(channels.iter_mut()) {
+                let (column, bins) =
+                    (columns.get(axis.dimension.parameter), axis.bins().expect("it is small"));
+                channels.clear();
+                channels
+                    .extend(rows.iter().map(|&row| bins.of(column[row as usize]) as i32 as f32));
+                channels.resize(rows.len().next_multiple_of(LANES), 0.0);
+            }
+            for (block, rows) in rows.chunks(LANES).enumerate() {
+                let x = f32x16::from_slice(simd, &channels[0][block * LANES..][..LANES]);
+                let y = f32x16::from_slice(simd, &channels[1][block * LANES..][..LANES]);
+                keep(mask, rows, polygon_holds(simd, corners, x, y));
+            }
+            return;
+        }
         positions.resize(positions.len().max(self.axes.len()), Vec::new());
         for (axis, positions) in self.axes.iter().zip(positions.iter_mut()) {
-            let column = columns.get(axis.dimension.parameter);
-            values.clear();
-            values.extend(rows.iter().map(|&row| f64::from(column[row as usize])));
-            axis.place(values, positions);
+            axis.place(columns.get(axis.dimension.parameter), rows, positions);
             positions.resize(rows.len().next_multiple_of(DOUBLES), 0.0);
         }
         for (block, rows) in rows.chunks(DOUBLES).enumerate() {
-            let held = self.outline.holds(simd, positions, block * DOUBLES);
-            for lane in lanes_of(!held & ((1 << rows.len()) - 1)) {
-                mask[rows[lane] as usize / WORD] &= !(1 << (rows[lane] as usize % WORD));
-            }
+            keep(mask, rows, self.outline.holds(simd, positions, block * DOUBLES));
         }
+    }
+}
+
+/// Clears the bit of each of `rows` that has none in `held`.
+#[inline(always)]
+fn keep(mask: &mut [u64], rows: &[u32], held: u64) {
+    for lane in lanes_of(!held & ((1 << rows.len()) - 1)) {
+        mask[rows[lane] as usize / WORD] &= !(1 << (rows[lane] as usize % WORD));
     }
 }
 
@@ -169,36 +203,28 @@ impl Dimension {
 impl Axis {
     /// With a `resolution`, events and vertices lie on that many whole channels.
     pub fn new(dimension: Dimension, resolution: u32) -> Self {
-        let (resolution, transform) = (f64::from(resolution), &dimension.transform);
-        let mut starts = Vec::new();
-        if resolution > 0.0 {
-            // The top of a biex axis is a channel of its own.
-            let first = transform.channel_start();
-            let last = resolution as usize - usize::from(first < 0.0);
-            starts.push(f64::NEG_INFINITY);
-            starts.extend((1..=last).map(|c| transform.inverse((c as f64 + first) / resolution)));
-            starts.push(f64::INFINITY);
-        }
-        Self { dimension, resolution, starts }
+        let grid = (resolution > 0).then(|| dimension.transform.grid(resolution));
+        Self { dimension, resolution: f64::from(resolution), grid }
     }
 
-    /// The position of each event, or on a grid its channel.
+    /// The position of some events of a column, or on a grid their channels.
     #[inline(always)]
-    pub fn place(&self, values: &[f64], positions: &mut Vec<f64>) {
+    fn place(&self, column: &[f32], rows: &[u32], positions: &mut Vec<f64>) {
         let Dimension { transform, limits: [least, most], .. } = &self.dimension;
         positions.clear();
-        positions.extend_from_slice(values);
+        positions.extend(rows.iter().map(|&row| f64::from(column[row as usize])));
+        if let Some(grid) = &self.grid {
+            let channel =
+                |value: f64| grid.starts.partition_point(|&start| start <= value).max(1) - 1;
+            return positions.iter_mut().for_each(|p| *p = channel(*p) as f64);
+        }
         transform.forward_all(positions);
-        if self.starts.is_empty() {
-            let (least, most) = (least.max(-FARTHEST), most.min(FARTHEST));
-            return positions.iter_mut().for_each(|p| *p = p.max(least).min(most));
-        }
-        let (first, last) = (transform.channel_start(), (self.starts.len() - 2) as f64);
-        for (position, &value) in positions.iter_mut().zip(values) {
-            let near = (*position * self.resolution - first).max(0.0).min(last) as i32;
-            let ends = &self.starts[near as usize..][..2];
-            *position = f64::from(near + i32::from(value >= ends[1]) - i32::from(value < ends[0]));
-        }
+        let (least, most) = (least.max(-FARTHEST), most.min(FARTHEST));
+        positions.iter_mut().for_each(|p| *p = p.max(least).min(most));
+    }
+
+    fn bins(&self) -> Option<&Bins> {
+        self.grid.as_ref()?.bins.as_ref()
     }
 
     /// As [`Self::place`], but a vertex may lie beyond the axis.
@@ -207,20 +233,18 @@ impl Axis {
         let mut position = [value];
         transform.forward_all(&mut position);
         let [position] = position;
-        if self.starts.is_empty() {
-            return position.clamp(-1e6, 1e6);
-        }
+        let Some(grid) = &self.grid else { return position.clamp(-1e6, 1e6) };
         let first = transform.channel_start();
         // The table of a biex axis ends with the axis; a log axis has zero on its first channel.
         if first == 0.0 || position == f64::NEG_INFINITY || (0.0..0.99).contains(&position) {
-            return (self.starts.partition_point(|&start| start <= value) - 1) as f64;
+            return (grid.starts.partition_point(|&start| start <= value) - 1) as f64;
         }
         (position * self.resolution - first).floor().clamp(-1e6, 1e6)
     }
 
     /// A range that holds every value whose position or channel lies between these two.
     fn values_around(&self, low: f64, high: f64) -> [f64; 2] {
-        let (unit, margin) = if self.starts.is_empty() {
+        let (unit, margin) = if self.grid.is_none() {
             (1.0, 1e-6 * (1.0 + low.abs() + high.abs()))
         } else {
             (self.resolution, 1.5)
@@ -235,8 +259,8 @@ impl Outline {
     fn holds<S: Simd>(&self, simd: S, positions: &[Vec<f64>], start: usize) -> u64 {
         let load = |k: usize| f64x8::from_slice(simd, &positions[k][start..][..DOUBLES]);
         match self {
-            Outline::Ranges => u64::MAX,
-            Outline::Polygon(corners) => polygon_holds(corners, load(0), load(1)),
+            Outline::Ranges | Outline::SmallPolygon(_) => u64::MAX,
+            Outline::Polygon(corners) => polygon_holds(simd, corners, load(0), load(1)),
             Outline::Ellipse { centre, precision } => {
                 let mut squared = f64x8::splat(simd, 0.0);
                 for (i, row) in precision.chunks_exact(centre.len()).enumerate() {
@@ -262,18 +286,24 @@ impl Outline {
 
 /// The even-odd rule, with the outline inside. Exact where all numbers are whole.
 #[inline(always)]
-fn polygon_holds<S: Simd>(corners: &[[f64; 2]], x: f64x8<S>, y: f64x8<S>) -> u64 {
+fn polygon_holds<S: Simd, V: SimdFloat<S>>(
+    simd: S,
+    corners: &[[V::Element; 2]],
+    x: V,
+    y: V,
+) -> u64 {
     let (mut odd, mut on_edge) = (0, 0);
     let [last_x, last_y] = corners[corners.len() - 1];
     let (mut from_x, mut from_y) = (x - last_x, y - last_y);
-    let mut was_below = from_y.simd_lt(0.0).to_bitmask();
+    let zero = V::splat(simd, V::Element::default());
+    let mut was_below = from_y.simd_lt(zero).to_bitmask();
     for &[corner_x, corner_y] in corners {
         let (to_x, to_y) = (x - corner_x, y - corner_y);
-        let is_below = to_y.simd_lt(0.0).to_bitmask();
+        let is_below = to_y.simd_lt(zero).to_bitmask();
         // The two products are compared unfused, so that every processor rounds them alike.
         let (first, second) = (from_x * to_y, from_y * to_x);
         odd ^= (was_below ^ is_below) & (first.simd_gt(second).to_bitmask() ^ was_below);
-        let between = (from_x * to_x + from_y * to_y).simd_le(0.0);
+        let between = (from_x * to_x + from_y * to_y).simd_le(zero);
         on_edge |= (first.simd_eq(second) & between).to_bitmask();
         (from_x, from_y, was_below) = (to_x, to_y, is_below);
     }

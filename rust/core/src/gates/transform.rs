@@ -1,8 +1,9 @@
 //! Axes: between the instrument's values and their positions, which run from 0 to 1 on a plot.
 
 use std::f64::consts::LN_10;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use super::bins::Bins;
 use crate::error::{Result, require};
 
 /// The end of an axis, in the steps of [`Transform::steps`].
@@ -23,8 +24,18 @@ const FRACTION_BITS: u32 = 52 - PIECE_BITS;
 pub struct Transform {
     curve: Curve,
     cubics: OnceLock<Cubics>,
+    usual_grid: OnceLock<Arc<Grid>>,
     /// The step of every value with the same leading sixteen bits.
     steps: OnceLock<Box<[u16; 1 << 16]>>,
+}
+
+/// FlowJo's whole channels on an axis.
+#[derive(Debug)]
+pub struct Grid {
+    /// The value at which each begins, and then infinity.
+    pub starts: Vec<f64>,
+    /// The same for quick look-up, unless there are more channels than usual.
+    pub bins: Option<Bins>,
 }
 
 #[derive(Debug)]
@@ -87,8 +98,12 @@ impl Transform {
             }
             _ => None,
         };
-        let transform =
-            curve.map(|curve| Self { curve, cubics: OnceLock::new(), steps: OnceLock::new() });
+        let transform = curve.map(|curve| Self {
+            curve,
+            cubics: OnceLock::new(),
+            usual_grid: OnceLock::new(),
+            steps: OnceLock::new(),
+        });
         let rises = transform.as_ref().is_some_and(|transform| {
             let values = [0.0, 0.25, 0.5, 0.75, 1.0].map(|position| transform.inverse(position));
             values.iter().all(|value| value.abs() < 1e30) && values.is_sorted_by(|a, b| a < b)
@@ -163,7 +178,7 @@ impl Transform {
     pub fn steps(&self, values: &[f32]) -> Vec<u16> {
         // Adding 2^23 leaves a whole number in the low bits, which vectorises as a cast does not.
         let step =
-            |at: f32| ((at * LAST_STEP).max(0.0).min(LAST_STEP) + 8_388_608.0).to_bits() as u16;
+            |at: f32| ((at * LAST_STEP).clamp(0.0, LAST_STEP) + 8_388_608.0).to_bits() as u16;
         if let Curve::Linear { low, span } = self.curve {
             let (low, inverse) = (low as f32, span.recip() as f32);
             return values.iter().map(|value| step((value - low) * inverse)).collect();
@@ -180,6 +195,19 @@ impl Transform {
             steps.try_into().expect("there is one for each sixteen bits")
         });
         values.iter().map(|value| table[(value.to_bits() >> 16) as usize]).collect()
+    }
+
+    pub fn grid(&self, resolution: u32) -> Arc<Grid> {
+        let make = || {
+            // The top of a biex axis is a channel of its own.
+            let first = self.channel_start();
+            let start =
+                |channel| self.inverse((f64::from(channel) + first) / f64::from(resolution));
+            let inner: Vec<f64> = (1..=resolution - u32::from(first < 0.0)).map(start).collect();
+            let starts = [&[f64::NEG_INFINITY], &inner[..], &[f64::INFINITY]].concat();
+            Arc::new(Grid { starts, bins: Bins::new(&inner).ok() })
+        };
+        if resolution == 256 { self.usual_grid.get_or_init(make).clone() } else { make() }
     }
 
     /// Where channel 0 of FlowJo's grid begins, in channels: it rounds, but down on a biex axis.
