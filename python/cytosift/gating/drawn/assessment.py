@@ -30,6 +30,8 @@ MOST_FOLD, LEAST_CHANGE = 2.0, 10
 NOTABLE_DRIFT = 0.025
 # A gate is uncertain if its interval, with so many events added to both ends, spans this factor.
 MOST_SPAN, CHANCE_EVENTS = 2.7, 10
+# A time gate that cuts this share of the events is a flag on every population.
+NOTABLE_CUT = 0.1
 # A short acquisition matters to the populations that have fewer events than this.
 SMALL_COUNT = 100
 
@@ -92,6 +94,8 @@ class Assessment:
         if self.placement.fixed.issuperset(self.moves):
             return {gate.name: [] for gate in self.placement.gates}
         shared, found = self.sample_flags(), {}
+        if (flow := self.placement.flow) and flow.kept.mean() < 1 - NOTABLE_CUT:
+            shared += self._flow_flags()
         timeline = Timeline.of(self.sample)
         inner = {gate.parent for gate in self.placement.gates}
         for move in self.placement.moves:
@@ -100,11 +104,15 @@ class Assessment:
                 # A clog shows best in the smallest populations.
                 if timeline and gate.path not in inner:
                     own += timeline.bunched_mask(self.masks.words[gate.name])
-                found[gate.name] = [
-                    *(f for f in shared if self._concerns(f, gate)),
-                    *move.template.flags,
-                    *own,
-                ]
+                found[gate.name] = list(
+                    dict.fromkeys(
+                        [
+                            *(f for f in shared if self._concerns(f, gate)),
+                            *move.template.flags,
+                            *own,
+                        ]
+                    )
+                )
         return found
 
     def scores(self, path: GatePath) -> Floats:

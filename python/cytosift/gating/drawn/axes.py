@@ -53,7 +53,7 @@ class SharedAxis:
         drawn = self.spellings[0].transform
         if not isinstance(drawn, Linear):
             return
-        values = _values(self.spellings[0], header, events[evenly_spaced(len(events), _EVENTS)])
+        values = values_on(self.spellings[0], header, events[evenly_spaced(len(events), _EVENTS)])
         # Of a gate's two sides, the one that is nearer to zero parts the events.
         cuts = [cut for ends in gates if np.isfinite(cut := min(ends, key=abs))]
         if not len(values := values[np.isfinite(values)]):
@@ -136,7 +136,7 @@ def _same(first: Dimension, second: Dimension | None, header: Header) -> bool:
     )
 
 
-def _values(dimension: Dimension, header: Header, events: Floats) -> Doubles:
+def values_on(dimension: Dimension, header: Header, events: Floats) -> Doubles:
     binding = Binding(header, [dimension])
     sums = [sum(w * events[:, j].astype(float) for j, w in p.terms) for p in binding.parameters]
     if ratio := dimension.ratio:

@@ -19,6 +19,7 @@ from cytosift.gates.tree import GateTree
 from cytosift.gating.drawn.assessment import Assessment
 from cytosift.gating.drawn.axes import SharedAxis, in_sample
 from cytosift.gating.drawn.drawings import Drawings
+from cytosift.gating.drawn.exclusive import exclusive_pairs, kept_apart
 from cytosift.gating.drawn.gated_file import GatedFile, fingerprint
 from cytosift.gating.drawn.placement import Placement
 from cytosift.gating.drawn.screening import Screening
@@ -29,7 +30,7 @@ from cytosift.prepare.compensation import matrix_for
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag
 
-_NEIGHBORS, _MOST_TEMPLATES = 50, 32
+_NEIGHBORS, _MOST_TEMPLATES, _MOST_TRIMS = 50, 32, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,10 @@ class DrawnModel:
     def _templates(self) -> dict[object, Template]:
         return {}
 
+    @cached_property
+    def _pairs(self) -> dict[object, list[tuple[int, int]]]:
+        return {}
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
@@ -76,6 +81,7 @@ class DrawnModel:
         if (found := self._templates.get(key)) is None:
             if len(self._templates) >= _MOST_TEMPLATES:
                 self._templates.clear()
+                self._pairs.clear()
             axes = in_sample(self.axes, header, matrix)
             found = self._templates[key] = Template.of(self.drawings, self.axes, axes, wanted, like)
         return found
@@ -146,6 +152,12 @@ class DrawnModel:
         masks, finite = evaluate(placement.gates, placement.header, sample.events, binding)
         if not finite:
             self._refuse_values(sample, placement)
+        for _ in range(_MOST_TRIMS):
+            pairs = self._exclusive_pairs(placement.template)
+            if not (trimmed := kept_apart(placement, pairs, sample, masks)):
+                break
+            placement = trimmed
+            masks = evaluate(placement.gates, placement.header, sample.events, binding)[0]
         sample_flags = partial(self._sample_flags, sample, list(flags))
         return Assessment(
             sample, placement, masks, self.stretches, self._detection_limit, sample_flags
@@ -224,6 +236,11 @@ class DrawnModel:
             dict(state["stretches"]),
             dict(state["backgrounds"]),
         )
+
+    def _exclusive_pairs(self, template: Template) -> list[tuple[int, int]]:
+        if (pairs := self._pairs.get(template.core)) is None:
+            pairs = self._pairs[template.core] = exclusive_pairs(template)
+        return pairs
 
     def _sample_flags(self, sample: Sample, scale_flags: list[Flag]) -> list[Flag]:
         flags, header = scale_flags + self.screening.flags(sample), sample.header

@@ -114,17 +114,19 @@ class Placement:
 
     def sharing(self, shared: GateTree, corrected: Container[GatePath]) -> "Placement":
         """With the shapes of `shared` for the moved gates. A time gate stays this sample's own."""
-        theirs, moves = {gate.path: gate for gate in shared.gates}, []
+        theirs, taken = {gate.path: gate for gate in shared.gates}, {}
         for move in self.moves:
             own, other = move.gate, theirs.get(move.gate.path)
             moved = move.placed and not move.template.timed and own.path not in corrected
             if moved and other and other.markers == own.markers:
                 pairs = zip(own.dimensions, other.dimensions, strict=True)
                 axes = (replace(a, transform=b.transform, limits=b.limits) for a, b in pairs)
-                own = replace(own, dimensions=tuple(axes), shape=other.shape)
-            moves.append(move._replace(gate=own))
-        taken = {move.gate.path: move.gate for move in moves}
-        return changed(self, moves=moves, gates=[taken.get(g.path, g) for g in self.gates])
+                taken[own.path] = replace(own, dimensions=tuple(axes), shape=other.shape)
+        return self.replacing(taken)
+
+    def replacing(self, gates: Mapping[GatePath, Gate]) -> "Placement":
+        moves = [move._replace(gate=gates.get(move.gate.path, move.gate)) for move in self.moves]
+        return changed(self, moves=moves, gates=[gates.get(g.path, g) for g in self.gates])
 
 
 def _in_place(fixed: Gate, gate: Gate) -> Gate:

@@ -9,17 +9,15 @@ from msgspec.structs import replace
 
 from cytosift import _core
 from cytosift._util.names import listing
-from cytosift.gates.gate import UNLIMITED, Dimension, Gate
-from cytosift.gates.kernel import Axis
 from cytosift.data.header import Header
-from cytosift.gates.gate import Dimension, Gate
+from cytosift.gates.gate import UNLIMITED, Dimension, Gate
 from cytosift.gates.kernel import Axis, Binding
 from cytosift.gates.shapes import Boolean, GatePath
 from cytosift.gating.drawn.axes import SharedAxis
 from cytosift.gating.drawn.drawings import Drawing, Drawings, Key
 from cytosift.gating.drawn.gated_file import NO_AXIS, GatedFile
-from cytosift.gating.drawn.time_gates import TimeRole
 from cytosift.gating.drawn.kernel import BoundDrawing, Node, binding_for, counts_on_axes, on_axes
+from cytosift.gating.drawn.time_gates import TimeRole
 from cytosift.qc.flags import Flag
 
 # A population is still counted if, in the gated files, a missing marker adds at most this share.

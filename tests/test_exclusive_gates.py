@@ -1,0 +1,47 @@
+"""Gates that were drawn side by side do not come to overlap when they are moved."""
+
+import numpy as np
+import pytest
+
+import cytosift as cs
+from cytosift.gates import Dimension, Gate, GateTree, Logicle, Polygon, Rectangle
+
+AXES = tuple(Dimension(marker, marker, transform=Logicle()) for marker in "AB")
+LOW, HIGH, HAIR = -3e3, 2e5, 1.0001
+
+
+def smear(seed, gains):
+    rng = np.random.default_rng(seed)
+    spread = rng.normal(2.5, 1.5, (8_000, 2)) + 1.5 * rng.integers(0, 2, (8_000, 1))
+    return cs.Sample(100 * np.sinh(spread) * gains, ["A", "B"], name=f"s{seed}")
+
+
+def junction(x, _):
+    """Two polygons along the slanted edge of a third."""
+    yield AXES, Polygon(((LOW, LOW), (HIGH, HIGH), (LOW, HIGH)))
+    yield AXES, Polygon(((0.9 * LOW, LOW), (HIGH, LOW), (HIGH, x), (HAIR * x, x)))
+    yield AXES, Polygon(((1.002 * x, 1.001 * x), (HIGH, 1.001 * x), (HIGH, HIGH / HAIR)))
+
+
+def mixed(x, y):
+    yield AXES[:1], Rectangle(((LOW, x),))
+    yield AXES, Polygon(((HAIR * x, LOW), (HIGH, LOW), (HIGH, y), (HAIR * x, y)))
+    yield AXES[::-1], Rectangle(((HAIR * y, HIGH), (HAIR * x, HIGH)))
+
+
+@pytest.mark.parametrize("shapes", [junction, mixed])
+@pytest.mark.parametrize("files", [1, 3])
+def test_neighbours_stay_apart_and_lose_few_events(shapes, files):
+    rng = np.random.default_rng(files)
+    cohort = [smear(seed, rng.uniform(0.7, 1.4, 2)) for seed in range(files)]
+    for sample in cohort:
+        drawn = zip("abc", shapes(*rng.uniform(600, 2_000, 2)), strict=True)
+        sample.gate_tree = GateTree(Gate(name, (name,), *parts) for name, parts in drawn)
+        sample.gates = sample.gate_tree.apply(sample)
+    model = cs.GateEnsemble().fit(cohort)
+    for gains in (1, 1), (0.4, 1), (2.5, 0.5), (2, 2):
+        result = model.predict(new := smear(9, np.array(gains)))
+        held = sum(mask.astype(int) for mask in result.gate_tree.apply(new).values())
+        assert held.max() == 1
+        assert held.mean() > 0.95
+        assert held.sum() == result.counts["count"].sum()
