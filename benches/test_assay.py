@@ -14,8 +14,8 @@ from cytosift import gates
 from cytosift.data.spillover import Spillover
 from cytosift.datasets import cytokine_tube, write_cytokine_study
 from cytosift.datasets.cytokines import EVENTS, TUBES
-from door_tools import seconds, show
 from reference_data import shared
+from timing import seconds, show
 
 DONORS = 40
 OPTIONS = {"together": "donor", "control": "stimulation=control", "combine": "IFNg,IL2,TNFa"}

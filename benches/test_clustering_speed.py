@@ -18,7 +18,7 @@ import cytosift as cs
 from cluster_data import STUDY_MARKERS, mixture, scores, study_tube
 from cluster_peers import worker
 from cluster_worker import METHODS
-from door_tools import seconds, tube
+from timing import seconds, tube
 
 OURS = [method for method in METHODS if method.startswith("cytosift")]
 PEERS = [method for method in METHODS if method not in OURS]
@@ -82,9 +82,7 @@ def test_predict_beside_k_means(shape):
     model = cs.Floptics().fit(events)
     means = KMeans(model.n_clusters_, random_state=0).fit(events[:20_000])
     ours, theirs = (seconds(lambda m=m: m.predict(events)) for m in (model, means))
-    print(
-        f"\n{shape}, k={model.n_clusters_}: {1e3 * ours:.1f} ms, {theirs / ours:.2f}x k-means"
-    )
+    print(f"\n{shape}, k={model.n_clusters_}: {1e3 * ours:.1f} ms, {theirs / ours:.2f}x k-means")
     assert theirs / ours >= 0.8
 
 

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import cytosift as cs
-from door_tools import seconds, tube
 from reference_data import shared
+from timing import seconds, tube
 
 USUAL_READERS = """
 import pathlib, sys, pandas, flowio

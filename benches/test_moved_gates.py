@@ -1,13 +1,20 @@
 """Moved gates beside copied ones: docs/benchmarks/moved-gates.md."""
 
+import subprocess
+import sys
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
+import flowkit
 import numpy as np
+import openreadout
 import pandas as pd
 import pytest
 
 import cytosift as cs
 import drawn_data as data
+from timing import show
 
 pytestmark = pytest.mark.filterwarnings("ignore::cytosift.CytosiftWarning")
 
@@ -26,6 +33,14 @@ ROWS = {
 }
 CHOICES = 12
 CD69 = ["CD69+ CD4 T Cells", "CD69+ CD8 T Cells"]
+MEMORY = """
+import resource, sys, cytosift as cs
+model, _ = cs.load(sys.argv[1]), cs.read
+before = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+masks = model.predict(cs.read(sys.argv[2])).masks
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(1024 * int(peak.split()[1]) - before)
+"""
 
 
 def splits(samples, gated):
@@ -137,3 +152,55 @@ def test_a_changed_gain_is_followed_or_flagged(gated):
                     )
     print(f"\nfrom {gated}: {pd.Series(verdicts).value_counts().to_dict()}")
     assert "silent" not in verdicts
+
+
+def resized(sample, events):
+    """So many of its events, drawn again with a little noise, and without its gates."""
+    rng = np.random.default_rng(0)
+    values = sample.events[rng.integers(len(sample.events), size=events)]
+    values *= rng.normal(1, 0.01, (events, 1)).astype(np.float32)
+    return cs.Sample.from_header(replace(sample.header, gate_tree=None), values)
+
+
+def test_speed(tmp_path):
+    samples = data.flowatlas()
+    source = max(samples, key=lambda sample: len(sample.events))
+    model = cs.GateEnsemble().fit([s for s in samples if s is not source][::3])
+    assert (len(model.training_samples_), len(model.populations_)) == (5, 24)
+    file, workspace = str(tmp_path / "large.fcs"), str(tmp_path / "large.wsp")
+    cs.write_fcs(file, resized(source, 1_000_000))
+    cs.write_workspace(workspace, [cs.read(file)], [source.gate_tree])
+    model.save(tmp_path / "model")
+    theirs = flowkit.Workspace(workspace, fcs_samples=file)
+    strategy = theirs.get_gating_strategy(theirs.get_sample_ids()[0])
+
+    def ours():
+        return model.predict(cs.read(file)).masks
+
+    small = resized(source, 20_000)
+    jobs = {
+        "a million events, file to masks": (
+            ours,
+            "FlowKit",
+            lambda: strategy.gate_sample(flowkit.Sample(file)),
+        ),
+        "the same": (
+            ours,
+            "openreadout",
+            lambda: openreadout.analyze(file, "gate", workspace=workspace),
+        ),
+    }
+    for name, work in (
+        ("masks", lambda r: r.masks),
+        ("flags and intervals too", lambda r: r.count_rows()),
+    ):
+        jobs[f"20,000 events, {name}"] = (
+            lambda work=work: work(model.predict(small)),
+            "the drawn gates, unmoved, by cytosift",
+            lambda: source.gate_tree.apply(small),
+        )
+    show("24 gates from five gated files", jobs)
+    found = subprocess.run(
+        [sys.executable, "-c", MEMORY, tmp_path / "model", file], capture_output=True, check=True
+    )
+    print(f"  memory: {float(found.stdout) / Path(file).stat().st_size:.2f} times the file")

@@ -4,7 +4,7 @@ import cytosift as cs
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift.prepare.preparation import Preparation
-from door_tools import on_threads, tube
+from timing import on_threads, tube
 
 ROUNDS = 3
 
@@ -21,7 +21,7 @@ def test_two_threads():
         "faithful downsampling": lambda: cs.faithful_downsample(events),
         "equation 5": lambda: cs.hellinger_matrix(few, method="paper"),
         "nearest landmarks": lambda: _core.nearest_landmarks(job(), events[:500_000], some),
-        "prefilter and scores": lambda: population.outline.scores(
+        "prefilter and scores": lambda: population.boundary.scores(
             events, population.placement.middles
         ),
         "SVM decisions": lambda: _core.laplacian_decisions(

@@ -136,8 +136,8 @@ fn mix<S: Simd>(simd: S, plan: &Plan, input: &[f32], columns: usize, out: &mut [
             let four: [usize; 4] = std::array::from_fn(|i| (first + i).min(rows - 1));
             let events = four.map(|row| &input[row * columns..][..columns]);
             let mut sums = [f32x16::splat(simd, 0.0); 4];
-            for source in 0..sources {
-                let (weight, j) = (weights[source].load(simd), plan.sources[source]);
+            for (weight, &j) in weights.iter().zip(plan.sources.iter()) {
+                let weight = weight.load(simd);
                 for i in 0..4 {
                     sums[i] = weight.mul_add(events[i][j], sums[i]);
                 }

@@ -22,7 +22,7 @@ _POINTS, _MOST_FILES = 96, 8
 # An edge goes this far beyond the events that it gives up, in lengths of an axis.
 _CLEARANCE = 0.001
 # Of two gates, the one with the freer shape gives way.
-_YIELDING = {Polygon: 3, Ellipse: 2, Rectangle: 1}
+_YIELDING = {"polygon": 3, "ellipse": 2, "rectangle": 1, "range": 1}
 
 
 def exclusive_pairs(template: Template) -> list[tuple[int, int]]:
@@ -67,7 +67,7 @@ def _give_way(first: Gate, second: Gate, sample: Sample, masks: PackedMasks) -> 
     words = masks.words[first.name] & masks.words[second.name]
     if not words.any():
         return None
-    gate = max(second, first, key=lambda own: _YIELDING.get(type(own.shape), 0))
+    gate = max(second, first, key=lambda own: _YIELDING.get(own.kind, 0))
     events, scales = (
         sample.events[unpack(words, masks.events)],
         [d.transform for d in gate.dimensions],

@@ -14,7 +14,7 @@ from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError
 from cytosift.gating.review import Review
-from cytosift.prepare.panel import Marker, candidates, panel
+from cytosift.prepare.panel import Marker, candidates, panel, panel_of
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag, compensation_flags
 from cytosift.qc.value_range import ValueRange

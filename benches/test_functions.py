@@ -15,8 +15,8 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
 import cytosift as cs
-from door_tools import seconds, show, tube
 from lightgbm_baseline import BoostedTrees
+from timing import seconds, show, tube
 
 # Events, markers and populations.
 SIZES = [(500, 2, 1), (100_000, 12, 4), (1_000_000, 50, 30), (10_000_000, 8, 2)]
