@@ -380,3 +380,11 @@ def test_transformed_markers_beside_linear_scatter_are_an_error():
     assert model.predict(with_scatter(1, lambda x: x.clip(max=300))).masks["cells"].any()
     with pytest.raises(DataError, match="transformed already"):
         model.predict(with_scatter(1, lambda x: np.arcsinh(x / 150)))
+
+
+def test_a_sample_that_lacks_a_marker_is_still_checked(model):
+    assert not any(model.predict(without(tube(9), "IFNg")).flags.values())
+    assert "few_events" in kinds(model.predict(without(tube(9, events=150), "IFNg")), "CD4")
+    spilt = tube(9)
+    spilt.events[:, 2] += 0.5 * spilt.events[:, 1]
+    assert "spillover" in kinds(model.predict(without(spilt, "IFNg")), "CD4")

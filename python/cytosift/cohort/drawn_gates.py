@@ -272,7 +272,8 @@ def written_path(sample: RecordedSample) -> PureWindowsPath:
     """The path that a program gives, which may be any system's."""
     if not sample.uri.startswith("file:"):
         return PureWindowsPath(sample.uri)
-    return PureWindowsPath(unquote(re.sub(r"^file:(/*(?=[A-Za-z]:)|//(?=/))?", "", sample.uri)))
+    quoted = re.sub(r"^file:(/*(?=[A-Za-z]:)|//(?=/))?", "", sample.uri)
+    return PureWindowsPath(unquote(quoted, errors="surrogateescape"))
 
 
 def file_name(sample: RecordedSample) -> str:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from unicodedata import normalize
+from urllib.parse import quote, unquote
 
 from cytosift._util.names import Metadata, listing, name_key, text_key
 from cytosift._util.paths import Finder, common_ending, typed_path
@@ -195,15 +196,23 @@ def sheet_row(entry: Entry, gates: str) -> dict[str, str]:
     new = {name_key(old): name for old, name in entry.rename.items()}
     names = {c: new.get(name_key(m), m) for c, m in entry.labels.items()} | dict(entry.rename)
     if names:
-        row["read:rename"] = ";".join(f"{old}={name}" for old, name in names.items())
+        row["read:rename"] = ";".join("=".join(map(_escaped, pair)) for pair in names.items())
     return row | {str(k): str(v) for k, v in entry.metadata.items() if not is_reserved(str(k))}
+
+
+def _escaped(name: str) -> str:
+    return re.sub(r"[;=%]", lambda sign: quote(sign[0]), name)
+
+
+def _unescaped(name: str) -> str:
+    return re.sub(r"%(3B|3D|25)", lambda code: unquote(code[0]), name.strip())
 
 
 def _renaming(where: str, text: str) -> dict[str, str]:
     pairs = [pair.split("=", 1) for pair in re.split(r";(?=[^;=]*=)", text) if pair.strip()]
     if any(len(pair) != 2 for pair in pairs):
         raise FileError(f"{where} renames {text!r}. Write OLD=NEW, with ';' between pairs.")
-    return {old.strip(): new.strip() for old, new in pairs}
+    return {_unescaped(old): _unescaped(new) for old, new in pairs}
 
 
 def _without_namesakes(

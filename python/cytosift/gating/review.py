@@ -1,7 +1,7 @@
 """Why a person should look at a sample before trusting its counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
 from typing import Any
@@ -45,6 +45,15 @@ class Review:
             text = f"too few events: {events:,}, against {self.usual_events:,} in training"
             flags.append(Flag("few_events", text))
         return flags
+
+    def on_markers(self, kept: Sequence[int]) -> "Review":
+        """For a sample that has only these of the markers."""
+        profiles = self.staining.profiles
+        markers = profiles.shape[1]
+        own = profiles.shape[2] - 3 * markers
+        links = [own + block * markers + j for block in range(3) for j in kept]
+        profiles = profiles[:, kept][..., [*range(own), *links]]
+        return replace(self, staining=Staining(profiles, self.staining.limits))
 
     def state(self) -> dict[str, Any]:
         staining = {"profiles": self.staining.profiles, "limits": self.staining.limits}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytosift._core import PROFILE_BINS, PROFILE_STEP
-from cytosift._util.arrays import Doubles, Floats
+from cytosift._util.arrays import Doubles, Floats, Mask
 
 _BINS = np.arange(PROFILE_BINS)
 _SMOOTHING = np.exp(-0.5 * ((_BINS[:, None] - _BINS) / 2) ** 2)
@@ -15,6 +15,10 @@ _TRIALS = np.linspace(-4, 4, 41)
 PSEUDOCOUNT, ENOUGH_EVENTS = 0.3, 100
 # The penalty has the tails of Student's t, so that a real rise in the population prevails.
 FREEDOM = 15
+# A cloud holds at least the first share of a profile's events, and empty space the second at most.
+CLOUD, EMPTY = 0.1, 0.02
+# With more than this share of the posterior, such a space would pull the mean out of its valley.
+LURE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +54,28 @@ class DensityPrior:
         posterior = np.exp(-0.5 * _TRIALS**2) / (1 + excess**2 / (FREEDOM * allowed)) ** (
             (FREEDOM + 1) / 2
         )
+        past = _past_last_cloud(profiles, trials, crowding)
+        posterior[past & ((posterior * past).sum(-1) > LURE * posterior.sum(-1))[..., None]] = 0
         posterior /= posterior.sum(-1, keepdims=True)
         means = (posterior * trials).sum(-1)
         return means, (posterior * (trials - means[..., None]) ** 2).sum(-1)
+
+
+def _past_last_cloud(profiles: Floats, trials: Doubles, crowding: Doubles) -> Mask:
+    """The trials that lie over a cloud's peak from the middle one, with no cells beyond them.
+
+    That space is emptier than any valley, but a threshold there would part nothing.
+    """
+    middle, below = len(_TRIALS) // 2, profiles.cumsum(-1)
+    bins = (trials / PROFILE_STEP + PROFILE_BINS / 2).clip(0, PROFILE_BINS - 1).astype(np.int64)
+    shares = np.take_along_axis(below, bins, -1) / np.maximum(below[..., -1:], 1)
+    lower = np.arange(len(_TRIALS)) < middle
+    beyond = np.where(lower, shares, 1 - shares)
+    past: Mask = (beyond < EMPTY) & (np.abs(shares - shares[..., middle, None]) > CLOUD)
+    if past.any():
+        for side in lower, ~lower:
+            past[..., side] &= (crowding[..., side].max(-1) > crowding[..., middle])[..., None]
+    return past
 
 
 def _crowding(profiles: Floats, offsets: Doubles) -> tuple[Doubles, Doubles]:

@@ -15,6 +15,8 @@ from cytosift.gating.boundaries.reference import ReferenceCohort, SampleEmbeddin
 
 # The share of the drift of the cells above and below a threshold that it is expected to follow.
 FOLLOWS, FOLLOWS_SD = np.array([0.3, 0.25]), 0.4
+# Following one side takes up at most this share of the room to the cells on the other.
+MOST_ROOM, SOME_CELLS = 0.5, 0.05
 MIDDLE_VARIANCE = 4.0
 SPREADS = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.6, 1.1])
 USUAL_SPREAD, SPREAD_SD = 0.08, 1.2
@@ -106,7 +108,24 @@ class ThresholdProcess:
         inverse, gradient = self._solved
         prior = MIDDLE_VARIANCE + (familiar * spread + beyond).sum(1) + self.variances.sum(1)
         explained = ((inverse @ links[..., None])[..., 0] * links).sum(1)
-        return self.middles + drift @ FOLLOWS + (links * gradient).sum(1), prior - explained
+        followed = self._within_room(reference, boundary, drift)
+        return self.middles + followed + (links * gradient).sum(1), prior - explained
+
+    def _within_room(
+        self, reference: ReferenceCohort, boundary: Boundary, drift: Doubles
+    ) -> Doubles:
+        """How far each threshold follows `drift`.
+
+        On a linear scale, a gain moves bright cells by far more than the room below their edge.
+        """
+        shares = self.component_weights.sum(-1)
+        margins = _margins(reference, boundary, self.middles)
+        room = np.einsum("ekc,ec->ek", self.component_weights, margins) / (shares + 1e-9)
+        limits, held = drift + MOST_ROOM * room, shares > SOME_CELLS
+        low = np.where(held & (room < 0), limits, -np.inf).max(1).clip(max=0)
+        high = np.where(held & (room > 0), limits, np.inf).min(1).clip(min=0)
+        followed: Doubles = (drift @ FOLLOWS).clip(low, high)
+        return followed
 
     def leave_one_out(self) -> tuple[Doubles, Doubles]:
         """`predict` for each known sample from the others alone, as (samples, edges)."""
@@ -130,14 +149,17 @@ def _kernel(distances: Doubles, same_group: Mask | None) -> Doubles:
     return kernel if same_group is None else np.stack([same_group, same_group * kernel[1]])
 
 
+def _margins(reference: ReferenceCohort, boundary: Boundary, middles: Doubles) -> Doubles:
+    """(edges, cell types): how far within each edge the cell types usually lie."""
+    scaling = reference.mixture.landmarks
+    return (boundary.along(reference.usual_means / scaling.inverse_sd + scaling.mean) - middles).T
+
+
 def _component_weights(
     reference: ReferenceCohort, boundary: Boundary, middles: Doubles, shares: Doubles
 ) -> Doubles:
     """Cell types count by their share, if they pass the other edges and lie clear of this one."""
-    mixture, scaling = reference.mixture, reference.mixture.landmarks
-    margins = (
-        boundary.along(reference.usual_means / scaling.inverse_sd + scaling.mean) - middles
-    ).T
+    mixture, margins = reference.mixture, _margins(reference, boundary, middles)
     in_pair = boundary.or_previous | np.roll(boundary.or_previous, -1)
     log_passes = np.where(in_pair[:, None], 0, -np.logaddexp(0, -2 * margins))
     log_others = log_passes.sum(0) - log_passes

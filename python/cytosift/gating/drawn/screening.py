@@ -81,9 +81,11 @@ class Screening:
     def flags(self, sample: Sample) -> list[Flag]:
         header = sample.header
         flags = compensation_flags(header, self.preparation)
-        if len(self._held(header)) == len(self.preparation.features):
-            some = subsample(self.preparation, sample)
-            flags += self.review.flags(some, self.preparation.markers, header.n_events)
+        if held := self._held(header):
+            preparation = self.preparation_for(header)
+            review = self.review if preparation is self.preparation else self.review.on_markers(held)
+            some = subsample(preparation, sample)
+            flags += review.flags(some, preparation.markers, header.n_events)
         return flags
 
     def state(self) -> dict[str, Any]:
