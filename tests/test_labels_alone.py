@@ -25,4 +25,5 @@ def test_an_edge_on_a_linear_scale_does_not_jump_over_the_negative_cells(gain):
         return cs.Sample(events * [gain, 1, 1, 1], list("ABCD"), {"T": positive[:, 0]}, f"s{seed}")
 
     result = cs.GateEnsemble().fit([sample(0), sample(1)]).predict(new := sample(9, gain))
-    assert result.masks["T"].sum() == pytest.approx(new.gate("T").sum(), rel=0.1)
+    assert result.masks["T"][~new.gate("T")].mean() < 0.01
+    assert "drift" in {flag.kind for flag in result.flags["T"]}

@@ -162,11 +162,11 @@ def test_a_written_sheet_keeps_the_matrix_and_the_names(tmp_path, given):
     matrix = pd.DataFrame([[1, 0.2], [0.1, 1]], dyes, dyes)
     matrix.to_csv(tmp_path / "m.csv")
     option = {"file": tmp_path / "m.csv", "frame": matrix, "none": "none"}[given]
-    cohort = cs.Cohort.open(path, compensation=option, rename={"FP3": "Foxp3", "FL2-A": "a;b"})
+    cohort = cs.Cohort.open(path, compensation=option, rename={"FP3": "Foxp3", "FL2-A": "a;b=c%3B"})
     pd.DataFrame([sheet_row(cohort.entries[0], "")]).to_csv(tmp_path / "gated.csv", index=False)
     [again] = cs.Cohort.open(tmp_path / "gated.csv")
     pd.testing.assert_frame_equal(again.to_frame(prepared=True), cohort[0].to_frame(prepared=True))
-    assert (again.markers, again.metadata) == (["Foxp3", "a;b"], {})
+    assert (again.markers, again.metadata) == (["Foxp3", "a;b=c%3B"], {})
 
 
 @pytest.mark.parametrize(("module", "blamed"), [("pyarrow.lib", True), ("openpyxl", False)])

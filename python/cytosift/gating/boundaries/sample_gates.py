@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
+from cytosift._util.names import listing
 from cytosift.gating.boundaries.alignment import Alignment
 from cytosift.gating.boundaries.population import PlacedThresholds, Population
 from cytosift.gating.boundaries.reference import ReferenceCohort
@@ -102,6 +103,13 @@ class SampleGates:
         markers = prepared.preparation.markers
         if population not in self._steady:
             flags += self._alignment.flags(population.boundary.markers.ravel().tolist(), markers)
+        cramped = population.placement.cramped(
+            self._reference, population.boundary, self._embedding
+        )
+        if cramped.any() and not flags:
+            names = listing(markers[j] for j in np.unique(population.boundary.markers[cramped, 0]))
+            text = f"dim and bright cells lie much closer in {names} than in training"
+            flags.append(Flag("drift", text))
         if len(called) and len(population.outer_bounds.markers):
             some = prepared.preparation.apply(
                 prepared.sample, called[:: len(called) // MOST_CHECKED + 1]

@@ -111,6 +111,14 @@ class ThresholdProcess:
         followed = self._within_room(reference, boundary, drift)
         return self.middles + followed + (links * gradient).sum(1), prior - explained
 
+    def cramped(
+        self, reference: ReferenceCohort, boundary: Boundary, embedding: SampleEmbedding
+    ) -> Mask:
+        """The edges that had no room to follow the cells on one side."""
+        drift = _drifts(reference, boundary, self.component_weights, embedding)
+        cramped: Mask = self._within_room(reference, boundary, drift) != drift @ FOLLOWS
+        return cramped
+
     def _within_room(
         self, reference: ReferenceCohort, boundary: Boundary, drift: Doubles
     ) -> Doubles:

@@ -83,7 +83,8 @@ class Screening:
         flags = compensation_flags(header, self.preparation)
         if held := self._held(header):
             preparation = self.preparation_for(header)
-            review = self.review if preparation is self.preparation else self.review.on_markers(held)
+            whole = preparation is self.preparation
+            review = self.review if whole else self.review.on_markers(held)
             some = subsample(preparation, sample)
             flags += review.flags(some, preparation.markers, header.n_events)
         return flags
