@@ -17,6 +17,8 @@ from cytosift.gating.boundaries.reference import ReferenceCohort, SampleEmbeddin
 FOLLOWS, FOLLOWS_SD = np.array([0.3, 0.25]), 0.4
 # Following one side takes up at most this share of the room to the cells on the other.
 MOST_ROOM, SOME_CELLS = 0.5, 0.05
+# An edge that is so held back is in doubt if cells have come this share of the way toward it.
+CLOSING = 0.4
 MIDDLE_VARIANCE = 4.0
 SPREADS = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.6, 1.1])
 USUAL_SPREAD, SPREAD_SD = 0.08, 1.2
@@ -116,7 +118,11 @@ class ThresholdProcess:
     ) -> Mask:
         """The edges that had no room to follow the cells on one side."""
         drift = _drifts(reference, boundary, self.component_weights, embedding)
+        room = self._room(reference, boundary)
+        unfamiliar = drift - drift.clip(self.drifts.min(1), self.drifts.max(1))
+        closing = -unfamiliar * room > CLOSING * room**2
         cramped: Mask = self._within_room(reference, boundary, drift) != drift @ FOLLOWS
+        cramped &= closing.any(1)
         return cramped
 
     def _within_room(
@@ -126,14 +132,19 @@ class ThresholdProcess:
 
         On a linear scale, a gain moves bright cells by far more than the room below their edge.
         """
-        shares = self.component_weights.sum(-1)
-        margins = _margins(reference, boundary, self.middles)
-        room = np.einsum("ekc,ec->ek", self.component_weights, margins) / (shares + 1e-9)
-        limits, held = drift + MOST_ROOM * room, shares > SOME_CELLS
-        low = np.where(held & (room < 0), limits, -np.inf).max(1).clip(max=0)
-        high = np.where(held & (room > 0), limits, np.inf).min(1).clip(min=0)
+        room = self._room(reference, boundary)
+        limits = drift + MOST_ROOM * room
+        low = np.where(room < 0, limits, -np.inf).max(1).clip(max=0)
+        high = np.where(room > 0, limits, np.inf).min(1).clip(min=0)
         followed: Doubles = (drift @ FOLLOWS).clip(low, high)
         return followed
+
+    def _room(self, reference: ReferenceCohort, boundary: Boundary) -> Doubles:
+        """(edges, 2): the signed distance to the cells on either side; zero where there are few."""
+        shares = self.component_weights.sum(-1)
+        margins = _margins(reference, boundary, self.middles)
+        sums = np.einsum("ekc,ec->ek", self.component_weights, margins)
+        return np.where(shares > SOME_CELLS, sums / shares.clip(SOME_CELLS), 0)
 
     def leave_one_out(self) -> tuple[Doubles, Doubles]:
         """`predict` for each known sample from the others alone, as (samples, edges)."""
