@@ -34,8 +34,7 @@ def test_calls_in_another_librarys_style_say_what_to_do(tmp_path):
     with pytest.raises(MarkerError, match="columns have no names"):
         model.predict(gated.events)
     for several in [gated], cs.Cohort([gated]):
-        with pytest.raises(DataError, match="one at a time"):
-            model.predict(several)
+        assert model.predict(several).counts.equals(model.predict(gated).counts)
 
 
 def test_a_mask_in_another_order_goes_by_its_index():

@@ -227,7 +227,7 @@ def test_another_scale_is_an_error_and_an_odd_channel_a_flag():
             scale.check(replace(header, raw=True), plain(), wrong)
     odd = curved[0] * np.float32([1, 0, 1, 1, 1]) + np.float32([0, 0, 0, 9, 0])
     assert scale.check(header, plain(), odd) == [
-        ("value_range", "values unlike any training sample's in b, d")
+        cs.Flag("value_range", "values unlike any training sample's in b, d")
     ]
 
 

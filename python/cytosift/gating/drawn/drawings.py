@@ -98,13 +98,13 @@ class Drawings:
         return [drawing for drawing in self[model.key] if drawing.plot == model.plot]
 
     def to_learn(self, model: Drawing) -> list[Drawing]:
-        """Those that are `alike`, but for any that would break an edge with an exclusive sibling.
+        """Those that are `alike`, but for any that would break an edge with a sibling on its plot.
 
         A file that lacks the sibling would move one of the two gates and leave the other.
         """
         kept = alike = self.alike(model)
         for others in self._by_key.values():
-            theirs = {d.file: d for d in others if d.parent == model.parent and d.spans}
+            theirs = {d.file: d for d in others if d.form == model.form and d.spans}
             alone = [d for d in alike if d.file not in theirs]
             gaps = [d.distance(theirs[d.file]) for d in alike if alone and d.file in theirs]
             if gaps and min(gaps) >= 0:

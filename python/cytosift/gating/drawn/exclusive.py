@@ -28,7 +28,8 @@ _YIELDING = {"polygon": 3, "ellipse": 2, "rectangle": 1, "range": 1}
 def exclusive_pairs(template: Template) -> list[tuple[int, int]]:
     """Siblings that fit on one plot, and that no gated file lets overlap.
 
-    Rectangles and quadrants on the same axes need no check: a warp keeps their sides in order.
+    Rectangles and quadrants on the same axes, from the same files, need no check: a warp
+    keeps their sides in order.
     """
     families: dict[GatePath, list[int]] = {}
     for i, own in enumerate(template.gates):
@@ -43,7 +44,11 @@ def exclusive_pairs(template: Template) -> list[tuple[int, int]]:
         both = [(gate, theirs[file]) for file, gate in ours if file in theirs]
         axes = [axis for k in {*first.axes, *second.axes} if (axis := template.axes[k])]
         slanted = any(isinstance(g.shape, Polygon | Ellipse) for two in both for g in two)
-        at_risk = both and len(axes) == 2 and (slanted or first.axes != second.axes)
+        at_risk = (
+            both
+            and len(axes) == 2
+            and (slanted or (first.axes, first.files) != (second.axes, second.files))
+        )
         if at_risk and all(_apart(two, axes) for two in both[:_MOST_FILES]):
             pairs.append((a, b))
     return pairs

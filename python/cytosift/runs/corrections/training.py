@@ -95,7 +95,9 @@ def _corrected_tree(model: GateEnsemble, item: tuple[Entry, Mapping[GatePath, Ga
     """The gates above a corrected one are the model's own, and so count as unchecked."""
     entry, corrected = item
     tree = model.predict(entry.load(gates=False), corrections=corrected.values()).gate_tree
-    needed = set(corrected)
+    # The person saw the other gates of a plot too, and they may share an edge with theirs.
+    plots = {(gate.parent, gate.markers) for gate in corrected.values() if gate.markers}
+    needed = {*corrected, *(g.path for g in tree.values() if (g.parent, g.markers) in plots)}
     for gate in tree.gates:
         # A population of a model that learned from labels lies below its helper gates.
         if gate.parent in needed and tree[gate.parent].helper:
