@@ -44,11 +44,10 @@ def exclusive_pairs(template: Template) -> list[tuple[int, int]]:
         both = [(gate, theirs[file]) for file, gate in ours if file in theirs]
         axes = [axis for k in {*first.axes, *second.axes} if (axis := template.axes[k])]
         slanted = any(isinstance(g.shape, Polygon | Ellipse) for two in both for g in two)
-        at_risk = (
-            both
-            and len(axes) == 2
-            and (slanted or (first.axes, first.files) != (second.axes, second.files))
-        )
+        same_plot, same_files = first.axes == second.axes, first.files == second.files
+        # A gate that a person moved alone, on a plot of its own, may be meant to overlap.
+        at_risk = (slanted or not same_files) if same_plot else same_files
+        at_risk &= bool(both) and len(axes) == 2
         if at_risk and all(_apart(two, axes) for two in both[:_MOST_FILES]):
             pairs.append((a, b))
     return pairs
