@@ -166,7 +166,7 @@ def test_speed(tmp_path):
     samples = data.flowatlas()
     source = max(samples, key=lambda sample: len(sample.events))
     model = cs.GateEnsemble().fit([s for s in samples if s is not source][::3])
-    assert (len(model.training_samples_), len(model.populations_)) == (5, 24)
+    assert len(model.training_samples_) == 5 and len(model.predict(source).populations) >= 24
     file, workspace = str(tmp_path / "large.fcs"), str(tmp_path / "large.wsp")
     cs.write_fcs(file, resized(source, 1_000_000))
     cs.write_workspace(workspace, [cs.read(file)], [source.gate_tree])

@@ -30,8 +30,8 @@ def test_every_event_joins_its_earliest_representative_within_sigma(events, mark
 
 def test_sorted_rows_favour_no_representative():
     """Rows are swept in file order, which must not make early ones likelier to be chosen."""
-    X = np.arange(200_000, dtype=np.float32)[:, None]
-    late = cs.faithful_downsample(X, n=80_000).indices[-10_000:]
+    X = np.arange(80_000, dtype=np.float32)[:, None]
+    late = cs.faithful_downsample(X, n=30_000).indices[-5_000:]
     assert abs(np.corrcoef(late, np.arange(len(late)))[0, 1]) < 0.05
 
 

@@ -1,6 +1,6 @@
 """Gates bound to one sample's channels, in the form that the core takes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -179,3 +179,29 @@ def evaluate(
     shown = {gate.name: i for i, gate in enumerate(gates) if not gate.helper}
     rows = {name: words[i] for name, i in shown.items()}
     return PackedMasks(rows, {name: counts[i] for name, i in shown.items()}, len(events)), finite
+
+
+def evaluate_changes(
+    gates: Sequence[Gate],
+    changed: Collection[GatePath],
+    known: PackedMasks,
+    header: Header,
+    events: Floats,
+) -> PackedMasks:
+    """The masks of a tree of which all are `known` but for some gates and what rests on those."""
+    stale = set(changed)
+    for gate in gates:
+        if not stale.isdisjoint(gate.needs):
+            stale.add(gate.path)
+    needed, todo = set(stale), []
+    for gate in reversed(gates):
+        if gate.path not in needed:
+            continue
+        if gate.path not in stale and not gate.helper and gate.name in known:
+            mask = Membership(known.words[gate.name].tobytes(), known.events)
+            todo.append(Gate(gate.name, gate.path, (), mask, helper=True))
+        else:
+            todo.append(gate)
+            needed.update(gate.needs)
+    new = evaluate(todo[::-1], header, events)[0]
+    return PackedMasks({**known.words, **new.words}, {**known.counts, **new.counts}, known.events)

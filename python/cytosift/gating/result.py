@@ -13,9 +13,9 @@ from cytosift.assay.statistics import percent_interval
 from cytosift.data.counts import count_row, with_metadata
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
-from cytosift.gates.kernel import evaluate
+from cytosift.gates.kernel import evaluate_changes
 from cytosift.gates.masks import PackedMasks
-from cytosift.gates.shapes import GatePath, Membership
+from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
 from cytosift.gating.populations import lineage
 from cytosift.qc.flags import Flag, review_text
@@ -161,18 +161,8 @@ class GatingResult:
         """
         added = list(gates)
         tree = GateTree([*self.gate_tree.gates, *added])
-        # The populations that they rest on are known, and need not be gated again.
-        old, needed = self.packed, {gate.path for gate in added}
-        todo: list[Gate] = []
-        for gate in reversed(tree.gates):
-            if gate.path in needed and not gate.helper and gate.name in old:
-                known = Membership(old.words[gate.name].tobytes(), old.events)
-                todo.append(Gate(gate.name, gate.path, (), known, helper=True))
-            elif gate.path in needed:
-                todo.append(gate)
-                needed.update(gate.needs)
-        new = evaluate(todo[::-1], sample.header, sample.events)[0]
-        packed = PackedMasks({**old.words, **new.words}, {**old.counts, **new.counts}, old.events)
+        paths = [gate.path for gate in added]
+        packed = evaluate_changes(tree.gates, paths, self.packed, sample.header, sample.events)
         populations = [*self.populations, *(gate.name for gate in added if not gate.helper)]
         return replace(self, populations=populations, gate_tree=tree, packed=packed)
 

@@ -14,6 +14,10 @@ pyo3::import_exception!(cytosift.errors, DataError);
 
 const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
+/// Pools between calls, with the process that started their threads. Only the holder of the GIL
+/// locks it, so a fork never finds it locked.
+static IDLE: Mutex<Vec<(u32, ThreadPool)>> = Mutex::new(Vec::new());
+
 pub fn exception(error: Error) -> PyErr {
     match error {
         Error::Cancelled => PyKeyboardInterrupt::new_err(()),
@@ -27,15 +31,13 @@ pub struct Job {
     #[pyo3(get)]
     threads: usize,
     context: Context,
-    /// Pools between calls, with the process that started their threads.
-    idle: Mutex<Vec<(u32, ThreadPool)>>,
 }
 
 #[pymethods]
 impl Job {
     #[new]
     fn new(threads: usize) -> Self {
-        Self { threads: threads.max(1), context: Context::default(), idle: Mutex::default() }
+        Self { threads: threads.max(1), context: Context::default() }
     }
 
     /// Stops this job's kernels, on any thread, with `KeyboardInterrupt`.
@@ -70,18 +72,23 @@ impl Job {
                 }
             })
         });
-        if let Ok(mut idle) = self.idle.lock() {
+        if let Ok(mut idle) = IDLE.lock() {
             idle.push((std::process::id(), pool));
         }
         result
     }
 
-    /// A pool that no other call is using. Starting threads costs more than a small kernel, so a
-    /// job keeps its pools; the global one is never used, since a fork would leave it threadless.
+    /// A pool that no other call is using. Starting threads costs more than a small kernel, so
+    /// pools are kept; rayon's global one is never used, since a fork would leave it threadless.
     fn pool(&self) -> PyResult<ThreadPool> {
-        match self.idle.lock().ok().and_then(|mut idle| idle.pop()) {
-            Some((process, pool)) if process == std::process::id() => return Ok(pool),
-            inherited => std::mem::forget(inherited),
+        if let Ok(mut idle) = IDLE.lock() {
+            let ours = std::process::id();
+            idle.extract_if(.., |(process, _)| *process != ours).for_each(std::mem::forget);
+            let fitting =
+                idle.iter().rposition(|(_, pool)| pool.current_num_threads() == self.threads);
+            if let Some(index) = fitting {
+                return Ok(idle.remove(index).1);
+            }
         }
         let built = ThreadPoolBuilder::new().num_threads(self.threads).build();
         built.map_err(|error| PyOSError::new_err(error.to_string()))

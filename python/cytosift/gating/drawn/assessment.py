@@ -1,5 +1,6 @@
 """Scores, intervals and flags for the moved gates of one sample, each computed on demand."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +31,8 @@ MOST_FOLD, LEAST_CHANGE = 2.0, 10
 NOTABLE_DRIFT = 0.025
 # A gate is uncertain if its interval, with so many events added to both ends, spans this factor.
 MOST_SPAN, CHANCE_EVENTS = 2.7, 10
+# Less will do where a notable drift was not followed, since the error then has a likely cause.
+MOST_SPAN_IF_UNFOLLOWED = 1.5
 # A time gate that cuts this share of the events is a flag on every population.
 NOTABLE_CUT = 0.1
 # A short acquisition matters to the populations that have fewer events than this.
@@ -187,7 +190,8 @@ class Assessment:
     def _width(self, move: Move) -> float:
         assert move.placed is not None
         stretch = self.stretches.get(move.gate.name, self.stretches[""])
-        return stretch * uncertainty.prior_width(move.placed)
+        usual = stretch * uncertainty.prior_width(move.placed)
+        return math.hypot(usual, uncertainty.unfollowed(move.placed))
 
     def _own_scores(self, gate: Gate) -> Floats:
         """As if the gate had no parent."""
@@ -219,7 +223,7 @@ class Assessment:
         if move.placed and (parent := self._looked_at[gate.parent]) < _core.FEWEST_EVENTS:
             parent *= self.placement.rows.step
             flags.append(Flag("empty_parent", f"not moved, since its parent has {parent} events"))
-        elif high + CHANCE_EVENTS > MOST_SPAN * (low + CHANCE_EVENTS):
+        elif high + CHANCE_EVENTS > _most_span(move) * (low + CHANCE_EVENTS):
             text = f"the gate is uncertain: a person's may hold {low:,} to {high:,} events"
             flags.append(Flag("uncertain", text))
         unmoved = self._unmoved.get(gate.name, count)
@@ -261,6 +265,11 @@ class MovedEstimate:
 
     def detection_limit(self) -> float:
         return self.assessment.detection_limit(self.gate.name, self.assessment.masks.events)
+
+
+def _most_span(move: Move) -> float:
+    behind = move.placed and uncertainty.unfollowed(move.placed) > NOTABLE_DRIFT
+    return MOST_SPAN_IF_UNFOLLOWED if behind else MOST_SPAN
 
 
 def _differ(first: int, second: int, fold: float, events: int) -> bool:

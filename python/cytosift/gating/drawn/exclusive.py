@@ -6,7 +6,8 @@ from itertools import combinations
 import numpy as np
 from msgspec.structs import replace
 
-from cytosift._util.arrays import Doubles
+from cytosift._util.arrays import Doubles, Floats
+from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Dimension, Gate
 from cytosift.gates.kernel import evaluate
@@ -55,30 +56,27 @@ def exclusive_pairs(template: Template) -> list[tuple[int, int]]:
 
 def kept_apart(
     placement: Placement, pairs: Sequence[tuple[int, int]], sample: Sample, masks: PackedMasks
-) -> Placement | None:
-    """With one gate of each overlapping pair drawn back; None if there is nothing to do."""
+) -> dict[GatePath, Gate]:
+    """One gate of each pair that overlaps, drawn back."""
     moves = placement.moves
     trimmed: dict[GatePath, Gate] = {}
     for first, second in ((moves[a], moves[b]) for a, b in pairs):
-        if first.placed and second.placed and any(m.gate != m.unmoved for m in (first, second)):
-            gate = _give_way(first.gate, second.gate, sample, masks)
+        both = masks.words[first.gate.name] & masks.words[second.gate.name]
+        if not (first.placed and second.placed and np.count_nonzero(both)):
+            continue
+        if first.gate != first.unmoved or second.gate != second.unmoved:
+            events = sample.events[np.flatnonzero(unpack(both, masks.events))]
+            gate = _give_way(first.gate, second.gate, sample.header, events)
             trimmed |= {gate.path: gate} if gate else {}
-    return placement.replacing(trimmed) if trimmed else None
+    return trimmed
 
 
-def _give_way(first: Gate, second: Gate, sample: Sample, masks: PackedMasks) -> Gate | None:
-    """One of two gates without the events that both hold, or None if there are none."""
-    words = masks.words[first.name] & masks.words[second.name]
-    if not words.any():
-        return None
+def _give_way(first: Gate, second: Gate, header: Header, events: Floats) -> Gate | None:
+    """One of two gates without some `events` that both hold."""
     gate = max(second, first, key=lambda own: _YIELDING.get(own.kind, 0))
-    events, scales = (
-        sample.events[unpack(words, masks.events)],
-        [d.transform for d in gate.dimensions],
-    )
+    scales = [dimension.transform for dimension in gate.dimensions]
     places = [
-        d.transform.forward(values_on(d, sample.header, events)).clip(*d.limits)
-        for d in gate.dimensions
+        d.transform.forward(values_on(d, header, events)).clip(*d.limits) for d in gate.dimensions
     ]
     points = np.nan_to_num(np.column_stack(places), neginf=0.0)
     if isinstance(shape := gate.shape, Ellipse):

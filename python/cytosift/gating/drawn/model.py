@@ -12,7 +12,7 @@ from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError
 from cytosift.gates.gate import Gate
-from cytosift.gates.kernel import evaluate
+from cytosift.gates.kernel import evaluate, evaluate_changes
 from cytosift.gates.shapes import Boolean, GatePath, Rectangle
 from cytosift.gates.stored import StoredGates
 from cytosift.gates.tree import GateTree
@@ -30,6 +30,8 @@ from cytosift.prepare.compensation import matrix_for
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag
 
+# A squared Hellinger distance, as the mean over the markers.
+_SURELY_ALIKE = 0.06
 _NEIGHBORS, _MOST_TEMPLATES, _MOST_TRIMS = 50, 32, 8
 
 
@@ -142,12 +144,14 @@ class DrawnModel:
         placement = self.place(sample, wanted, corrected, moving=moving)
         if shared is not None:
             placement = placement.sharing(shared, corrected)
-        return self.assess(sample, placement, self.screening.check_scale(sample))
+        # No sample on another scale is near a gated file, so most need no check until later.
+        far = min(placement.distances) > _SURELY_ALIKE
+        return self.assess(sample, placement, self.screening.check_scale(sample) if far else None)
 
     def assess(
-        self, sample: Sample, placement: Placement, flags: Sequence[Flag] = ()
+        self, sample: Sample, placement: Placement, scale_flags: list[Flag] | None = None
     ) -> Assessment:
-        """Applies the gates to all the events. `flags` are those that the sample has already."""
+        """Applies the gates to all the events. `scale_flags` are given if its scale was checked."""
         binding = placement.template.binding(placement.header, placement.gates)
         masks, finite = evaluate(placement.gates, placement.header, sample.events, binding)
         if not finite:
@@ -156,9 +160,9 @@ class DrawnModel:
             pairs = self._exclusive_pairs(placement.template)
             if not (trimmed := kept_apart(placement, pairs, sample, masks)):
                 break
-            placement = trimmed
-            masks = evaluate(placement.gates, placement.header, sample.events, binding)[0]
-        sample_flags = partial(self._sample_flags, sample, list(flags))
+            placement = placement.replacing(trimmed)
+            masks = evaluate_changes(placement.gates, trimmed, masks, sample.header, sample.events)
+        sample_flags = partial(self._sample_flags, sample, scale_flags)
         return Assessment(
             sample, placement, masks, self.stretches, self._detection_limit, sample_flags
         )
@@ -242,7 +246,9 @@ class DrawnModel:
             pairs = self._pairs[template.core] = exclusive_pairs(template)
         return pairs
 
-    def _sample_flags(self, sample: Sample, scale_flags: list[Flag]) -> list[Flag]:
+    def _sample_flags(self, sample: Sample, scale_flags: list[Flag] | None) -> list[Flag]:
+        if scale_flags is None:
+            scale_flags = self.screening.check_scale(sample)
         flags, header = scale_flags + self.screening.flags(sample), sample.header
         if self.match and matched_value(header, self.match) not in {f.matched for f in self.files}:
             text = f"no training sample has {self.match} {header.metadata[self.match]}"

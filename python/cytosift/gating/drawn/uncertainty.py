@@ -13,8 +13,7 @@ from cytosift import _core
 from cytosift._util.arrays import Doubles, Floats
 
 # The constants of this file were tuned on the cohorts of docs/benchmarks/moved-gates.md.
-# A width, in lengths of an axis, grows with a drift that fits badly or that was not followed, and
-# with the plot's distance.
+# A width, in lengths of an axis, grows with a drift that fits badly, and with the plot's distance.
 LEAST_WIDTH, PER_DRIFT, PER_DISTANCE = 0.018, 1.15, 0.055
 # That width has the weight of so many gated files; and all gates together that of so many, in one.
 PRIOR_FILES, POOLED_FILES = 3.0, 4.0
@@ -48,8 +47,13 @@ EXACT = Spread(0.0, 0.0)
 
 def prior_width(placed: _core.Placed) -> float:
     doubtful = placed.drift * max(1 - placed.fit, 0) ** 0.5
-    terms = LEAST_WIDTH, PER_DRIFT * doubtful, placed.ignored, PER_DISTANCE * placed.distance**0.5
+    terms = LEAST_WIDTH, PER_DRIFT * doubtful, PER_DISTANCE * placed.distance**0.5
     return float(sum(term**2 for term in terms) ** 0.5)
+
+
+def unfollowed(placed: _core.Placed) -> float:
+    """The drift that the gate did not follow: it may be a response, or the gate never moves."""
+    return placed.ignored + (0.0 if placed.numbers else placed.drift)
 
 
 def held_by_offset(profiles: np.ndarray) -> Doubles:
