@@ -12,7 +12,7 @@ RUST := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml
 
 test: lint fcsparser
 	cargo test --locked -p cytosift-core
-	"$(BIN)/python" -m pytest
+	"$(BIN)/python" -m pytest --numprocesses=2 --dist=loadfile
 
 lint: .venv/built
 	"$(BIN)/ruff" check

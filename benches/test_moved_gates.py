@@ -21,15 +21,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::cytosift.CytosiftWarning")
 COHORTS = {"FlowAtlas": data.flowatlas, "HIPC": data.hipc, "OT": data.ot}
 # Cohort, gated files and planted drift: the F1 that was recorded on all populations, and the rare.
 ROWS = {
-    ("FlowAtlas", 1, False): (0, 0),
-    ("FlowAtlas", 2, False): (0, 0),
-    ("FlowAtlas", 5, False): (0, 0),
-    ("FlowAtlas", "donor", False): (0, 0),
-    ("HIPC", 1, False): (0, 0),
-    ("HIPC", 5, False): (0, 0),
-    ("OT", 1, False): (0, 0),
-    ("FlowAtlas", 5, True): (0, 0),
-    ("OT", 1, True): (0, 0),
+    ("FlowAtlas", 1, False): (0.890, 0.808),
+    ("FlowAtlas", 2, False): (0.881, 0.812),
+    ("FlowAtlas", 5, False): (0.909, 0.855),
+    ("FlowAtlas", "donor", False): (0.912, 0.873),
+    ("HIPC", 1, False): (0.893, 0.639),
+    ("HIPC", 5, False): (0.926, 0.706),
+    ("OT", 1, False): (0.999, 0.998),
+    ("FlowAtlas", 5, True): (0.850, 0.746),
+    ("OT", 1, True): (0.940, 0.798),
 }
 CHOICES = 12
 CD69 = ["CD69+ CD4 T Cells", "CD69+ CD8 T Cells"]

@@ -67,6 +67,14 @@ def assay_trials():
     return [*map(assay, (1, 4, 34, 58)), *with_faults(assay(4))]
 
 
+def drawn_training():
+    return [cs.datasets.cytokine_tube(donor, "SEB", events=4_000).sample for donor in (1, 2)]
+
+
+def drawn_trials():
+    return [cs.datasets.cytokine_tube(3, tube, events=4_000).sample for tube in ("control", "SEB")]
+
+
 # By name: the estimator, what it is fitted to, and the samples whose results are kept.
 KINDS = {
     "gating": (
@@ -85,6 +93,7 @@ KINDS = {
         lambda: [ringed(9), ringed(10)],
     ),
     "gating-assay": (cs.GateEnsemble(match="lab"), assay_training, assay_trials),
+    "gating-drawn": (cs.GateEnsemble(), drawn_training, drawn_trials),
     "clustering": (cs.Floptics(2, transform=150), study_training, study_trials),
     "clustering-paper": (
         cs.Floptics(method="paper", bins=12, min_pts=4, transform=150),

@@ -180,7 +180,7 @@ def test_a_count_that_the_move_halved_is_flagged_with_the_unmoved_count(monkeypa
     model, new = fit(tree(600)), tube(9, np.array([1, 1, 1, 4, 1]), events=20_000)
     unmoved = GateTree(tree(600)).apply(new)["IFNg+"].sum()
     for most in 2**16, 5_000:
-        monkeypatch.setattr("cytosift.gating.drawn.kernel.MOST_EVENTS", most)
+        monkeypatch.setattr("cytosift.gating.drawn.core_arguments.MOST_EVENTS", most)
         result = model.predict(new)
         assert (
             f"halved this count: unmoved, they hold {unmoved:,}" in result.count_rows()[2]["review"]

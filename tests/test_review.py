@@ -7,7 +7,7 @@ import cytosift as cs
 from blobs import blob_sample
 from cytosift.datasets.challenge import challenge_metadata, challenge_sample
 from cytosift.gating.intervals import Calibration
-from cytosift.gating.method import Calls
+from cytosift.gating.labelled.method import Calls
 from cytosift.gating.review import _disputed
 from cytosift.qc.staining import Staining, profile
 from cytosift.qc.timing import Timeline

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from cytosift._util.arrays import Doubles, Floats, Indices, Labels, Mask
 from cytosift.gates.kernel import BoundGate, Parameter
-from cytosift.gating.drawn.kernel import BoundEvents, Node
+from cytosift.gating.drawn.core_arguments import BoundEvents, Node
 from cytosift.gating.qiu2015.method import Member
 from cytosift.similarity.paper_divergence import Density, Summary
 
@@ -176,7 +176,7 @@ class Placed:
     def forced(self) -> bool: ...
 
 @final
-class Template:
+class PanelTree:
     def __new__(
         cls, axes: Sequence[Curve], files: Sequence[Sequence[Floats | None]], nodes: Sequence[Node]
     ) -> Self: ...

@@ -24,8 +24,8 @@ from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import Membership
 from cytosift.gates.tree import GateTree
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.gating.method import Memo
-from cytosift.gating.panel_model import matched_value
+from cytosift.gating.labelled.method import Memo
+from cytosift.gating.labelled.panel_model import matched_value
 from cytosift.gating.populations import chosen, drawn_on, known_populations
 from cytosift.gating.result import GatingResult
 from cytosift.metrics import Agreement, bootstrap_interval

@@ -18,10 +18,10 @@ from cytosift.errors import ModelError, SettingError
 from cytosift.gates.density import Density
 from cytosift.gates.gate import Gate
 from cytosift.gates.tree import GateTree
-from cytosift.gating.combined import CombinedModel
-from cytosift.gating.labelled import Settings
-from cytosift.gating.method import Memo
-from cytosift.gating.panel_model import PanelModel
+from cytosift.gating.fitted_model import FittedModel
+from cytosift.gating.labelled.method import Memo
+from cytosift.gating.labelled.panel_model import PanelModel
+from cytosift.gating.labelled.training import Settings
 from cytosift.gating.result import GatingResult
 from cytosift.gating.study import StudyResult, predict_study
 from cytosift.persistence.models import write_model
@@ -125,7 +125,7 @@ class GateEnsemble:
         self.seed_ = checked_seed(self.random_state)
         opened = Cohort.of(cohort)
         with using(self.n_jobs, client), caching():
-            self.model_ = CombinedModel.fit(opened, self.populations, self._settings(), memo)
+            self.model_ = FittedModel.fit(opened, self.populations, self._settings(), memo)
         self._digest: str | None = None
         return self
 
@@ -333,10 +333,10 @@ class GateEnsemble:
         model = cls(**state["settings"])
         model.seed_, model._digest = model.random_state, state["digest"]
         named = model.populations is not None
-        model.model_ = CombinedModel.from_state(state, model._settings(), named)
+        model.model_ = FittedModel.from_state(state, model._settings(), named)
         return model
 
-    def _fitted(self) -> CombinedModel:
+    def _fitted(self) -> FittedModel:
         if not hasattr(self, "model_"):
             raise ModelError("This GateEnsemble has learned nothing yet. Call fit first.")
         return self.model_

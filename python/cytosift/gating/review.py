@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from cytosift._util.arrays import Floats
 from cytosift.gating.intervals import ExpectedErrors
-from cytosift.gating.method import Calls
+from cytosift.gating.labelled.method import Calls
 from cytosift.qc.flags import Flag
 from cytosift.qc.staining import Staining
 

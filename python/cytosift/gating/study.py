@@ -13,7 +13,7 @@ from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
 from cytosift.errors import SettingError, note
 from cytosift.gates.tree import GateTree
-from cytosift.gating.combined import CombinedModel
+from cytosift.gating.fitted_model import FittedModel
 from cytosift.gating.result import GatingResult
 from cytosift.qc.flags import Flag
 
@@ -93,7 +93,7 @@ class StudyResult:
 
 
 def predict_study(
-    model: CombinedModel,
+    model: FittedModel,
     cohort: Cohort,
     populations: Sequence[str] | None,
     together: str | None,
@@ -115,7 +115,7 @@ def predict_study(
 
 
 def _predict(
-    model: CombinedModel,
+    model: FittedModel,
     populations: Sequence[str] | None,
     combine: str | Sequence[str] | None,
     shared: Mapping[str, GateTree],

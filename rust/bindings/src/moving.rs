@@ -1,4 +1,4 @@
-//! Moving drawn gates. The arguments are the types of `cytosift.gating.drawn.kernel`.
+//! Moving drawn gates. The arguments are the types of `cytosift.gating.drawn.core_arguments`.
 
 use cytosift_core::context::Context;
 use cytosift_core::error::{Result, require};
@@ -9,9 +9,9 @@ use cytosift_core::matrix::Matrix;
 use cytosift_core::moving::events::Events;
 use cytosift_core::moving::margins::{self, Edge};
 use cytosift_core::moving::outline::Scales;
+use cytosift_core::moving::panel_tree::{self, Drawing, Node};
 use cytosift_core::moving::place::{self, Request};
 use cytosift_core::moving::plot::{CELLS, Counts, Plot};
-use cytosift_core::moving::template::{self, Drawing, Node};
 use cytosift_core::warp::BINS;
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
@@ -195,10 +195,10 @@ impl From<place::Placed> for Placed {
 
 /// A tree for the files of one panel, with all that the gated files tell of it.
 #[pyclass(frozen, module = "cytosift._core")]
-struct Template(template::Template);
+struct PanelTree(panel_tree::PanelTree);
 
 #[pymethods]
-impl Template {
+impl PanelTree {
     #[new]
     fn new(
         axes: Vec<Bound<Curve>>,
@@ -213,8 +213,8 @@ impl Template {
             Ok(Node { parent, axes, inside, drawings })
         };
         let nodes = nodes.into_iter().map(node).collect::<PyResult<_>>()?;
-        let template = template::Template::new(axes, files.collect::<PyResult<_>>()?, nodes);
-        Ok(Self(template.map_err(exception)?))
+        let panel_tree = panel_tree::PanelTree::new(axes, files.collect::<PyResult<_>>()?, nodes);
+        Ok(Self(panel_tree.map_err(exception)?))
     }
 
     /// The distance from each gated file, and the place of each gate that is not `given`.
@@ -249,7 +249,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MARGIN_STEP", margins::STEP)?;
     module.add("FEWEST_EVENTS", place::FEWEST_EVENTS)?;
     module.add_class::<Placed>()?;
-    module.add_class::<Template>()?;
+    module.add_class::<PanelTree>()?;
     module.add_function(wrap_pyfunction!(plot_counts, module)?)?;
     module.add_function(wrap_pyfunction!(plot_distance, module)?)?;
     module.add_function(wrap_pyfunction!(gate_margins, module)?)?;

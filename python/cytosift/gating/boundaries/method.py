@@ -14,12 +14,12 @@ from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
 from cytosift.gating.boundaries.boundary import Boundary
 from cytosift.gating.boundaries.population import Population, TrainingEvents
+from cytosift.gating.boundaries.prediction import SampleGates, axis_ends
 from cytosift.gating.boundaries.reference import ReferenceCohort, ReferenceMixture, SampleEmbedding
-from cytosift.gating.boundaries.sample_gates import SampleGates, axis_ends
 from cytosift.gating.boundaries.shapes import Outline, axes_of
 from cytosift.gating.boundaries.weighted_events import Budget, WeightedEvents
-from cytosift.gating.fit_check import cautions
-from cytosift.gating.method import Prepared, TrainingSet, parent_mask
+from cytosift.gating.labelled.fit_check import cautions
+from cytosift.gating.labelled.method import Prepared, TrainingSet, parent_mask
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import Landmarks
 from cytosift.similarity.warp import histograms

@@ -17,9 +17,9 @@ from cytosift.gating.boundaries.reference import ReferenceCohort, SampleEmbeddin
 from cytosift.gating.boundaries.svm import SvmEnsemble
 from cytosift.gating.boundaries.thresholds import ThresholdProcess
 from cytosift.gating.boundaries.weighted_events import WeightedEvents
-from cytosift.gating.fit_check import LEAST_EVENTS, Fit
 from cytosift.gating.intervals import Calibration, LeftOutCount
-from cytosift.gating.method import on_side
+from cytosift.gating.labelled.fit_check import LEAST_EVENTS, Fit
+from cytosift.gating.labelled.method import on_side
 
 # A boundary whose squared error is below this share of the gate's events leaves SVMs nothing to do.
 EXPLAINED = 0.04

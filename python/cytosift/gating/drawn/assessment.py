@@ -18,7 +18,7 @@ from cytosift.gates.kernel import evaluate
 from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import Boolean, GatePath
 from cytosift.gating.drawn import uncertainty
-from cytosift.gating.drawn.kernel import bind, on_rows
+from cytosift.gating.drawn.core_arguments import bind, on_rows
 from cytosift.gating.drawn.placement import Move, Placement
 from cytosift.gating.drawn.uncertainty import EXACT, Spread
 from cytosift.prepare.panel import extends
@@ -31,8 +31,10 @@ MOST_FOLD, LEAST_CHANGE = 2.0, 10
 NOTABLE_DRIFT = 0.025
 # A gate is uncertain if its interval, with so many events added to both ends, spans this factor.
 MOST_SPAN, CHANCE_EVENTS = 2.7, 10
-# Less will do where a notable drift was not followed, since the error then has a likely cause.
-MOST_SPAN_IF_UNFOLLOWED = 1.5
+# Less will do where a notable drift fits well and was not followed, since it may well be real.
+MOST_SPAN_IF_UNFOLLOWED, GOOD_FIT = 1.5, 0.85
+# With no drift, and within this distance of a gated file's plot, a person would see nothing new.
+SAME_PLOT = 0.01
 # A time gate that cuts this share of the events is a flag on every population.
 NOTABLE_CUT = 0.1
 # A short acquisition matters to the populations that have fewer events than this.
@@ -68,7 +70,7 @@ class Assessment:
     @cached_property
     def edges(self) -> list[Move]:
         """The gates whose shapes were placed, and so may be misplaced."""
-        return [m for m in self.placement.moves if m.placed and not m.template.timed]
+        return [m for m in self.placement.moves if m.placed and not m.panel_gate.timed]
 
     @cached_property
     def held(self) -> Doubles:
@@ -111,7 +113,7 @@ class Assessment:
                     dict.fromkeys(
                         [
                             *(f for f in shared if self._concerns(f, gate)),
-                            *move.template.flags,
+                            *move.panel_gate.flags,
                             *own,
                         ]
                     )
@@ -155,11 +157,11 @@ class Assessment:
         """Among the events that placed the gates: the edges' profiles, and both trees' counts."""
         placement, places = self.placement, {path: i for i, path in enumerate(self._gates)}
         gates = on_rows([*placement.gates, *map(_apart, self._unmoved_gates)], placement.rows)
-        header, template = placement.header, placement.template
+        header, panel_tree = placement.header, placement.panel_tree
         bound = bind(
-            header, placement.values, template.axes, gates, template.binding(header, gates)
+            header, placement.values, panel_tree.axes, gates, panel_tree.binding(header, gates)
         )
-        edges = [(places[move.gate.path], move.template.axes) for move in self.edges]
+        edges = [(places[move.gate.path], move.panel_gate.axes) for move in self.edges]
         return _core.margin_profiles(job(), *bound, edges)
 
     @cached_property
@@ -199,7 +201,7 @@ class Assessment:
         alone = replace(gate, path=("",), helper=False)
         if move is None or move not in self.edges:
             return evaluate([alone], header, events)[0][gate.name].astype(np.float32)
-        axes = [self.placement.template.axes[k] for k in move.template.axes]
+        axes = [self.placement.panel_tree.axes[k] for k in move.panel_gate.axes]
         margins = _core.gate_margins(
             job(), *bind(header, events, axes, [alone]), (0, [*range(len(axes))])
         )
@@ -218,7 +220,7 @@ class Assessment:
     def _own_flags(self, move: Move) -> list[Flag]:
         gate, flags = move.gate, []
         count, (low, high) = self.masks.counts[gate.name], self.intervals[gate.name]
-        if move.template.timed:
+        if move.panel_gate.timed:
             return self._flow_flags()
         if move.placed and (parent := self._looked_at[gate.parent]) < _core.FEWEST_EVENTS:
             parent *= self.placement.rows.step
@@ -268,8 +270,12 @@ class MovedEstimate:
 
 
 def _most_span(move: Move) -> float:
-    behind = move.placed and uncertainty.unfollowed(move.placed) > NOTABLE_DRIFT
-    return MOST_SPAN_IF_UNFOLLOWED if behind else MOST_SPAN
+    """The widest interval that needs no flag."""
+    if not (placed := move.placed):
+        return MOST_SPAN
+    if uncertainty.unfollowed(placed) > NOTABLE_DRIFT:
+        return MOST_SPAN_IF_UNFOLLOWED if placed.fit > GOOD_FIT else MOST_SPAN
+    return math.inf if placed.distance < SAME_PLOT and not placed.drift else MOST_SPAN
 
 
 def _differ(first: int, second: int, fold: float, events: int) -> bool:

@@ -12,7 +12,7 @@ from cytosift._util.names import listing, spelled
 from cytosift.gates.gate import Gate
 from cytosift.gates.shapes import Boolean, GatePath, Point
 from cytosift.gating.drawn.gated_file import GatedFile
-from cytosift.gating.drawn.kernel import span
+from cytosift.gating.drawn.projection import span
 
 Key = str | GatePath
 """A gate in any file: a population by its name, and a helper by its path."""

@@ -14,8 +14,8 @@ from cytosift.gates.kernel import evaluate
 from cytosift.gates.masks import PackedMasks, unpack
 from cytosift.gates.shapes import Ellipse, GatePath, Polygon, Rectangle
 from cytosift.gating.drawn.axes import values_on
+from cytosift.gating.drawn.panel_tree import PanelTree
 from cytosift.gating.drawn.placement import Placement
-from cytosift.gating.drawn.template import Template
 
 # Two shapes are apart if they share at most this much of the smaller, as when their edges touch.
 _SLIVER = 0.01
@@ -26,24 +26,24 @@ _CLEARANCE = 0.001
 _YIELDING = {"polygon": 3, "ellipse": 2, "rectangle": 1, "range": 1}
 
 
-def exclusive_pairs(template: Template) -> list[tuple[int, int]]:
+def exclusive_pairs(panel_tree: PanelTree) -> list[tuple[int, int]]:
     """Siblings that fit on one plot, and that no gated file lets overlap.
 
     Rectangles and quadrants on the same axes, from the same files, need no check: a warp
     keeps their sides in order.
     """
     families: dict[GatePath, list[int]] = {}
-    for i, own in enumerate(template.gates):
+    for i, own in enumerate(panel_tree.gates):
         gate = own.choices[0]
         if own.axes and gate.inside and not gate.helper and not own.timed:
             families.setdefault(gate.parent, []).append(i)
     pairs = []
     for a, b in (pair for family in families.values() for pair in combinations(family, 2)):
-        first, second = template.gates[a], template.gates[b]
+        first, second = panel_tree.gates[a], panel_tree.gates[b]
         theirs = dict(zip(second.files, second.choices, strict=True))
         ours = zip(first.files, first.choices, strict=True)
         both = [(gate, theirs[file]) for file, gate in ours if file in theirs]
-        axes = [axis for k in {*first.axes, *second.axes} if (axis := template.axes[k])]
+        axes = [axis for k in {*first.axes, *second.axes} if (axis := panel_tree.axes[k])]
         slanted = any(isinstance(g.shape, Polygon | Ellipse) for two in both for g in two)
         same_plot, same_files = first.axes == second.axes, first.files == second.files
         # A gate that a person moved alone, on a plot of its own, may be meant to overlap.

@@ -23,8 +23,10 @@ from cytosift.gates.shapes import Boolean, GatePath
 from cytosift.gates.stored import StoredGates
 from cytosift.gates.tree import GateTree
 from cytosift.gating.drawn.axes import SharedAxis, as_gated, in_sample, is_time
-from cytosift.gating.drawn.kernel import BINS, bind, on_axes, spaced
+from cytosift.gating.drawn.core_arguments import bind, spaced
+from cytosift.gating.drawn.projection import on_axes
 from cytosift.gating.drawn.time_gates import rows_in_windows
+from cytosift.similarity.warp import BINS
 
 NO_AXIS = -1
 """In `GatedFile.leaks`, a gate that is left out whole."""

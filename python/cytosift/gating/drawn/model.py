@@ -21,18 +21,18 @@ from cytosift.gating.drawn.axes import SharedAxis, in_sample
 from cytosift.gating.drawn.drawings import Drawings
 from cytosift.gating.drawn.exclusive import exclusive_pairs, kept_apart
 from cytosift.gating.drawn.gated_file import GatedFile, fingerprint
+from cytosift.gating.drawn.panel_tree import PanelTree
 from cytosift.gating.drawn.placement import Placement
-from cytosift.gating.drawn.screening import Screening
-from cytosift.gating.drawn.template import Template
+from cytosift.gating.drawn.sample_checks import SampleChecks
 from cytosift.gating.intervals import detection_limit
-from cytosift.gating.panel_model import matched_value
+from cytosift.gating.labelled.panel_model import matched_value
 from cytosift.prepare.compensation import matrix_for
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag
 
 # A squared Hellinger distance, as the mean over the markers.
 _SURELY_ALIKE = 0.06
-_NEIGHBORS, _MOST_TEMPLATES, _MOST_TRIMS = 50, 32, 8
+_NEIGHBORS, _MOST_PANELS, _MOST_TRIMS = 50, 32, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class DrawnModel:
     match: str | None
     axes: list[SharedAxis]
     files: list[GatedFile]
-    screening: Screening
+    screening: SampleChecks
     stretches: dict[str, float] = field(default_factory=lambda: {"": 1.0})
     backgrounds: dict[str, list[float]] = field(default_factory=dict)
 
@@ -66,7 +66,7 @@ class DrawnModel:
         return Drawings(self.files, self.populations)
 
     @cached_property
-    def _templates(self) -> dict[object, Template]:
+    def _panel_trees(self) -> dict[object, PanelTree]:
         return {}
 
     @cached_property
@@ -76,16 +76,20 @@ class DrawnModel:
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def template(self, header: Header, wanted: Sequence[str], like: int | None = None) -> Template:
+    def panel_tree(
+        self, header: Header, wanted: Sequence[str], like: int | None = None
+    ) -> PanelTree:
         matrix = matrix_for(header, self.screening.preparation.overrides)[0]
         own = matrix == (header.compensation or header.spillover)
         key = header.channels, header.markers, None if own else matrix, tuple(wanted), like
-        if (found := self._templates.get(key)) is None:
-            if len(self._templates) >= _MOST_TEMPLATES:
-                self._templates.clear()
+        if (found := self._panel_trees.get(key)) is None:
+            if len(self._panel_trees) >= _MOST_PANELS:
+                self._panel_trees.clear()
                 self._pairs.clear()
             axes = in_sample(self.axes, header, matrix)
-            found = self._templates[key] = Template.of(self.drawings, self.axes, axes, wanted, like)
+            found = self._panel_trees[key] = PanelTree.of(
+                self.drawings, self.axes, axes, wanted, like
+            )
         return found
 
     def place(
@@ -112,19 +116,19 @@ class DrawnModel:
             preferred[without] = False
             if not any(preferred):
                 preferred = [number != without for number in range(len(self.files))]
-        template = self.template(header, wanted)
-        if fixed and fixed.keys() - {own.choices[0].path for own in template.gates}:
+        panel_tree = self.panel_tree(header, wanted)
+        if fixed and fixed.keys() - {own.choices[0].path for own in panel_tree.gates}:
             # These are a gated file's own gates, in a tree that is not the usual one.
             known = [
                 len(fixed.keys() & file.places.keys()) - len(file.gates) for file in self.files
             ]
             if 0 in known:
                 whole = [n for n, missing in enumerate(known) if not missing]
-                template = self.template(
+                panel_tree = self.panel_tree(
                     header, wanted, max(whole, key=lambda n: len(self.files[n].gates))
                 )
         return Placement.of(
-            template, sample, fixed or {}, preferred, moving and self.moving, is_control
+            panel_tree, sample, fixed or {}, preferred, moving and self.moving, is_control
         )
 
     def predict(
@@ -136,7 +140,7 @@ class DrawnModel:
     ) -> Assessment:
         """A gate among the `corrections`, or else in `shared`, replaces the one at its path."""
         corrected = {gate.path: gate for gate in corrections}
-        placed = (own.choices[0] for own in self.template(sample.header, wanted).gates)
+        placed = (own.choices[0] for own in self.panel_tree(sample.header, wanted).gates)
         given = {(gate.path, gate.markers) for gate in (shared.gates if shared else ())}
         moving = shared is None or any(
             (gate.path, gate.markers) not in given for gate in placed if gate.dimensions
@@ -152,12 +156,12 @@ class DrawnModel:
         self, sample: Sample, placement: Placement, scale_flags: list[Flag] | None = None
     ) -> Assessment:
         """Applies the gates to all the events. `scale_flags` are given if its scale was checked."""
-        binding = placement.template.binding(placement.header, placement.gates)
+        binding = placement.panel_tree.binding(placement.header, placement.gates)
         masks, finite = evaluate(placement.gates, placement.header, sample.events, binding)
         if not finite:
             self._refuse_values(sample, placement)
         for _ in range(_MOST_TRIMS):
-            pairs = self._exclusive_pairs(placement.template)
+            pairs = self._exclusive_pairs(placement.panel_tree)
             if not (trimmed := kept_apart(placement, pairs, sample, masks)):
                 break
             placement = placement.replacing(trimmed)
@@ -187,8 +191,8 @@ class DrawnModel:
     def usual_tree(self) -> GateTree:
         """The unmoved gates of a file that has every marker."""
         axes = [axis.spellings[0] for axis in self.axes]
-        template = Template.of(self.drawings, self.axes, [*axes], self.populations)
-        return GateTree(own.choices[0] for own in template.gates)
+        panel_tree = PanelTree.of(self.drawings, self.axes, [*axes], self.populations)
+        return GateTree(own.choices[0] for own in panel_tree.gates)
 
     @cached_property
     def markers(self) -> dict[str, tuple[str, ...]]:
@@ -236,14 +240,14 @@ class DrawnModel:
             match,
             [SharedAxis(list(holder.dimensions)) for holder in holders],
             [GatedFile.from_state(file) for file in state["files"]],
-            Screening.from_state(state["screening"]),
+            SampleChecks.from_state(state["screening"]),
             dict(state["stretches"]),
             dict(state["backgrounds"]),
         )
 
-    def _exclusive_pairs(self, template: Template) -> list[tuple[int, int]]:
-        if (pairs := self._pairs.get(template.core)) is None:
-            pairs = self._pairs[template.core] = exclusive_pairs(template)
+    def _exclusive_pairs(self, panel_tree: PanelTree) -> list[tuple[int, int]]:
+        if (pairs := self._pairs.get(panel_tree.core)) is None:
+            pairs = self._pairs[panel_tree.core] = exclusive_pairs(panel_tree)
         return pairs
 
     def _sample_flags(self, sample: Sample, scale_flags: list[Flag] | None) -> list[Flag]:
@@ -260,7 +264,7 @@ class DrawnModel:
         return detection_limit(known[0], known[1], events) if known else np.nan
 
     def _refuse_values(self, sample: Sample, placement: Placement) -> None:
-        markers = list(dict.fromkeys(axis.detector for axis in placement.template.axes if axis))
+        markers = list(dict.fromkeys(axis.detector for axis in placement.panel_tree.axes if axis))
         Preparation.plan([sample.header], markers, "none").apply(sample)
         raise DataError(
             f"{sample.source}: some gated values are NaN or infinite. Remove those events."

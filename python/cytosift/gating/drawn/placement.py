@@ -1,4 +1,4 @@
-"""A template's gates placed in one sample."""
+"""The gates of a panel's tree, placed in one sample."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,15 +17,15 @@ from cytosift.gates.kernel import column_of
 from cytosift.gates.shapes import Drawn, GatePath
 from cytosift.gates.tree import GateTree
 from cytosift.gating.drawn.axes import is_time
-from cytosift.gating.drawn.kernel import bind, on_rows, spaced, with_numbers
-from cytosift.gating.drawn.template import Template, TemplateGate
+from cytosift.gating.drawn.core_arguments import bind, on_rows, spaced, with_numbers
+from cytosift.gating.drawn.panel_tree import PanelGate, PanelTree
 from cytosift.gating.drawn.time_gates import Flow
 
 
 class Move(NamedTuple):
-    """One gate of the template in this sample. `placed` is None if it was not moved by drift."""
+    """One gate in this sample. `placed` is None if it was given, or has no axis to move on."""
 
-    template: TemplateGate
+    panel_gate: PanelGate
     gate: Gate
     unmoved: Gate
     placed: _core.Placed | None
@@ -48,7 +48,7 @@ class Placement:
         The gates that were given, and not placed.
     """
 
-    template: Template
+    panel_tree: PanelTree
     header: Header
     gates: list[Gate]
     moves: list[Move]
@@ -61,7 +61,7 @@ class Placement:
     @classmethod
     def of(
         cls,
-        template: Template,
+        panel_tree: PanelTree,
         sample: Sample,
         fixed: Mapping[GatePath, Gate],
         preferred: Sequence[bool],
@@ -71,8 +71,8 @@ class Placement:
         """`fixed` gates are used as they are. The `preferred` gated files go before the others."""
         header, rows = sample.header, spaced(len(sample.events))
         values = sample.events[rows].copy() if rows.step > 1 else sample.events
-        flow = _flow(template, sample, values)
-        firsts = [own.choices[0] for own in template.gates]
+        flow = _flow(panel_tree, sample, values)
+        firsts = [own.choices[0] for own in panel_tree.gates]
         places = {gate.path: i for i, gate in enumerate(firsts)}
         fixed = {
             path: gate
@@ -88,18 +88,18 @@ class Placement:
         # Moved gates are bound too, though unused, so that the others find their parents.
         bound = on_rows(on_rows(given, rows), steady)
         events, gates = bind(
-            header, values[steady], template.axes, bound, template.binding(header, bound)
+            header, values[steady], panel_tree.axes, bound, panel_tree.binding(header, bound)
         )
         keep = [
             gate.path in fixed or not own.axes
-            for gate, own in zip(firsts, template.gates, strict=True)
+            for gate, own in zip(firsts, panel_tree.gates, strict=True)
         ]
         chosen = [gate if kept else None for gate, kept in zip(gates, keep, strict=True)]
-        distances, found = template.core.place(
+        distances, found = panel_tree.core.place(
             job(), events, chosen, list(preferred), (moving, is_control)
         )
         moves, tree = [], []
-        for own, gate, placed in zip(template.gates, given, found, strict=True):
+        for own, gate, placed in zip(panel_tree.gates, given, found, strict=True):
             unmoved = gate = own.choices[placed.drawing] if placed else gate
             if placed and (numbers := placed.numbers):
                 assert isinstance(gate.shape, Drawn)
@@ -110,14 +110,14 @@ class Placement:
                 unmoved = gate
             moves.append(Move(own, gate, unmoved, placed))
             tree.append(gate)
-        return cls(template, header, tree, moves, values, rows, distances, flow, frozenset(fixed))
+        return cls(panel_tree, header, tree, moves, values, rows, distances, flow, frozenset(fixed))
 
     def sharing(self, shared: GateTree, corrected: Container[GatePath]) -> "Placement":
         """With the shapes of `shared` for the moved gates. A time gate stays this sample's own."""
         theirs, taken = {gate.path: gate for gate in shared.gates}, {}
         for move in self.moves:
             own, other = move.gate, theirs.get(move.gate.path)
-            moved = move.placed and not move.template.timed and own.path not in corrected
+            moved = move.placed and not move.panel_gate.timed and own.path not in corrected
             if moved and other and other.markers == own.markers:
                 pairs = zip(own.dimensions, other.dimensions, strict=True)
                 axes = (replace(a, transform=b.transform, limits=b.limits) for a, b in pairs)
@@ -133,11 +133,11 @@ def _in_place(fixed: Gate, gate: Gate) -> Gate:
     return replace(fixed, name=gate.name, helper=gate.helper)
 
 
-def _flow(template: Template, sample: Sample, values: Floats) -> Flow | None:
-    drawn = (d for own in template.gates if own.timed for d in own.timed[0].dimensions)
+def _flow(panel_tree: PanelTree, sample: Sample, values: Floats) -> Flow | None:
+    drawn = (d for own in panel_tree.gates if own.timed for d in own.timed[0].dimensions)
     clock = next(filter(is_time, drawn), None)
     if clock is None:
         return None
     header = sample.header
-    channels = {column_of(axis, header) for axis in template.axes if axis}
+    channels = {column_of(axis, header) for axis in panel_tree.axes if axis}
     return Flow.of(clock, sample, values, sorted(j for j in channels if j is not None))

@@ -17,7 +17,7 @@ from cytosift.gates.kernel import column_of, evaluate
 from cytosift.gates.shapes import Boolean, Point, Polygon, Rectangle
 from cytosift.gates.transforms import Linear
 from cytosift.gating.drawn.axes import is_time
-from cytosift.gating.drawn.kernel import on_axes, span
+from cytosift.gating.drawn.projection import on_axes, span
 
 # The acquisition is cut into up to so many slices, with at least so many events in each.
 _SLICES, _SLICE_EVENTS, _LOOKED_AT = 100, 100, 20_000

@@ -28,12 +28,12 @@ def shared_gates(samples: Sequence[Placement], controls: Sequence[Placement]) ->
             samples, key=lambda tube: sum(m.placed.drift for m in tube.moves if m.placed)
         )
     tubes = [reference, *(tube for tube in (*controls, *samples) if tube is not reference)]
-    tubes = [tube for tube in tubes if tube.template.axes == reference.template.axes]
+    tubes = [tube for tube in tubes if tube.panel_tree.axes == reference.panel_tree.axes]
     parents = {gate.parent for gate in reference.gates}
     plots: dict[object, list[int]] = {}
     for i, move in enumerate(reference.moves):
-        if move.placed and not move.template.timed:
-            plots.setdefault((move.gate.parent, frozenset(move.template.axes)), []).append(i)
+        if move.placed and not move.panel_gate.timed:
+            plots.setdefault((move.gate.parent, frozenset(move.panel_gate.axes)), []).append(i)
     lineages = {
         key: [i for i in plot if reference.moves[i].gate.path in parents]
         for key, plot in plots.items()

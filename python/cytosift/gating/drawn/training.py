@@ -22,14 +22,14 @@ from cytosift.gates.tree import GateTree
 from cytosift.gating.drawn import uncertainty
 from cytosift.gating.drawn.axes import SharedAxis, as_gated, is_time, number_axes
 from cytosift.gating.drawn.gated_file import GatedFile
-from cytosift.gating.drawn.kernel import span
 from cytosift.gating.drawn.model import DrawnModel
-from cytosift.gating.drawn.screening import Screening, subsample
+from cytosift.gating.drawn.projection import span
+from cytosift.gating.drawn.sample_checks import SampleChecks, subsample
 from cytosift.gating.drawn.time_gates import on_time
 from cytosift.gating.intervals import background
-from cytosift.gating.labelled import Settings
-from cytosift.gating.method import Memo, map_memoized
-from cytosift.gating.panel_model import matched_value
+from cytosift.gating.labelled.method import Memo, map_memoized
+from cytosift.gating.labelled.panel_model import matched_value
+from cytosift.gating.labelled.training import Settings
 from cytosift.gating.populations import lineage
 from cytosift.prepare.preparation import Preparation
 
@@ -77,7 +77,7 @@ def train(
     setting = tuple(axis.spellings[0] for axis in axes), preparation, tuple(drawn)
     read = map_memoized(summarize, (task.entry for task in tasks), "Reading gates", memo, setting)
     files, subsamples = zip(*read, strict=True)
-    screening = Screening.of(preparation, gated, subsamples)
+    screening = SampleChecks.of(preparation, gated, subsamples)
     populations = [*drawn]
     for gate in (gate for file in files for gate in file.gates if not gate.helper):
         if spelled(gate.name, populations) is None:
@@ -224,7 +224,7 @@ def _leave_out(model: DrawnModel, item: tuple[int, Entry]) -> _LeftOut:
         if (
             move.gate.helper
             or not sample.gated(name)
-            or move.template.files[placed.drawing] == number
+            or move.panel_gate.files[placed.drawing] == number
         ):
             continue
         manual, called = sample.gate(name), ours[name]

@@ -16,7 +16,7 @@ from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
 from cytosift.cohort.entry import Entry
 from cytosift.errors import note
-from cytosift.gating.method import (
+from cytosift.gating.labelled.method import (
     Calls,
     Found,
     GatedReader,

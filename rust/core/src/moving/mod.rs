@@ -4,7 +4,7 @@ mod drift;
 pub mod events;
 pub mod margins;
 pub mod outline;
+pub mod panel_tree;
 pub mod place;
 pub mod plot;
 mod pool;
-pub mod template;

@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use super::drift::{Drift, Followed, Undone};
 use super::events::Events;
 use super::outline::Scales;
+use super::panel_tree::{Drawing, Node, PanelTree};
 use super::plot::{Plot, TAIL};
 use super::pool::{Neighbor, pool};
-use super::template::{Drawing, Node, Template};
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::gates::shape::{Dimension, Shape};
@@ -66,26 +66,27 @@ pub struct Placement {
     pub gates: Vec<Option<Placed>>,
 }
 
-pub fn place(template: &Template, events: Events, request: &Request) -> Result<Placement> {
+pub fn place(panel_tree: &PanelTree, events: Events, request: &Request) -> Result<Placement> {
     let placeable =
         |node: &Node| !node.drawings.is_empty() && node.axes.iter().all(|&a| events.has(a));
-    let complete = request.given.len() == template.nodes.len()
-        && request.preferred.len() == template.files.len()
-        && template
+    let complete = request.given.len() == panel_tree.nodes.len()
+        && request.preferred.len() == panel_tree.files.len()
+        && panel_tree
             .nodes
             .iter()
             .zip(request.given)
             .all(|(n, given)| given.is_some() || placeable(n));
     require(complete, "a gate has neither a shape nor a drawing")?;
     let plot = |axis| events.has(axis).then(|| Plot::new(events.counts(None, &[axis])));
-    let whole: Vec<Option<Plot>> = (0..template.gains.len()).into_par_iter().map(plot).collect();
-    let axes = template.gains.par_iter().zip(&whole);
+    let whole: Vec<Option<Plot>> = (0..panel_tree.gains.len()).into_par_iter().map(plot).collect();
+    let axes = panel_tree.gains.par_iter().zip(&whole);
     let undone: Vec<_> =
         axes.map(|(gains, all)| Some(gains.undo(&all.as_ref()?.slopes[0]))).collect();
-    let files = Files::new(events.context, template, &whole, &undone);
+    let files = Files::new(events.context, panel_tree, &whole, &undone);
     let (plots, warps, shared) = Default::default();
-    let mut tree = Tree { template, request, files: &files, events, plots, warps, shared };
-    let gates = (0..template.nodes.len()).map(|index| tree.place(index)).collect::<Result<_>>()?;
+    let mut tree = Tree { panel_tree, request, files: &files, events, plots, warps, shared };
+    let gates =
+        (0..panel_tree.nodes.len()).map(|index| tree.place(index)).collect::<Result<_>>()?;
     Ok(Placement { distances: files.distances, gates })
 }
 
@@ -102,7 +103,7 @@ struct Files<'a> {
 impl<'a> Files<'a> {
     fn new(
         context: &'a Context,
-        template: &'a Template,
+        panel_tree: &'a PanelTree,
         whole: &[Option<Plot>],
         undone: &'a [Option<Undone<'a>>],
     ) -> Self {
@@ -114,10 +115,10 @@ impl<'a> Files<'a> {
         };
         Self {
             context,
-            gated: &template.files,
+            gated: &panel_tree.files,
             undone,
-            distances: template.files.iter().map(distance).collect(),
-            drifts: template.files.iter().map(|_| OnceLock::new()).collect(),
+            distances: panel_tree.files.iter().map(distance).collect(),
+            drifts: panel_tree.files.iter().map(|_| OnceLock::new()).collect(),
         }
     }
 
@@ -160,7 +161,7 @@ type PlotKey<'a> = (Option<usize>, &'a [usize]);
 
 /// The gates that have been placed so far.
 struct Tree<'a, 'b> {
-    template: &'a Template,
+    panel_tree: &'a PanelTree,
     request: &'a Request<'a>,
     files: &'a Files<'b>,
     events: Events<'b>,
@@ -175,7 +176,7 @@ impl<'a> Tree<'a, '_> {
         if let Some(gate) = &self.request.given[index] {
             return self.events.push(gate).map(|()| None);
         }
-        let node = &self.template.nodes[index];
+        let node = &self.panel_tree.nodes[index];
         let key = (node.parent, &node.axes[..]);
         let counts = || Plot::new(self.events.counts(node.parent, &node.axes));
         let moving = self.plots.entry(key).or_insert_with(counts).events >= FEWEST_EVENTS;
@@ -211,7 +212,7 @@ impl<'a> Tree<'a, '_> {
             Rule::Boolean { operands, .. } => operands.iter().any(|operand| operand.0 == index),
             _ => false,
         };
-        self.template.nodes.iter().any(|node| node.parent == Some(index))
+        self.panel_tree.nodes.iter().any(|node| node.parent == Some(index))
             || self.request.given.iter().flatten().any(combines)
     }
 
@@ -244,7 +245,8 @@ impl<'a> Tree<'a, '_> {
             return;
         }
         let axes = node.axes.iter().zip(&self.plots[&key].slopes);
-        let plot: &Vec<_> = &axes.map(|(&axis, own)| self.template.gains[axis].undo(own)).collect();
+        let plot: &Vec<_> =
+            &axes.map(|(&axis, own)| self.panel_tree.gains[axis].undo(own)).collect();
         let is_control = self.request.is_control;
         let found = new.par_iter().map(|d| ((key, d.file), files.warps(node, d, plot, is_control)));
         self.warps.extend(found.collect::<Vec<_>>());
@@ -256,19 +258,19 @@ impl<'a> Tree<'a, '_> {
         nearest: &[(usize, f64)],
         placed: &mut Placed,
     ) -> Result<()> {
-        let (template, node) = (self.template, &self.template.nodes[index]);
+        let (panel_tree, node) = (self.panel_tree, &self.panel_tree.nodes[index]);
         let key = (node.parent, &node.axes[..]);
         let neighbor = |&(i, weight): &(usize, f64)| Neighbor {
-            outline: &template.outlines[index][i],
+            outline: &panel_tree.outlines[index][i],
             weight,
             warps: &self.warps[&(key, node.drawings[i].file)],
             plot: &node.drawings[i].plot,
-            occupied: &template.occupied[index][i],
+            occupied: &panel_tree.occupied[index][i],
         };
         let neighbors: Vec<Neighbor> = nearest.iter().map(neighbor).collect();
         let pooled = pool(&neighbors, &self.plots[&key]);
         let (lead, outline) =
-            (&node.drawings[placed.drawing], &template.outlines[index][placed.drawing]);
+            (&node.drawings[placed.drawing], &panel_tree.outlines[index][placed.drawing]);
         for (Followed { warp, ignored }, [low, high]) in
             neighbors[0].warps.iter().zip(&lead.plot.extents)
         {
@@ -280,7 +282,7 @@ impl<'a> Tree<'a, '_> {
             placed.fit = placed.fit.min(f64::from(warp.fit));
         }
         placed.forced = pooled.forced;
-        let scales = Scales { own: &lead.dimensions, shared: &template.transforms(node) };
+        let scales = Scales { own: &lead.dimensions, shared: &panel_tree.transforms(node) };
         let shape = |points: &[f64]| outline.moved(&lead.shape, scales, points);
         // To open one side of an ellipse would move all the others.
         let ellipse = matches!(lead.shape, Shape::Ellipse { .. });
@@ -308,10 +310,11 @@ impl<'a> Tree<'a, '_> {
 
     /// The same for a coordinate of two gates if they share it: a side, or a polygon's vertex.
     fn identity(&self, index: usize, lead: usize, coordinate: usize) -> Vec<u64> {
-        let (node, outline) = (&self.template.nodes[index], &self.template.outlines[index][lead]);
+        let (node, outline) =
+            (&self.panel_tree.nodes[index], &self.panel_tree.outlines[index][lead]);
         let mut identity = vec![node.axes[coordinate % outline.axes] as u64];
         if outline.is_box() {
-            let boxes = node.drawings.iter().zip(&self.template.outlines[index]);
+            let boxes = node.drawings.iter().zip(&self.panel_tree.outlines[index]);
             for (drawing, other) in boxes.filter(|(_, other)| other.is_box()).take(CANDIDATES) {
                 identity.extend([drawing.file as u64, other.points[coordinate].to_bits()]);
             }

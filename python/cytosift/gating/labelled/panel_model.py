@@ -10,7 +10,7 @@ from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import SettingError
 from cytosift.gating.boundaries.method import BoundaryMethod
-from cytosift.gating.method import Method, Prediction, Prepared
+from cytosift.gating.labelled.method import Method, Prediction, Prepared
 from cytosift.gating.qiu2015.method import PaperMethod
 from cytosift.gating.review import Review, SampleReview
 from cytosift.prepare.preparation import Preparation

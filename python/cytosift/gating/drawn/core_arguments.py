@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from cytosift import _core
 from cytosift._util.arrays import Floats, Mask
 from cytosift.data.header import Header
 from cytosift.gates.gate import Dimension, Gate
@@ -14,7 +13,6 @@ from cytosift.gates.kernel import Axis, Binding, BoundGate, Parameter
 from cytosift.gates.masks import unpack
 from cytosift.gates.shapes import Drawn, Ellipse, Membership, Polygon, Quadrant, Rectangle, Shape
 
-BINS, CELLS = _core.WARP_BINS, 32
 # Gates are placed by up to so many evenly spaced events, and then applied to them all.
 MOST_EVENTS = 2**16
 
@@ -38,7 +36,7 @@ class BoundDrawing(NamedTuple):
 
 
 class Node(NamedTuple):
-    """A gate of a template. Its parent and its axes go by number."""
+    """A gate of a panel's tree. Its parent and its axes go by number."""
 
     parent: int | None
     axes: tuple[int, ...]
@@ -92,44 +90,3 @@ def with_numbers(shape: Drawn, numbers: list[float]) -> Drawn:
         x, y = pairs[0] if shape.curly else (pairs[k][not shape.above[k]] for k in (0, 1))
         return replace(shape, dividers=(x, y))
     return Polygon(pairs, shape.resolution) if isinstance(shape, Polygon) else Rectangle(pairs)
-
-
-def on_axes(gate: Gate, kept: Sequence[int]) -> Gate:
-    """A drawn gate with its axes in another order, or its shadow on some of them."""
-    shape, dimensions = gate.shape, tuple(gate.dimensions[k] for k in kept)
-    if list(kept) == list(range(len(gate.dimensions))):
-        return gate
-    if len(kept) < len(gate.dimensions) or isinstance(shape, Rectangle):
-        shape = Rectangle(tuple(span(gate, k) for k in kept))
-    elif isinstance(shape, Polygon):
-        shape = replace(shape, vertices=tuple((y, x) for x, y in shape.vertices))
-    elif isinstance(shape, Quadrant):
-        shape = replace(shape, dividers=shape.dividers[::-1], above=shape.above[::-1])
-    elif isinstance(shape, Ellipse):
-        covariance = tuple(tuple(shape.covariance[i][j] for j in kept) for i in kept)
-        shape = Ellipse(tuple(shape.centre[k] for k in kept), covariance)
-    return replace(gate, dimensions=dimensions, shape=shape)
-
-
-def counts_on_axes(counts: Floats, axes: int, kept: Sequence[int]) -> Floats:
-    """A plot's histograms, likewise: each axis's own, then the joint one of the first two."""
-    if list(kept) == list(range(axes)):
-        return counts
-    marginals = counts[: axes * BINS].reshape(axes, BINS)[list(kept)].ravel()
-    if len(kept) == 1:
-        return marginals
-    return np.concatenate([marginals, counts[axes * BINS :].reshape(CELLS, CELLS).T.ravel()])
-
-
-def span(gate: Gate, axis: int) -> tuple[float, float]:
-    """The least and the greatest value of a drawn gate on one of its axes."""
-    shape = gate.shape
-    if isinstance(shape, Polygon):
-        along = [vertex[axis] for vertex in shape.vertices]
-        return min(along), max(along)
-    if isinstance(shape, Ellipse):
-        scale, radius = gate.dimensions[axis].transform, shape.covariance[axis][axis] ** 0.5
-        low, high = scale.inverse(scale.forward(shape.centre[axis]) + np.array([-radius, radius]))
-        return float(low), float(high)
-    assert isinstance(shape, Rectangle | Quadrant)
-    return shape.bounds[axis]

@@ -11,11 +11,11 @@ from cytosift.cohort.cohort import Cohort
 from cytosift.data.header import Header
 from cytosift.errors import GateError, note
 from cytosift.gating import populations as choice
-from cytosift.gating.hierarchy import Overlaps
-from cytosift.gating.method import Memo, TrainingSet
-from cytosift.gating.panel_model import METHODS, PanelModel, matched_value
+from cytosift.gating.labelled.hierarchy import Overlaps
+from cytosift.gating.labelled.method import Memo, TrainingSet
+from cytosift.gating.labelled.panel_model import METHODS, PanelModel, matched_value
+from cytosift.gating.labelled.training_set import first_pass
 from cytosift.gating.review import Review
-from cytosift.gating.training_set import first_pass
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.value_range import ValueRange
 

@@ -29,7 +29,7 @@ pub struct Node {
     pub drawings: Vec<Drawing>,
 }
 
-pub struct Template {
+pub struct PanelTree {
     axes: Vec<Arc<Transform>>,
     pub(super) gains: Vec<Gains>,
     /// Per gated file and axis, all its events.
@@ -41,7 +41,7 @@ pub struct Template {
     pub(super) occupied: Vec<Vec<Vec<[f64; 2]>>>,
 }
 
-impl Template {
+impl PanelTree {
     pub fn new(
         axes: Vec<Arc<Transform>>,
         files: Vec<Vec<Option<Plot>>>,
@@ -65,15 +65,15 @@ impl Template {
         )?;
         let gains = axes.iter().map(|axis| Gains::on(axis)).collect();
         let (outlines, occupied) = Default::default();
-        let mut template = Self { axes, gains, files, nodes, outlines, occupied };
-        for node in &template.nodes {
-            let shared = &template.transforms(node);
+        let mut panel_tree = Self { axes, gains, files, nodes, outlines, occupied };
+        for node in &panel_tree.nodes {
+            let shared = &panel_tree.transforms(node);
             let of = |d: &Drawing| Outline::of(&d.shape, Scales { own: &d.dimensions, shared });
             let outlines = node.drawings.iter().map(of).collect();
-            template.outlines.push(outlines);
+            panel_tree.outlines.push(outlines);
         }
-        template.occupied = template.occupied_ranges();
-        Ok(template)
+        panel_tree.occupied = panel_tree.occupied_ranges();
+        Ok(panel_tree)
     }
 
     pub(super) fn transforms(&self, node: &Node) -> Vec<&Transform> {

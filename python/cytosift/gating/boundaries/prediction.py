@@ -11,7 +11,7 @@ from cytosift.gating.boundaries.alignment import Alignment
 from cytosift.gating.boundaries.population import PlacedThresholds, Population
 from cytosift.gating.boundaries.reference import ReferenceCohort
 from cytosift.gating.boundaries.shapes import Axis, Outline, axes_of
-from cytosift.gating.method import Calls, Found, Parent, Prepared
+from cytosift.gating.labelled.method import Calls, Found, Parent, Prepared
 from cytosift.qc.flags import Flag
 
 NEIGHBORS = 50

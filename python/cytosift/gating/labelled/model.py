@@ -15,11 +15,11 @@ from cytosift.gates.tree import GateTree
 from cytosift.gating import populations as choice
 from cytosift.gating.boundaries.method import BoundaryMethod
 from cytosift.gating.boundaries.shapes import Outline
-from cytosift.gating.labelled_fit import Settings as Settings
-from cytosift.gating.labelled_fit import learn
-from cytosift.gating.labelled_tree import GrowingTree, as_outline
-from cytosift.gating.method import Memo, Prediction
-from cytosift.gating.panel_model import PanelModel
+from cytosift.gating.labelled.method import Memo, Prediction
+from cytosift.gating.labelled.panel_model import PanelModel
+from cytosift.gating.labelled.training import Settings as Settings
+from cytosift.gating.labelled.training import learn
+from cytosift.gating.labelled.tree import GrowingTree, as_outline
 from cytosift.gating.result import Estimate
 from cytosift.gating.review import SampleReview, ScoredEstimate
 from cytosift.prepare.panel import check_widths, lacking

@@ -25,7 +25,7 @@ _LARGEST_LOGARITHM, _TELLING_EVENTS, _SURELY_LINEAR = 15.0, 200, 150.0
 
 
 @dataclass(frozen=True, eq=False)
-class Screening:
+class SampleChecks:
     """`preparation` has the drawn markers that all the gated files share."""
 
     preparation: Preparation
@@ -35,7 +35,7 @@ class Screening:
     @classmethod
     def of(
         cls, preparation: Preparation, headers: Sequence[Header], subsamples: Sequence[Floats]
-    ) -> "Screening":
+    ) -> "SampleChecks":
         """From each gated file's `subsample`. One that is on another scale is an error."""
         scale = ValueRange.of(subsamples)
         for header, subsample in zip(headers, subsamples, strict=True):
@@ -93,7 +93,7 @@ class Screening:
         return {name: part.state() for name, part in vars(self).items()}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Screening":
+    def from_state(cls, state: dict[str, Any]) -> "SampleChecks":
         return cls(
             Preparation.from_state(state["preparation"]),
             ValueRange.from_state(state["scale"]),

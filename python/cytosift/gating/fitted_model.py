@@ -18,15 +18,15 @@ from cytosift.gating.drawn import together
 from cytosift.gating.drawn.model import DrawnModel
 from cytosift.gating.drawn.placement import Placement
 from cytosift.gating.drawn.training import drawn_populations, train
-from cytosift.gating.labelled import LabelledModel, Settings, Summary
-from cytosift.gating.method import Memo
+from cytosift.gating.labelled.method import Memo
+from cytosift.gating.labelled.model import LabelledModel, Settings, Summary
 from cytosift.gating.result import Estimate, GatingResult
 from cytosift.prepare.panel import panel_of
 from cytosift.prepare.preparation import Preparation
 
 
 @dataclass(frozen=True, eq=False)
-class CombinedModel:
+class FittedModel:
     """`populations` are counted. They were `named` by the user, or else are all that were gated."""
 
     populations: list[str]
@@ -38,7 +38,7 @@ class CombinedModel:
     @classmethod
     def fit(
         cls, cohort: Cohort, asked: Sequence[str] | None, settings: Settings, memo: Memo | None
-    ) -> "CombinedModel":
+    ) -> "FittedModel":
         headers = cohort.headers()
         known = choice.known_populations(headers)
         wanted = choice.chosen(asked, known)
@@ -127,7 +127,7 @@ class CombinedModel:
         lines = {name: choice.lineage(name, self.labelled.parents) for name in learned}
         needed = dict.fromkeys([*wanted, *(line[-1] for line in lines.values())])
         moved = [name for name in needed if name in self.drawn.populations]
-        left_out = dict(self.drawn.template(header, moved).left_out)
+        left_out = dict(self.drawn.panel_tree(header, moved).left_out)
         for name, line in lines.items():
             if line[-1] in left_out:
                 left_out[name] = f"it lies within {line[-1]}"
@@ -155,7 +155,7 @@ class CombinedModel:
         moved, learned, _ = self.countable(header)
         gates = []
         if self.drawn and moved:
-            gates = [own.choices[0] for own in self.drawn.template(header, moved).gates]
+            gates = [own.choices[0] for own in self.drawn.panel_tree(header, moved).gates]
         return GateTree([*gates, *self.labelled.gates_for(header, learned, gates)])
 
     def preparation_for(self, header: Header) -> Preparation:
@@ -180,9 +180,7 @@ class CombinedModel:
         return self.labelled.state() | own | {"drawn": self.drawn and self.drawn.state()}
 
     @classmethod
-    def from_state(
-        cls, state: Mapping[str, Any], settings: Settings, named: bool
-    ) -> "CombinedModel":
+    def from_state(cls, state: Mapping[str, Any], settings: Settings, named: bool) -> "FittedModel":
         moving = settings.method != "copy"
         drawn = state["drawn"] and DrawnModel.from_state(state["drawn"], moving, settings.match)
         labelled = LabelledModel.from_state(state, settings)

@@ -14,9 +14,10 @@ from cytosift.gates.gate import UNLIMITED, Dimension, Gate
 from cytosift.gates.kernel import Axis, Binding
 from cytosift.gates.shapes import Boolean, GatePath
 from cytosift.gating.drawn.axes import SharedAxis
+from cytosift.gating.drawn.core_arguments import BoundDrawing, Node, binding_for
 from cytosift.gating.drawn.drawings import Drawing, Drawings, Key
 from cytosift.gating.drawn.gated_file import NO_AXIS, GatedFile
-from cytosift.gating.drawn.kernel import BoundDrawing, Node, binding_for, counts_on_axes, on_axes
+from cytosift.gating.drawn.projection import counts_on_axes, on_axes
 from cytosift.gating.drawn.time_gates import TimeRole
 from cytosift.qc.flags import Flag
 
@@ -26,7 +27,7 @@ _EVERYTHING = Boolean("and")
 
 
 @dataclass(frozen=True)
-class TemplateGate:
+class PanelGate:
     """
     Attributes
     ----------
@@ -48,13 +49,13 @@ class TemplateGate:
 
 
 @dataclass(frozen=True)
-class Template:
+class PanelTree:
     """`left_out` has the cause for each wanted population that this panel does not allow."""
 
     axes: list[Dimension | None]
-    gates: list[TemplateGate]
+    gates: list[PanelGate]
     left_out: dict[str, str]
-    core: _core.Template
+    core: _core.PanelTree
     _bindings: dict[Hashable, Binding] = field(default_factory=dict)
 
     @classmethod
@@ -65,7 +66,7 @@ class Template:
         axes: list[Dimension | None],
         wanted: Sequence[str],
         like: int | None = None,
-    ) -> "Template":
+    ) -> "PanelTree":
         """For a sample that has these of the `shared` axes; with the tree of gated file `like`."""
         choice = _Choice(drawings, shared, axes, like)
         causes = {name: cause for name in wanted if (cause := choice.cause(name))}
@@ -75,7 +76,7 @@ class Template:
                 builder.add(name)
         wholes = [[row if row.any() else None for row in file.whole] for file in drawings.files]
         curves = [axis.spellings[0].transform.curve for axis in shared]
-        return cls(axes, builder.gates, causes, _core.Template(curves, wholes, builder.nodes))
+        return cls(axes, builder.gates, causes, _core.PanelTree(curves, wholes, builder.nodes))
 
     def binding(self, header: Header, gates: Sequence[Gate]) -> Binding:
         """Of a sample to the axes and `gates`. Files with one matrix share that of the choices."""
@@ -190,7 +191,7 @@ class _Builder:
     """Lists gates after those that they need. A gate that cannot be drawn at all is skipped."""
 
     choice: _Choice
-    gates: list[TemplateGate] = field(default_factory=list)
+    gates: list[PanelGate] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     places: dict[Key | None, int | None] = field(default_factory=lambda: {None: None})
 
@@ -220,7 +221,7 @@ class _Builder:
         alike = self.choice.drawings.to_learn(model) if axes else []
         choices = [self._drawn(named, drawing, axes) for drawing in alike]
         self.gates.append(
-            TemplateGate(
+            PanelGate(
                 choices or [_undrawn(named, paths, timed)],
                 [drawing.file for drawing in alike] or [model.file],
                 axes,

@@ -11,7 +11,7 @@ from cytosift.gates.kernel import evaluate
 from cytosift.gates.masks import PackedMasks, Words, unpack
 from cytosift.gates.shapes import Boolean, GatePath, Membership
 from cytosift.gates.tree import GateTree
-from cytosift.gating.method import Calls, Found, Parent
+from cytosift.gating.labelled.method import Calls, Found, Parent
 
 
 def as_outline(gate: Gate) -> Gate:

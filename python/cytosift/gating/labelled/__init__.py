@@ -1,0 +1,1 @@
+"""Populations that come as labels: what the learned boundaries and the published method share."""
