@@ -121,16 +121,16 @@ def learn_boundary(
 def boundary_scores(
     job: Job,
     events: Floats,
-    outline: Sequence[_Edge],
-    cuts: Sequence[float],
+    boundary: Sequence[_Edge],
+    thresholds: Sequence[float],
     reaches: Sequence[float],
 ) -> tuple[Indices, Floats]: ...
 def boundary_profiles(
     job: Job,
     events: Floats,
     weights: Floats,
-    outline: Sequence[_Edge],
-    cuts: Sequence[float],
+    boundary: Sequence[_Edge],
+    thresholds: Sequence[float],
     middles: Sequence[float],
 ) -> Floats: ...
 def standardise(job: Job, events: Floats, scaling: Sequence[Floats]) -> Floats: ...
