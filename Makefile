@@ -8,22 +8,28 @@ export PYO3_PYTHON := $(BIN)/python
 
 RUST := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: test lint fcsparser bench docs clean
+.PHONY: test lint lint-rust test-rust fcsparser bench docs clean
 
-test: lint fcsparser
-	cargo test --locked -p cytosift-core
+# Compiling and type checking each leave a core idle, so they run side by side.
+test:
+	$(MAKE) --jobs=2 .venv/built test-rust lint fcsparser
 	"$(BIN)/python" -m pytest --numprocesses=2 --dist=loadfile
 
-lint: .venv/built
+test-rust:
+	cargo test --locked -p cytosift-core
+
+lint: .venv/built lint-rust
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
-	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
 	"$(BIN)/mypy"
 	"$(BIN)/stubtest" --mypy-config-file pyproject.toml cytosift._core
 
+lint-rust: .venv/pyvenv.cfg
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+
 # fcsparser, the FCS reader's oracle, needs NumPy 1 and so an environment of its own.
-fcsparser: .venv/built .venv-numpy1/ready
+fcsparser: .venv-numpy1/ready .venv/built
 	PYTHONPATH=python .venv-numpy1/$(SCRIPTS)/python -m pytest tests/files/test_fcs.py
 
 # An installed wheel has its bytecode, without which every command would start slower.

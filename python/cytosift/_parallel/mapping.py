@@ -1,7 +1,7 @@
 """The one way to do the same work on every file: on threads or on Dask, lazily and in order."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import ContextVar, copy_context
@@ -37,14 +37,14 @@ def map_samples(
     items: Iterable[Item],
     stage: str,
     keep_going: Literal[False] = False,
-) -> Iterator[Result]: ...
+) -> Generator[Result, None, None]: ...
 @overload
 def map_samples(
     work: Callable[[Item], Result], items: Iterable[Item], stage: str, keep_going: bool
-) -> Iterator[Result | Failure]: ...
+) -> Generator[Result | Failure, None, None]: ...
 def map_samples(
     work: Callable[[Item], Result], items: Iterable[Item], stage: str, keep_going: bool = False
-) -> Iterator[Result | Failure]:
+) -> Generator[Result | Failure, None, None]:
     """Yield `work(item)` for each item in order, with the resources of the enclosing block.
 
     Parameters
@@ -69,7 +69,7 @@ def map_samples(
     else:
         outcomes = _on_threads(work, listed, given.job.threads)
 
-    def collect() -> Iterator[Result | Failure]:
+    def collect() -> Generator[Result | Failure, None, None]:
         report = given.progress or (lambda *_: None)
         report(stage, 0, len(listed))
         with closing(outcomes):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha256
@@ -117,15 +117,17 @@ class Run:
         """
         tasks = self._pending(depends_on, own or {})
         outcomes = map_samples(partial(_perform, work), tasks, stage, keep_going=True)
-        for task, done in zip(tasks, outcomes, strict=True):
-            if isinstance(done, Failure):
-                self.failures[task.name] = done.message
-                continue
-            self.sample_notes[task.name] = done.notes
-            self.folder.checksums.add(done.read)
-            self.folder.outputs.install(task.staging, done.written)
-            # The record goes last: it vouches for the rest.
-            self.folder.move_in(RECORD.format(task.stem))
+        # After Ctrl-C too, the workers must have stopped before their folder is removed.
+        with closing(outcomes):
+            for task, done in zip(tasks, outcomes, strict=True):
+                if isinstance(done, Failure):
+                    self.failures[task.name] = done.message
+                    continue
+                self.sample_notes[task.name] = done.notes
+                self.folder.checksums.add(done.read)
+                self.folder.outputs.install(task.staging, done.written)
+                # The record goes last: it vouches for the rest.
+                self.folder.move_in(RECORD.format(task.stem))
         if not self.finished:
             # The likely cause is a wrong model or option, and fixing it should need no overwrite.
             self.folder.manifest.settings = {}
