@@ -75,3 +75,9 @@ def test_too_few_bins_are_noise():
     model = cs.Floptics(method="paper").fit(np.ones((50, 2)))
     assert (model.labels_ == -1).all()
     assert model.assign(np.ones((5, 2))).counts.empty
+
+
+def test_too_many_bins_in_many_dimensions_are_refused():
+    events = np.random.default_rng(0).random((200_001, 11), np.float32)
+    with pytest.raises(cs.errors.DataError, match="200,001 bins"):
+        cs.Floptics(method="paper").fit(events)

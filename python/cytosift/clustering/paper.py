@@ -12,8 +12,11 @@ from cytosift._parallel.resources import job
 from cytosift._util.arrays import Floats, Indices, Labels
 from cytosift.clustering.bins import NOISE, Bins, Labelled
 from cytosift.clustering.pool import Pool
+from cytosift.errors import DataError
 
 _CUTS_TRIED = 200
+# In many dimensions nearly every event has a bin of its own, and OPTICS compares them all.
+MANY_MARKERS, MOST_BINS = 10, 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,12 @@ class EqualWidthGrid:
         events, weights = pool.events, pool.weights
         low, high = events.min(axis=0), events.max(axis=0)
         cells, bin_of_event = _core.equal_width_bins(job(), events, low, high, steps)
+        if events.shape[1] > MANY_MARKERS and len(cells) > MOST_BINS:
+            raise DataError(
+                f"These events fill {len(cells):,} bins. With more than {MANY_MARKERS} markers, "
+                f"the published method's limit is {MOST_BINS:,}, past which it takes many minutes. "
+                "Use the default method, or fewer markers, bins or events."
+            )
         counts = np.rint(np.bincount(bin_of_event, weights)).astype(np.int64)
         sizes = counts if weighted else np.ones_like(counts)
         found = _core.optics_ordering(job(), cells.astype(np.float32), sizes, min_pts)

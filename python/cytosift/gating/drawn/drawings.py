@@ -51,7 +51,7 @@ class Drawing:
     def needs(self) -> tuple[Key, ...]:
         return self.operands if self.parent is None else (self.parent, *self.operands)
 
-    @property
+    @cached_property
     def plot(self) -> Hashable:
         """Equal for drawings that can be averaged. Two axes may be exchanged."""
         shape = self.gate.shape
@@ -59,7 +59,7 @@ class Drawing:
             return shape.operator, self.operands, len(shape.operands), self.gate.inside
         return (tuple(sorted(self.axes)) if len(self.axes) < 3 else self.axes), self.gate.inside
 
-    @property
+    @cached_property
     def form(self) -> Hashable:
         return self.parent, self.plot
 
