@@ -214,6 +214,17 @@ def test_without_a_marker_only_what_it_hardly_changes_is_counted():
     assert result.left_out["DN"] == "it lies within T, which is drawn on CD3"
 
 
+def test_a_gate_that_lacks_one_of_its_two_markers_still_serves_on_the_other():
+    both = replace(
+        tree()[0], dimensions=on("CD3", "Dump"), shape=Rectangle(((1_500, INF), (-INF, 1_500)))
+    )
+    negative = Gate("DN", ("T", "DN"), on("CD4"), Rectangle(((-INF, 1_500),)))
+    result = fit([both, negative]).predict(new := without(tube(9), "Dump"))
+    assert result.gate_tree["DN"].path == ("T (without Dump)", "DN")
+    assert result.populations == ["DN"]
+    assert np.array_equal(result.masks["DN"], new.gate("T") & ~new.gate("CD4"))
+
+
 def test_gated_files_are_used_as_far_as_they_agree():
     t, cd4, ifng = tree(2_400)
     exchanged = replace(

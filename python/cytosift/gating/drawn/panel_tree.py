@@ -208,11 +208,15 @@ class _Builder:
             path: self._path(self.add(k))
             for path, k in zip(model.gate.operands, model.operands, strict=True)
         }
-        path = (*self._path(parent), model.gate.path[-1])
+        # What is left of a gate must not pass for the whole, on a page or in a workspace.
+        partly = f" (without {listing(gap.markers)})" if gap else ""
+        path = (*self._path(parent), model.gate.path[-1] + partly)
         if any(other.choices[0].path == path for other in self.gates):
             path = (*path[:-1], " ".join(model.gate.path))
         helper = model.gate.helper or bool(self.choice.cause(key))
-        named = replace(model.gate, path=path, helper=helper, from_template=False)
+        named = replace(
+            model.gate, name=model.gate.name + partly, path=path, helper=helper, from_template=False
+        )
         axes = tuple(axis for axis in model.axes if axis >= 0 and self.choice.axes[axis])
         timed = self._timed(model)
         if timed and timed[1].excluded:
