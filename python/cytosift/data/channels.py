@@ -65,6 +65,11 @@ def is_bookkeeping(name: str) -> bool:
     return _BOOKKEEPING.fullmatch(name_key(name)) is not None
 
 
+def is_clock(name: str) -> bool:
+    """The time at which an event was measured."""
+    return name_key(name).startswith(("time", "hdr-t")) and is_bookkeeping(name)
+
+
 @lru_cache(4096)
 def is_scatter(name: str) -> bool:
     return _SCATTER.fullmatch(name_key(name)) is not None

@@ -1,6 +1,7 @@
 """One gate: its place in the tree, what it is drawn on, and its shape."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
@@ -124,3 +125,12 @@ class Gate(msgspec.Struct, frozen=True):
     def needs(self) -> tuple[GatePath, ...]:
         """The gates that must be applied before it."""
         return (self.parent, *self.operands) if self.parent else self.operands
+
+
+def with_needs(gates: Sequence[Gate], paths: Iterable[GatePath]) -> set[GatePath]:
+    """Some `paths`, and all that they rest on. `gates` each come after those that they need."""
+    needed = set(paths)
+    for gate in reversed(gates):
+        if gate.path in needed:
+            needed.update(gate.needs)
+    return needed

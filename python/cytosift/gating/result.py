@@ -17,13 +17,12 @@ from cytosift.gates.kernel import evaluate_changes
 from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
+from cytosift.gating.labelled.method import on_side
 from cytosift.gating.populations import lineage
 from cytosift.qc.flags import Flag, review_text
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_ABOVE_HALF = np.nextafter(np.float32(0.5), np.float32(1))
 
 
 class Estimate(Protocol):
@@ -127,8 +126,7 @@ class GatingResult:
         mask = self.packed[name]
         if name not in self.estimates or self.sources[name] == "corrected":
             return mask.astype(np.float32)
-        scores = self.estimates[name].scores()
-        return np.where(mask, np.maximum(scores, _ABOVE_HALF), np.minimum(scores, np.float32(0.5)))
+        return on_side(self.estimates[name].scores(), mask)
 
     @cached_property
     def flags(self) -> dict[str, list[Flag]]:

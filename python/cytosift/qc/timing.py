@@ -6,8 +6,7 @@ import numpy as np
 
 from cytosift import _core
 from cytosift._util.arrays import Floats, Indices
-from cytosift._util.names import name_key
-from cytosift.data.channels import is_bookkeeping
+from cytosift.data.channels import is_clock
 from cytosift.data.sample import Sample
 from cytosift.gates.masks import Words
 from cytosift.qc.flags import Flag
@@ -39,7 +38,7 @@ class Timeline:
         times = [
             j
             for j, names in enumerate(zip(sample.channels, sample.markers, strict=True))
-            if any(name_key(n).startswith(("time", "hdr-t")) and is_bookkeeping(n) for n in names)
+            if any(map(is_clock, names))
         ]
         if not times and not sample.raw:
             return None

@@ -13,7 +13,7 @@ from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.names import name_key
 from cytosift.data.sample import Sample
-from cytosift.gates.gate import Gate
+from cytosift.gates.gate import Gate, with_needs
 from cytosift.gates.kernel import evaluate
 from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import Boolean, GatePath
@@ -46,7 +46,7 @@ class Assessment:
     """
     Attributes
     ----------
-    stretches, detection_limits
+    stretches, detection_limit
         What the gated files showed, by population.
     sample_flags
         Gives the reasons that concern the whole sample.
@@ -182,8 +182,7 @@ class Assessment:
             for g, count in some
             if _differ(count, self._looked_at[g.path], 0.8 * MOST_FOLD, 2)
         }
-        for gate in reversed(gates):
-            paths.update(gate.needs if gate.path in paths else ())
+        paths = with_needs(gates, paths)
         needed = [gate for gate in gates if gate.path in paths]
         return (
             evaluate(needed, self.placement.header, self.sample.events)[0].counts if needed else {}

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.names import name_key, without_prefix
 from cytosift._util.sampling import evenly_spaced
-from cytosift.data.channels import is_bookkeeping, is_scatter
+from cytosift.data.channels import is_clock, is_scatter
 from cytosift.data.header import Header
 from cytosift.data.spillover import Spillover
 from cytosift.gates.gate import UNLIMITED, Dimension
@@ -69,8 +69,7 @@ class SharedAxis:
 
 
 def is_time(dimension: Dimension) -> bool:
-    names = dimension.marker, dimension.detector
-    return any(name_key(n).startswith(("time", "hdr-t")) and is_bookkeeping(n) for n in names)
+    return is_clock(dimension.marker) or is_clock(dimension.detector)
 
 
 def as_gated(header: Header) -> Header:

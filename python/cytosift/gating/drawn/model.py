@@ -160,8 +160,8 @@ class DrawnModel:
         masks, finite = evaluate(placement.gates, placement.header, sample.events, binding)
         if not finite:
             self._refuse_values(sample, placement)
+        pairs = self._exclusive_pairs(placement.panel_tree)
         for _ in range(_MOST_TRIMS):
-            pairs = self._exclusive_pairs(placement.panel_tree)
             if not (trimmed := kept_apart(placement, pairs, sample, masks)):
                 break
             placement = placement.replacing(trimmed)

@@ -15,7 +15,7 @@ from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError, note
-from cytosift.gates.gate import Dimension
+from cytosift.gates.gate import Dimension, with_needs
 from cytosift.gates.kernel import evaluate
 from cytosift.gates.shapes import GatePath, Membership
 from cytosift.gates.tree import GateTree
@@ -112,10 +112,7 @@ class _Task(NamedTuple):
         assert tree is not None
         if not header.n_events:
             raise DataError(f"{header.source} holds no events. Leave it out.")
-        paths = {tree[name].path for name in names}
-        for gate in reversed(tree.gates):
-            if gate.path in paths:
-                paths.update(gate.needs)
+        paths = with_needs(tree.gates, (tree[name].path for name in names))
         known = len(shared)
         drawn_on = (d for gate in tree.gates if gate.path in paths for d in gate.dimensions)
         axes = number_axes(shared, header, drawn_on)

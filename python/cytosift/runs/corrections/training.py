@@ -14,7 +14,7 @@ from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import note
-from cytosift.gates.gate import Gate
+from cytosift.gates.gate import Gate, with_needs
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
 from cytosift.gating.ensemble import GateEnsemble
@@ -102,10 +102,7 @@ def _corrected_tree(model: GateEnsemble, item: tuple[Entry, Mapping[GatePath, Ga
         # A population of a model that learned from labels lies below its helper gates.
         if gate.parent in needed and tree[gate.parent].helper:
             needed.add(gate.path)
-    checked = set(needed)
-    for gate in reversed(tree.gates):
-        if gate.path in needed:
-            needed.update(gate.needs)
+    checked, needed = needed, with_needs(tree.gates, needed)
     return GateTree(
         msgspec.structs.replace(gate, from_template=gate.path not in checked)
         for gate in tree.gates
