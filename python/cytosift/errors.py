@@ -1,9 +1,11 @@
 """The errors that a user can cause. Each message names the file, the cause and the remedy."""
 
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+
+from cytosift._util.context import setting
 
 __all__ = [
     "CytosiftError",
@@ -21,6 +23,7 @@ __all__ = [
 ]
 
 _heard: ContextVar[list[str] | None] = ContextVar("cytosift_notes", default=None)
+_withheld: ContextVar[list[str] | None] = ContextVar("cytosift_withheld_notes", default=None)
 
 
 class CytosiftError(Exception):
@@ -75,20 +78,21 @@ class CytosiftWarning(UserWarning):
 
 def note(message: str) -> None:
     """Warn from this one place, so that Python shows each text once however many files it fits."""
-    if (notes := _heard.get()) is not None and message not in notes:
-        notes.append(message)
-    warnings.warn(message, CytosiftWarning, stacklevel=1)
+    keep_notes([message])
+    if (withheld := _withheld.get()) is None:
+        warnings.warn(message, CytosiftWarning, stacklevel=1)
+    else:
+        withheld.append(message)
 
 
-@contextmanager
-def recording_notes() -> Iterator[list[str]]:
+def recording_notes() -> AbstractContextManager[list[str]]:
     """Yield a list that gets the block's notes, except those of an inner such block."""
-    notes: list[str] = []
-    token = _heard.set(notes)
-    try:
-        yield notes
-    finally:
-        _heard.reset(token)
+    return setting(_heard, list[str]())
+
+
+def withholding_notes() -> AbstractContextManager[list[str]]:
+    """Yield a list of all the block's notes, which are not shown: a Dask worker has no user."""
+    return setting(_withheld, list[str]())
 
 
 def keep_notes(messages: Iterable[str]) -> None:

@@ -5,21 +5,13 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from cytosift._util.files import optional
-from cytosift.errors import (
-    CytosiftError,
-    CytosiftWarning,
-    FileError,
-    SchedulerError,
-    note,
-)
+from cytosift.errors import CytosiftError, FileError, SchedulerError, note, withholding_notes
 
 _LOST = "The Dask scheduler has gone away. Start it again, and then repeat the command."
-_heard: ContextVar[list[str] | None] = ContextVar("cytosift_warnings", default=None)
 
 
 @contextmanager
@@ -80,7 +72,7 @@ def _wait(future: Any, item: Any) -> Any:
     from distributed import KilledWorker
 
     try:
-        result, heard = future.result()
+        result, notes = future.result()
     except KilledWorker:
         raise FileError(
             f"{getattr(item, 'name', 'A task')}: every worker that tried it died, which usually "
@@ -88,7 +80,7 @@ def _wait(future: Any, item: Any) -> Any:
         ) from None
     except CancelledError:
         raise SchedulerError(_LOST) from None
-    for message in heard:
+    for message in notes:
         note(message)
     if isinstance(result, CytosiftError):
         raise result
@@ -96,28 +88,8 @@ def _wait(future: Any, item: Any) -> Any:
 
 
 def _run(function: Callable[[Any], Any], item: bytes) -> tuple[Any, list[str]]:
-    _listen_for_warnings()
-    heard: list[str] = []
-    token = _heard.set(heard)
-    try:
-        return function(pickle.loads(item)), heard
-    except CytosiftError as error:  # A bad file is news for the user, not for the worker's log.
-        return error, heard
-    finally:
-        _heard.reset(token)
-
-
-@cache
-def _listen_for_warnings() -> None:
-    """Keep each task's warnings for its caller; `catch_warnings` is not safe among threads."""
-    show = warnings.showwarning
-
-    def keep(message: Warning | str, category: type[Warning], *where: Any) -> None:
-        heard = _heard.get()
-        if heard is not None and issubclass(category, CytosiftWarning):
-            heard.append(str(message))
-        else:
-            show(message, category, *where)
-
-    warnings.showwarning = keep  # type: ignore[assignment]
-    warnings.simplefilter("always", CytosiftWarning)
+    with withholding_notes() as notes:
+        try:
+            return function(pickle.loads(item)), notes
+        except CytosiftError as error:  # A bad file is news for the user, not for the worker's log.
+            return error, notes

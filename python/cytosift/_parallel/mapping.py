@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar, overload
 
 from cytosift._core import Job
 from cytosift._parallel.resources import Resources, holding, resources
+from cytosift._util.context import setting
 from cytosift.errors import CytosiftError, OutputError, SchedulerError
 
 Item = TypeVar("Item")
@@ -108,12 +109,8 @@ def _settle(outcome: Callable[[], Result], item: Any) -> Result | Failure:
 
 
 def _call(work: Callable[[Item], Result], job: Job, item: Item) -> Result:
-    token = _nested.set(True)
-    try:
-        with holding(Resources(job)):
-            return work(item)
-    finally:
-        _nested.reset(token)
+    with setting(_nested, True), holding(Resources(job)):
+        return work(item)
 
 
 def _ahead(

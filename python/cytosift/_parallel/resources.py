@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 from cytosift._core import Job
+from cytosift._util.context import setting
 from cytosift.errors import SettingError
 
 Progress = Callable[[str, int, int], None]
@@ -37,14 +38,9 @@ def job() -> Job:
     return resources().job
 
 
-@contextmanager
-def holding(given: Resources) -> Iterator[None]:
+def holding(given: Resources) -> AbstractContextManager[Resources]:
     """Run a block with exactly these resources."""
-    token = _active.set(given)
-    try:
-        yield
-    finally:
-        _active.reset(token)
+    return setting(_active, given)
 
 
 @contextmanager

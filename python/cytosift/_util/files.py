@@ -6,12 +6,13 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
+from cytosift._util.context import setting
 from cytosift._util.hashing import open_hashed
 from cytosift.errors import CytosiftError, FileError, MissingExtraError, OutputError, SettingError
 
@@ -62,14 +63,9 @@ def sync(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-@contextmanager
-def syncing_later() -> Iterator[None]:
+def syncing_later() -> AbstractContextManager[bool]:
     """Within this block `atomic_path` does not wait for the disk, and the caller must `sync`."""
-    token = _synced_later.set(True)
-    try:
-        yield
-    finally:
-        _synced_later.reset(token)
+    return setting(_synced_later, True)
 
 
 def check_writable(path: Path) -> None:

@@ -2,11 +2,12 @@
 
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any, Protocol
+
+from cytosift._util.context import setting
 
 # Each block takes Python's lock twice, so small blocks would wait on the other threads.
 _BLOCK_BYTES = 1 << 21
@@ -52,14 +53,9 @@ class FileHash:
 _active: ContextVar[FileHash | None] = ContextVar("cytosift_file_hash", default=None)
 
 
-@contextmanager
-def hashing(checksum: FileHash | None) -> Iterator[None]:
+def hashing(checksum: FileHash | None) -> AbstractContextManager[FileHash | None]:
     """Within this block, `open_hashed` gives `checksum` what is read of its file."""
-    token = _active.set(checksum)
-    try:
-        yield
-    finally:
-        _active.reset(token)
+    return setting(_active, checksum)
 
 
 def open_hashed(path: Path) -> IO[bytes]:

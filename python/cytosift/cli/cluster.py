@@ -14,7 +14,7 @@ _FLOPTICS = ("n_clusters", "bins", "min_pts", "eps", "weighted", "within", "alig
 
 
 @click.command
-@o.together(o.inputs, o.out)
+@o.stacked(o.inputs, o.out)
 @option("--n-clusters", type=int, metavar="N", help="Find exactly this many.")
 @option("--within", metavar="POPULATION", help="Cluster only the events of this population.")
 @option(
@@ -31,7 +31,7 @@ _FLOPTICS = ("n_clusters", "bins", "min_pts", "eps", "weighted", "within", "alig
 @option("--min-pts", type=int, metavar="N", help="Paper method: the bins near a core bin.")
 @option("--eps", type=float, metavar="X", help="Paper method: where to cut the reachability plot.")
 @option("--weighted", is_flag=True, help="Paper method: let --min-pts count events.")
-@o.together(o.preparing, o.exports, o.report, o.reading, o.running)
+@o.stacked(o.preparing, o.exports, o.report, o.reading, o.running)
 def cluster(out: Path, scheduler: str | None, **given: Any) -> None:
     """Find the populations that files share, without gates.
 

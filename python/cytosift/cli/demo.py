@@ -13,7 +13,7 @@ from cytosift.cli.terminal import exit_on, say, say_counts, table, working
 
 @click.command
 @click.option("--out", "-o", default="cytosift-demo", show_default=True, type=o.PATH, metavar="DIR")
-@o.together(o.overwrite, o.jobs)
+@o.stacked(o.overwrite, o.jobs)
 def demo(out: Path, **given: Any) -> None:
     """Simulate two small studies, and analyse them."""
     from cytosift.runs.demo import COMBINE, CONTROL, TOGETHER

@@ -11,7 +11,7 @@ from cytosift.cli import options as o
 from cytosift.cli.terminal import exit_on, say, say_counts, say_report, table, working
 
 _cohort = click.argument("inputs", nargs=-1, required=True, type=o.PATH, metavar="COHORT...")
-_ensemble = o.together(
+_ensemble = o.stacked(
     option(
         "--population",
         "-p",
@@ -43,7 +43,7 @@ _corrections = option(
     metavar="FILE",
     help="What gates.html saves, or an edited workspace. May be repeated.",
 )
-_assay = o.together(
+_assay = o.stacked(
     option("--together", metavar="COLUMN", help="Samples that share a value here share gates."),
     option("--control", metavar="COLUMN=VALUE", help="The negative controls, for responses.csv."),
     option(
@@ -59,7 +59,7 @@ _ENSEMBLE = ("populations", "parent", "match", *o.ESTIMATOR)
 @click.command
 @_cohort
 @option("--out", "-o", required=True, type=o.PATH, metavar="MODEL", help="The file to write.")
-@o.together(_ensemble, _corrections, o.reading, o.running)
+@o.stacked(_ensemble, _corrections, o.reading, o.running)
 def train(out: Path, scheduler: str | None, **given: Any) -> None:
     """Learn gates from gated files, and save the model.
 
@@ -77,7 +77,7 @@ def train(out: Path, scheduler: str | None, **given: Any) -> None:
 
 @click.command
 @click.argument("model", type=o.PATH)
-@o.together(
+@o.stacked(
     o.inputs, o.out, _corrections, _assay, o.names, o.exports, o.report, o.reading, o.running
 )
 def predict(out: Path, scheduler: str | None, **given: Any) -> None:
@@ -92,9 +92,9 @@ def predict(out: Path, scheduler: str | None, **given: Any) -> None:
 
 
 @click.command
-@o.together(_cohort, o.out)
+@o.stacked(_cohort, o.out)
 @option("--by", metavar="COLUMN", help="Leave out together the samples that share a value here.")
-@o.together(_ensemble, o.report, o.reading, o.running)
+@o.stacked(_ensemble, o.report, o.reading, o.running)
 def validate(out: Path, scheduler: str | None, **given: Any) -> None:
     """Score each gated file with a model that has not seen it.
 

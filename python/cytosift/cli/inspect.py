@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.command
-@o.together(o.inputs, o.reading)
+@o.stacked(o.inputs, o.reading)
 def inspect(**given: Any) -> None:
     """Show files' events, channels, markers, spillover and gates; or what a model holds."""
     from cytosift._parallel.mapping import Failure

@@ -14,7 +14,7 @@ Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 PATH = click.Path(readable=False, path_type=Path)
 
 
-def together(*decorators: Decorator) -> Decorator:
+def stacked(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, wrap: wrap(inner), reversed(decorators), command)
 
 
@@ -46,10 +46,10 @@ jobs = option(
     "--jobs", "-j", "n_jobs", type=int, metavar="N", help="Threads; by default all cores."
 )
 scheduler = option("--scheduler", metavar="ADDRESS", help="Spread the files over Dask's workers.")
-running = together(overwrite, jobs, scheduler)
+running = stacked(overwrite, jobs, scheduler)
 report = option("--report/--no-report", default=True, help="Write report.html, or skip it.")
 
-exports = together(
+exports = stacked(
     option("--fcs", is_flag=True, help="Also write FCS copies, with a channel per population."),
     option("--split", is_flag=True, help="Also write each population as an FCS file."),
 )
@@ -58,7 +58,7 @@ method = option("--method", metavar="NAME", help="default, or paper for the publ
 names = option(
     "--names", type=PATH, metavar="SHEET", help="A name for each cluster; equal names merge."
 )
-preparing = together(
+preparing = stacked(
     option(
         "--markers",
         multiple=True,
@@ -78,7 +78,7 @@ preparing = together(
 ESTIMATOR = ("method", "markers", "transform", "random_state", "n_jobs")
 """The options that both estimators take."""
 
-reading = together(
+reading = stacked(
     option("--compensation", metavar="CSV|none", help="A spillover matrix to replace the files'."),
     option(
         "--rename",

@@ -15,10 +15,10 @@ _SUGGESTED = ["sample", "events", "represents", "file"]
 
 
 @click.command
-@o.together(o.inputs, o.out)
+@o.stacked(o.inputs, o.out)
 @option("--by", metavar="COLUMN", help="Contrast this column's groups, and not the batches.")
 @option("--between", nargs=2, metavar="A B", help="Contrast two samples, or two values of --by.")
-@o.together(o.preparing, o.report, o.reading, o.running)
+@o.stacked(o.preparing, o.report, o.reading, o.running)
 def compare(out: Path, scheduler: str | None, **given: Any) -> None:
     """Find how much files differ, their batches, and where they differ.
 
@@ -50,7 +50,7 @@ def compare(out: Path, scheduler: str | None, **given: Any) -> None:
     metavar="INPUT|NAME",
     help="Gated already; by default the inputs with gates, unless all have. May be repeated.",
 )
-@o.together(o.preparing, o.reading, o.jobs, o.scheduler)
+@o.stacked(o.preparing, o.reading, o.jobs, o.scheduler)
 def suggest(scheduler: str | None, **given: Any) -> None:
     """Choose the files to gate by hand, so that every other file has a gated one like it.
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from cytosift._parallel.resources import using
@@ -18,10 +19,18 @@ from cytosift.errors import SettingError
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.persistence.models import model_digest
 from cytosift.runs.inputs import Inputs, Reading, Sources
-from cytosift.runs.labelling import LABELS, SUMMARIES, RunResult, label_files, outputs
+from cytosift.runs.labelling import (
+    LABELS,
+    SUMMARIES,
+    RunResult,
+    gather,
+    outputs,
+    write_labels,
+    write_tables,
+)
 from cytosift.runs.load import load_with
 from cytosift.runs.reporting import report_labels
-from cytosift.runs.store.resume import Run, estimator_settings, open_run
+from cytosift.runs.store.resume import Run, Task, estimator_settings, open_run
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -71,7 +80,7 @@ def run_cluster(
     >>> result.counts["population"].tolist()
     ['many', 'cluster_1']
     """
-    settings = estimator_settings("cluster", estimator)
+    settings = {"command": "cluster", **estimator_settings(estimator)}
     with using(estimator.n_jobs, client), caching():
         given = Inputs.open(inputs, reading)
         if isinstance(gating, str | os.PathLike):
@@ -89,7 +98,7 @@ def run_cluster(
             model = model if names is None else model.with_names(names)
             result = write_clusters(run, model, "Labelling")
             if report:
-                report_labels(run, model, result.count_rows, result.flags, given, reading)
+                report_labels(run, model, result.count_rows, result.flags, given)
             return result
 
 
@@ -119,7 +128,8 @@ def cluster_run(
 
 def write_clusters(run: Run, model: Clusterer, stage: str) -> RunResult:
     """Write each sample's labels, the tables, and the model if the run has claimed its file."""
-    result = label_files(run, model, stage)
+    run.do(partial(_cluster_sample, model), stage, model_digest(model.state()))
+    result = write_tables(run, gather(run))
     run.provenance["names"] = model.model_.names
     if MODEL in run.summaries:
         with run.folder.publishing(MODEL) as staged:
@@ -128,6 +138,13 @@ def write_clusters(run: Run, model: Clusterer, stage: str) -> RunResult:
     files = (entry for entry in run.finished if entry.path)
     run.write_rows(SHEET, [sheet_row(e, LABELS.format(run.stems[e])) for e in files], ["file"])
     return result
+
+
+def _cluster_sample(model: Clusterer, task: Task) -> dict[str, Any]:
+    sample = task.entry.load(gates=model.needs_gates)
+    result = model.assign(sample)
+    rows = result.count_rows()
+    return write_labels(task, sample, result.masks, rows, result.flags, model.preparation_)
 
 
 def _gating_model(path: PathLike) -> GateEnsemble:

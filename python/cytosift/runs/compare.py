@@ -95,8 +95,11 @@ def run_compare(
     >>> cs.run_compare(tubes, "compared", report=False).comparison.divergences.shape
     (2, 2)
     """
-    chosen: dict[str, Any] = {"markers": markers, "transform": transform}
-    chosen["random_state"] = random_state
+    chosen: dict[str, Any] = {
+        "markers": markers,
+        "transform": transform,
+        "random_state": random_state,
+    }
     settings = {"command": "compare", "by": by, "between": between, **chosen}
     summaries = [MATRIX, SAMPLES, AUC, DIFFERENCES, REPORT]
     with using(n_jobs, client), caching():
@@ -116,7 +119,7 @@ def run_compare(
             run.write_table(AUC, comparison.auc)
             run.write_table(DIFFERENCES, pd.concat(map(_rows, found)))
             if report:
-                report_comparison(run, comparison, found, given, reading)
+                report_comparison(run, comparison, found, given)
             return CompareResult(comparison, found, run.failures)
 
 

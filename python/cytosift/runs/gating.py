@@ -33,7 +33,7 @@ GATING_SUMMARIES = (*SUMMARIES, WORKSPACE, RESPONSES, GATES_PAGE)
 
 
 @dataclass(frozen=True)
-class Study:
+class GatingOptions:
     """The options of `predict` for gates, checked before anything is written.
 
     Attributes
@@ -61,7 +61,7 @@ class Study:
         together: str | None,
         control: str | None,
         combine: str | Sequence[str] | Sequence[Sequence[str]] | None,
-    ) -> "Study":
+    ) -> "GatingOptions":
         entries, trained_on = inputs.cohort.entries, set(model.training_samples_)
         design = Design.of(metadata_of(entries), together, control)
         subsets = _subsets(combine or ())
@@ -75,20 +75,20 @@ class Study:
         return cls(given, design, bool(together), bool(control), subsets, labelled, notes)
 
 
-def gate_files(run: Run, model: GateEnsemble, study: Study) -> RunResult:
+def gate_files(run: Run, model: GateEnsemble, options: GatingOptions) -> RunResult:
     """Gate each sample that needs it, and then write the workspace and the tables."""
-    keep_notes(study.notes)
+    keep_notes(options.notes)
     applied = Applied(run)
-    for path, given in study.corrections.items():
+    for path, given in options.corrections.items():
         applied.add(path, given)
         run.folder.take_as_corrections(path)
     corrected = applied.by_sample()
-    shared = shared_gates(run, model, study.design) if study.together else {}
+    shared = shared_gates(run, model, options.design) if options.together else {}
     own = {
-        entry: OwnGates(corrected.get(entry, ()), shared.get(entry), entry in study.labelled)
+        entry: OwnGates(corrected.get(entry, ()), shared.get(entry), entry in options.labelled)
         for entry in run.entries
     }
-    run.do(partial(gate_sample, model, study.combine), "Predicting", own=own)
+    run.do(partial(gate_sample, model, options.combine), "Predicting", own=own)
     # Before the workspace is replaced, which may be where the corrections came from.
     applied.save()
     placed = {e.name: run.result(e, _Gated).corrected for e in run.finished if e in corrected}
@@ -97,8 +97,8 @@ def gate_files(run: Run, model: GateEnsemble, study: Study) -> RunResult:
         with run.folder.publishing(WORKSPACE) as staged:
             join_workspace(staged, (_workspace_part(run, entry) for entry in run.finished))
     result = gather(run)
-    if study.controlled:
-        result = _with_responses(run, result, study.design)
+    if options.controlled:
+        result = _with_responses(run, result, options.design)
     return write_tables(run, result)
 
 

@@ -12,6 +12,10 @@ from cytosift.errors import SettingError, keep_notes, recording_notes
 Sources = Cohort | PathLike | Iterable[PathLike]
 
 
+def as_list(sources: Sources) -> list[Cohort | PathLike]:
+    return [sources] if isinstance(sources, Cohort | str | os.PathLike) else list(sources)
+
+
 class Reading(TypedDict, total=False):
     """The options of `Cohort.open`."""
 
@@ -34,7 +38,7 @@ class Inputs:
 
     @classmethod
     def open(cls, sources: Sources, reading: Reading) -> "Inputs":
-        given = [sources] if isinstance(sources, Cohort | str | os.PathLike) else list(sources)
+        given = as_list(sources)
         with recording_notes() as notes:
             cohort = Cohort.open(given, **reading)
         keep_notes(notes)

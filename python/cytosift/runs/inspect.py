@@ -1,7 +1,6 @@
 """Looking into files without analysing them."""
 
 import hashlib
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ import numpy as np
 from cytosift._parallel.mapping import Failure, map_samples
 from cytosift._util.files import as_path
 from cytosift.cohort.cache import caching
-from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.drawn_gates import DrawnGates, GateDocumentFile
 from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
@@ -22,7 +20,7 @@ from cytosift.errors import CytosiftError
 from cytosift.io.fcs.reader import count_datasets
 from cytosift.io.formats import FCS, kind_of
 from cytosift.persistence.container import holds_model
-from cytosift.runs.inputs import Inputs, Reading, Sources
+from cytosift.runs.inputs import Inputs, Reading, Sources, as_list
 
 if TYPE_CHECKING:
     from cytosift.clustering.clusterer import Clusterer
@@ -101,7 +99,7 @@ def run_inspect(
     >>> [found.header.markers for found in cs.run_inspect("tube.fcs")]
     [('CD3', 'CD4')]
     """
-    given = [inputs] if isinstance(inputs, Cohort | str | os.PathLike) else list(inputs)
+    given = as_list(inputs)
     models = [item for item in given if _is_model(item)]
     others: Any = [item for item in given if not _is_model(item)]
     entries = Inputs.open(others, reading).cohort.entries if others or not models else []
@@ -132,10 +130,8 @@ def _contents(entry: Entry) -> Contents:
     counts = {}
     if header is None or header.populations:
         sample = entry.load()
-        header, counts = (
-            sample.header,
-            {name: int(np.count_nonzero(mask)) for name, mask in sample.gates.items()},
-        )
+        header = sample.header
+        counts = {name: int(np.count_nonzero(mask)) for name, mask in sample.gates.items()}
     stored, program = {}, ""
     for source in entry.gates:
         drawn = source.gates_of(header) if isinstance(source, GateDocumentFile) else source

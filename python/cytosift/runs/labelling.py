@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,6 @@ from cytosift.gates.medians import median_values
 from cytosift.io.clr import write_clr
 from cytosift.io.fcs.writer import write_fcs, write_populations
 from cytosift.io.tables.rows import Row, as_frame
-from cytosift.persistence.models import model_digest
 from cytosift.prepare.markers import choose_markers
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation
@@ -32,7 +31,6 @@ from cytosift.runs.store.resume import Run, Task
 if TYPE_CHECKING:
     import pandas as pd
 
-    from cytosift.clustering.clusterer import Clusterer
 
 LABELS, FCS_COPY, FCS_POPULATIONS = "labels/{}.csv", "fcs/{}.fcs", "populations/{}"
 COUNTS, MEDIANS, TABLE = "counts.csv", "medians.csv", "table.csv"
@@ -105,19 +103,6 @@ def outputs(fcs: bool, split: bool) -> list[str]:
     """What is written per sample."""
     wanted = {LABELS: True, FCS_COPY: fcs, FCS_POPULATIONS: split}
     return [name for name in wanted if wanted[name]]
-
-
-def label_files(run: Run, model: "Clusterer", stage: str) -> RunResult:
-    """Write each sample's clusters, and then the tables of them all."""
-    run.do(partial(_cluster_sample, model), stage, model_digest(model.state()))
-    return write_tables(run, gather(run))
-
-
-def _cluster_sample(model: "Clusterer", task: Task) -> dict[str, Any]:
-    sample = task.entry.load(gates=model.needs_gates)
-    result = model.assign(sample)
-    rows = result.count_rows()
-    return write_labels(task, sample, result.masks, rows, result.flags, model.preparation_)
 
 
 def write_labels(

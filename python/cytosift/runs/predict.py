@@ -17,7 +17,7 @@ from cytosift.gating.ensemble import GateEnsemble
 from cytosift.persistence.container import encode
 from cytosift.persistence.models import model_digest
 from cytosift.runs.cluster import cluster_run, write_clusters
-from cytosift.runs.gating import GATING_OUTPUTS, GATING_SUMMARIES, Study, gate_files
+from cytosift.runs.gating import GATING_OUTPUTS, GATING_SUMMARIES, GatingOptions, gate_files
 from cytosift.runs.inputs import Inputs, Reading, Sources
 from cytosift.runs.labelling import RunResult, outputs
 from cytosift.runs.load import load_with
@@ -111,29 +111,34 @@ def run_predict(
         read = [as_path(path) for path in (stored, names) if isinstance(path, str | os.PathLike)]
         given = replace(given, paths=(*given.paths, *read))
         if isinstance(model, Clusterer):
-            _refuse("gates", corrections=corrections, together=together)
-            _refuse("gates", control=control, combine=combine)
+            _refuse(
+                "gates",
+                corrections=corrections,
+                together=together,
+                control=control,
+                combine=combine,
+            )
             named = model if names is None else model.with_names(names)
-            options = per_sample, overwrite, model.needs_gates, names
-            with cluster_run(out, given, settings, *options, saves_model=named is not model) as run:
+            choices = per_sample, overwrite, model.needs_gates, names
+            with cluster_run(out, given, settings, *choices, saves_model=named is not model) as run:
                 run.provenance["model"] = _model_provenance(run, model, stored)
                 result = write_clusters(run, named, "Predicting")
                 if report:
-                    report_labels(run, named, result.count_rows, result.flags, given, reading)
+                    report_labels(run, named, result.count_rows, result.flags, given)
                 return result
 
         _refuse("clusters", names=names)
-        study = Study.of(model, given, corrections, together, control, combine)
-        settings |= {"together": together, "control": control, "combine": study.combine or None}
+        options = GatingOptions.of(model, given, corrections, together, control, combine)
+        settings |= {"together": together, "control": control, "combine": options.combine or None}
         per_sample += GATING_OUTPUTS
         with open_run(
-            out, given, settings, GATING_SUMMARIES, per_sample, overwrite, study.labelled
+            out, given, settings, GATING_SUMMARIES, per_sample, overwrite, options.labelled
         ) as run:
             run.provenance["model"] = _model_provenance(run, model, stored)
-            result = gate_files(run, model, study)
+            result = gate_files(run, model, options)
             if report:
-                assay = result.response_rows, study.design
-                report_labels(run, model, result.count_rows, result.flags, given, reading, *assay)
+                assay = result.response_rows, options.design
+                report_labels(run, model, result.count_rows, result.flags, given, *assay)
             return result
 
 

@@ -14,9 +14,9 @@ from cytosift.gating.result import GatingResult
 from cytosift.io.tables.rows import Row
 from cytosift.qc.flags import FlagTable
 from cytosift.report.sample_plots import PlotIndex, as_script, from_script, sample_plots
-from cytosift.runs.inputs import Inputs, Reading
+from cytosift.runs.inputs import Inputs
 from cytosift.runs.store.outputs import PRIVATE
-from cytosift.runs.store.resume import Run, Task
+from cytosift.runs.store.resume import Run, Task, estimator_settings
 
 if TYPE_CHECKING:
     from cytosift.assay.design import Design
@@ -56,14 +56,13 @@ def report_labels(
     counts: Sequence[Row],
     flags: FlagTable,
     inputs: Inputs,
-    reading: Reading,
     responses: Sequence[Row] = (),
     design: "Design | None" = None,
 ) -> None:
     """The report of `predict` or `cluster`, and for gates their own page too."""
     from cytosift.report.page import Page
 
-    settings = {key: value for key, value in model.get_params().items() if key != "n_jobs"}
+    settings = estimator_settings(model)
     if not run.finished:
         page = Page("No sample could be used", {"samples": 0}, [], [], [])
     elif isinstance(model, GateEnsemble):
@@ -75,7 +74,7 @@ def report_labels(
 
         page = cluster_page(model, counts, run.finished)
         settings["markers"] = model.preparation_.markers
-    _write(run, page, inputs, {**settings, **reading})
+    _write(run, page, inputs, settings)
 
 
 def _gating_pages(
@@ -109,10 +108,10 @@ def _gating_pages(
     return predict_page(found, model.populations_, len(model.training_samples_), model.rule_rows())
 
 
-def report_validation(run: Run, check: "CrossValidation", inputs: Inputs, reading: Reading) -> None:
+def report_validation(run: Run, check: "CrossValidation", inputs: Inputs) -> None:
     from cytosift.report.validate import validate_page
 
-    _write(run, validate_page(check), inputs, reading)
+    _write(run, validate_page(check), inputs, {})
 
 
 def report_comparison(
@@ -120,19 +119,18 @@ def report_comparison(
     comparison: "Comparison",
     found: Sequence["Difference"],
     inputs: Inputs,
-    reading: Reading,
 ) -> None:
     from cytosift.report.compare import compare_page
 
     page = compare_page(comparison, run.folder.settings["by"], found)
-    _write(run, page, inputs, {"markers": comparison.common.preparation.markers, **reading})
+    _write(run, page, inputs, {"markers": comparison.common.preparation.markers})
 
 
 def _write(run: Run, page: "Page", inputs: Inputs, more: Mapping[str, Any]) -> None:
     from cytosift.report.page import About, write_page
 
     sources = inputs.paths or [entry.path or entry.name for entry in run.entries]
-    settings = {**run.folder.settings, "inputs": sources, **more}
+    settings = {**run.folder.settings, "inputs": sources, **more, **inputs.reading}
     told = {key: _text(value) for key, value in settings.items() if value is not None}
     about = About({key: text for key, text in told.items() if text}, run.failures, run.notes)
     with run.folder.publishing(REPORT) as staged:

@@ -50,7 +50,7 @@ def run_validate(
     """
     with using(estimator.n_jobs, client), caching():
         given = Inputs.open(inputs, reading)
-        settings = estimator_settings("validate", estimator) | {"by": by}
+        settings = {"command": "validate", **estimator_settings(estimator), "by": by}
         summaries = [SCORES, SUMMARY, AUDIT, REPORT]
         with open_run(out, given, settings, summaries, overwrite=overwrite, gated=True) as run:
             run.folder.check_edits(summaries)
@@ -60,7 +60,7 @@ def run_validate(
             run.write_table(AUDIT, check.audit)
             run.write_table(SCORES, check.table)
             if report:
-                report_validation(run, check, given, reading)
+                report_validation(run, check, given)
             return check
 
 

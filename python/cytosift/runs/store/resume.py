@@ -294,6 +294,6 @@ def open_run(
         write_provenance(run, inputs, started)
 
 
-def estimator_settings(command: str, estimator: Any) -> dict[str, Any]:
+def estimator_settings(estimator: Any) -> dict[str, Any]:
     """Those that results depend on."""
-    return {"command": command} | {k: v for k, v in estimator.get_params().items() if k != "n_jobs"}
+    return {name: value for name, value in estimator.get_params().items() if name != "n_jobs"}
