@@ -24,10 +24,9 @@ from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import Membership
 from cytosift.gates.tree import GateTree
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.gating.labelled.method import Memo
-from cytosift.gating.labelled.panel_model import matched_value
 from cytosift.gating.populations import chosen, drawn_on, known_populations
 from cytosift.gating.result import GatingResult
+from cytosift.gating.training import Memo, matched_value
 from cytosift.metrics import Agreement, bootstrap_interval
 from cytosift.prepare.markers import shared_markers
 from cytosift.qc.flags import Flag, FlagTable, review_text

@@ -19,11 +19,10 @@ from cytosift.gates.density import Density
 from cytosift.gates.gate import Gate
 from cytosift.gates.tree import GateTree
 from cytosift.gating.fitted_model import FittedModel
-from cytosift.gating.labelled.method import Memo
 from cytosift.gating.labelled.panel_model import PanelModel
-from cytosift.gating.labelled.training import Settings
 from cytosift.gating.result import GatingResult
 from cytosift.gating.study import StudyResult, predict_study
+from cytosift.gating.training import Memo, Settings
 from cytosift.persistence.models import write_model
 from cytosift.prepare.preparation import Preparation
 

@@ -18,9 +18,9 @@ from cytosift.gating.drawn import together
 from cytosift.gating.drawn.model import DrawnModel
 from cytosift.gating.drawn.placement import Placement
 from cytosift.gating.drawn.training import drawn_populations, train
-from cytosift.gating.labelled.method import Memo
-from cytosift.gating.labelled.model import LabelledModel, Settings, Summary
+from cytosift.gating.labelled.model import LabelledModel, Summary
 from cytosift.gating.result import Estimate, GatingResult
+from cytosift.gating.training import Memo, Settings
 from cytosift.prepare.panel import panel_of
 from cytosift.prepare.preparation import Preparation
 

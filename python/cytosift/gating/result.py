@@ -17,12 +17,15 @@ from cytosift.gates.kernel import evaluate_changes
 from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
-from cytosift.gating.labelled.method import on_side
 from cytosift.gating.populations import lineage
 from cytosift.qc.flags import Flag, review_text
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+_HALF = np.float32(0.5)
+ABOVE_HALF = np.nextafter(_HALF, np.float32(1))
 
 
 class Estimate(Protocol):
@@ -228,3 +231,11 @@ class GatingResult:
         row["path"] = "/".join(tree[older].path[-1] for older in lineage(name, tree.parents)[::-1])
         row["source"] = self.sources[name]
         return with_metadata(row, self.metadata)
+
+
+def on_side(scores: Floats, inside: Mask) -> Floats:
+    """Near a corner, an event that passes every edge may have less than an even chance."""
+    wrong = np.flatnonzero((scores > _HALF) != inside)
+    scores = scores.copy()
+    scores[wrong] = np.where(inside[wrong], ABOVE_HALF, _HALF)
+    return scores

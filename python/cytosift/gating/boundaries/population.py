@@ -19,7 +19,7 @@ from cytosift.gating.boundaries.thresholds import ThresholdProcess
 from cytosift.gating.boundaries.weighted_events import WeightedEvents
 from cytosift.gating.intervals import Calibration, LeftOutCount
 from cytosift.gating.labelled.fit_check import LEAST_EVENTS, Fit
-from cytosift.gating.labelled.method import on_side
+from cytosift.gating.result import on_side
 
 # A boundary whose squared error is below this share of the gate's events leaves SVMs nothing to do.
 EXPLAINED = 0.04

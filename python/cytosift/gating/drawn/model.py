@@ -25,7 +25,7 @@ from cytosift.gating.drawn.panel_tree import PanelTree
 from cytosift.gating.drawn.placement import Placement
 from cytosift.gating.drawn.sample_checks import SampleChecks
 from cytosift.gating.intervals import detection_limit
-from cytosift.gating.labelled.panel_model import matched_value
+from cytosift.gating.training import matched_value
 from cytosift.prepare.compensation import matrix_for
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag

@@ -27,10 +27,8 @@ from cytosift.gating.drawn.projection import span
 from cytosift.gating.drawn.sample_checks import SampleChecks, subsample
 from cytosift.gating.drawn.time_gates import on_time
 from cytosift.gating.intervals import background
-from cytosift.gating.labelled.method import Memo, map_memoized
-from cytosift.gating.labelled.panel_model import matched_value
-from cytosift.gating.labelled.training import Settings
 from cytosift.gating.populations import lineage
+from cytosift.gating.training import Memo, Settings, map_memoized, matched_value
 from cytosift.prepare.preparation import Preparation
 
 _MOST_LEFT_OUT = 12

@@ -11,7 +11,7 @@ from cytosift._util.names import spelled
 from cytosift._util.sampling import evenly_spaced
 from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
-from cytosift.gating.labelled.method import Memo, map_memoized
+from cytosift.gating.training import Memo, map_memoized
 
 FILES_PER_POPULATION = 16
 # Labels that two programs made of one gate differ in a few events at its edge.

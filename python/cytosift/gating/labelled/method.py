@@ -1,17 +1,18 @@
 """What `GateEnsemble` gives to a gating method, and what it expects back."""
 
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from cytosift._parallel.mapping import map_samples
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
 from cytosift._util.sampling import subsample_rows
 from cytosift.cohort.entry import Entry
 from cytosift.data.sample import Sample
 from cytosift.gating.intervals import Calibration
+from cytosift.gating.result import ABOVE_HALF, on_side
+from cytosift.gating.training import Memo
 from cytosift.prepare.preparation import Preparation, row_blocks
 from cytosift.qc.flags import Flag
 
@@ -20,12 +21,6 @@ if TYPE_CHECKING:
 
 # Events with less chance of being in a parent are not scored for its children.
 LEAST_CHANCE = 1e-4
-_HALF = np.float32(0.5)
-_ABOVE_HALF = np.nextafter(_HALF, np.float32(1))
-
-T = TypeVar("T")
-Memo = dict[Hashable, Any]
-"""Per-sample work that the folds of a cross-validation share."""
 
 
 @dataclass(frozen=True)
@@ -166,16 +161,8 @@ class Calls:
         scores = on_side(self.scores, inside)
         if np.count_nonzero(inside) < np.count_nonzero(mask):
             more = np.setdiff1d(np.flatnonzero(mask), rows, assume_unique=True)
-            rows, scores = np.append(rows, more), np.append(scores, np.full(len(more), _ABOVE_HALF))
+            rows, scores = np.append(rows, more), np.append(scores, np.full(len(more), ABOVE_HALF))
         return replace(self, rows=rows, scores=scores)
-
-
-def on_side(scores: Floats, inside: Mask) -> Floats:
-    """Near a corner, an event that passes every edge may have less than an even chance."""
-    wrong = np.flatnonzero((scores > _HALF) != inside)
-    scores = scores.copy()
-    scores[wrong] = np.where(inside[wrong], _ABOVE_HALF, _HALF)
-    return scores
 
 
 class Parent(NamedTuple):
@@ -232,18 +219,3 @@ class Method(Protocol):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self: ...
-
-
-def map_memoized(
-    task: Callable[[Entry], T],
-    entries: Iterable[Entry],
-    stage: str,
-    memo: Memo | None,
-    setting: Hashable,
-) -> list[T]:
-    """`task` of each entry, computed only where `memo` has no result for this `setting`."""
-    entries = list(entries)
-    known: dict[Entry, T] = {} if memo is None else memo.setdefault((stage, setting), {})
-    missing = [entry for entry in entries if entry not in known]
-    known.update(zip(missing, map_samples(task, missing, stage), strict=True))
-    return [known[entry] for entry in entries]

@@ -15,13 +15,13 @@ from cytosift.gates.tree import GateTree
 from cytosift.gating import populations as choice
 from cytosift.gating.boundaries.method import BoundaryMethod
 from cytosift.gating.boundaries.shapes import Outline
-from cytosift.gating.labelled.method import Memo, Prediction
+from cytosift.gating.labelled.method import Prediction
 from cytosift.gating.labelled.panel_model import PanelModel
-from cytosift.gating.labelled.training import Settings as Settings
 from cytosift.gating.labelled.training import learn
 from cytosift.gating.labelled.tree import GrowingTree, as_outline
 from cytosift.gating.result import Estimate
 from cytosift.gating.review import SampleReview, ScoredEstimate
+from cytosift.gating.training import Memo, Settings
 from cytosift.prepare.panel import check_widths, lacking
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag

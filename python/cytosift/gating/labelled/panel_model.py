@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from cytosift._util.arrays import Mask
-from cytosift.data.header import Header
 from cytosift.data.sample import Sample
-from cytosift.errors import SettingError
 from cytosift.gating.boundaries.method import BoundaryMethod
 from cytosift.gating.labelled.method import Method, Prediction, Prepared
 from cytosift.gating.qiu2015.method import PaperMethod
 from cytosift.gating.review import Review, SampleReview
+from cytosift.gating.training import matched_value
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag, compensation_flags
 from cytosift.qc.staining import EVENTS as STAINING_EVENTS
@@ -70,15 +69,3 @@ class PanelModel:
             Review.from_state(state["review"]),
             METHODS[method].from_state(state["method"]),
         )
-
-
-def matched_value(header: Header, column: str) -> str:
-    """A sample's value of a metadata column, without regard to letter case and outer spaces."""
-    given = header.metadata.get(column)
-    value = str(given).strip().casefold()
-    if not value or (not isinstance(given, str) and value in ("none", "nan", "<na>", "nat")):
-        raise SettingError(
-            f"{header.source} has no value for {column!r}, by which samples are matched. "
-            f"Give it one, in a sheet's column or in its metadata."
-        )
-    return value

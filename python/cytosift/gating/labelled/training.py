@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,28 +11,13 @@ from cytosift.data.header import Header
 from cytosift.errors import GateError, note
 from cytosift.gating import populations as choice
 from cytosift.gating.labelled.hierarchy import Overlaps
-from cytosift.gating.labelled.method import Memo, TrainingSet
-from cytosift.gating.labelled.panel_model import METHODS, PanelModel, matched_value
+from cytosift.gating.labelled.method import TrainingSet
+from cytosift.gating.labelled.panel_model import METHODS, PanelModel
 from cytosift.gating.labelled.training_set import first_pass
 from cytosift.gating.review import Review
+from cytosift.gating.training import Memo, Settings, matched_value
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.value_range import ValueRange
-
-
-class Settings(NamedTuple):
-    """As `GateEnsemble` has them."""
-
-    method: str
-    markers: Sequence[str] | None
-    transform: str | float | None
-    match: str | None
-    parent: str | None
-    seed: int
-
-    @property
-    def draw_seed(self) -> int:
-        """The default method's draws are fixed, so that the same files give the same gates."""
-        return self.seed if self.method == "paper" else 0
 
 
 def learn(

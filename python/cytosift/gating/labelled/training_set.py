@@ -10,7 +10,8 @@ from cytosift._util.arrays import Floats, Indices, Mask
 from cytosift._util.sampling import SUBSAMPLE_EVENTS, subsample_rows
 from cytosift.cohort.entry import Entry
 from cytosift.errors import GateError
-from cytosift.gating.labelled.method import Memo, TrainingSet, map_memoized, parent_mask
+from cytosift.gating.labelled.method import TrainingSet, parent_mask
+from cytosift.gating.training import Memo, map_memoized
 from cytosift.prepare.preparation import Preparation
 
 # Shared among the samples, so that memory does not grow with the cohort.

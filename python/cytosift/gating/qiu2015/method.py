@@ -16,16 +16,9 @@ from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
 from cytosift.cohort.entry import Entry
 from cytosift.errors import note
-from cytosift.gating.labelled.method import (
-    Calls,
-    Found,
-    GatedReader,
-    Parent,
-    Prepared,
-    TrainingSet,
-    map_memoized,
-)
+from cytosift.gating.labelled.method import Calls, Found, GatedReader, Parent, Prepared, TrainingSet
 from cytosift.gating.qiu2015.linear_svm import fit_linear_svm
+from cytosift.gating.training import map_memoized
 from cytosift.qc.flags import Flag
 from cytosift.similarity.paper_divergence import Density, Summary
 
