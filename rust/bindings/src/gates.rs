@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cytosift_core::gates::columns::Parameter;
+use cytosift_core::gates::mask;
 use cytosift_core::gates::shape::{Dimension, Shape};
 use cytosift_core::gates::transform::Transform;
 use cytosift_core::gates::tree::{self, Gate, Rule};
@@ -27,6 +28,11 @@ impl Curve {
 
     fn forward<'py>(&self, values: PyReadonlyArray1<'py, f64>) -> Vector<'py, f64> {
         values.as_array().mapv(|value| self.0.forward(value)).into_pyarray(values.py())
+    }
+
+    /// As `forward`, of a few values, which an array would cost more to hold than to place.
+    fn positions(&self, values: Vec<f64>) -> Vec<f64> {
+        values.into_iter().map(|value| self.0.forward(value)).collect()
     }
 
     fn inverse<'py>(&self, positions: PyReadonlyArray1<'py, f64>) -> Vector<'py, f64> {
@@ -119,14 +125,14 @@ fn apply_gates(
     parameters: Vec<PyParameter>,
     gates: Vec<PyGate>,
     mut masks: PyReadwriteArray2<'_, u64>,
-) -> PyResult<(Vec<u64>, bool)> {
+) -> PyResult<(Vec<usize>, bool)> {
     let parameters: Vec<Parameter> = parameters.into_iter().map(Into::into).collect();
     let gates: Vec<Gate> = gates.into_iter().map(Gate::try_from).collect::<PyResult<_>>()?;
     let (py, events, masks) = (events.py(), matrix(&events)?, masks.as_slice_mut()?);
     job.run(py, |context| {
         let measurable = tree::apply(context, events, &parameters, &gates, masks)?;
         let words = masks.len() / gates.len().max(1);
-        let count = |gate: usize| tree::count(&masks[gate * words..][..words]);
+        let count = |gate: usize| mask::count(&masks[gate * words..][..words]);
         Ok(((0..gates.len()).map(count).collect(), measurable))
     })
 }

@@ -1,6 +1,7 @@
 //! Medians, members and CLR text, from packed masks.
 
-use cytosift_core::populations::{self, clr, medians};
+use cytosift_core::gates::mask::{count, members_at};
+use cytosift_core::populations::{clr, medians};
 use cytosift_core::prepare::Recipe;
 use numpy::{IntoPyArray, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
@@ -35,8 +36,8 @@ fn population_medians<'py>(
 #[pyfunction]
 fn spaced_members(mask: Words<'_>, most: usize) -> PyResult<Vector<'_, i64>> {
     let words = mask.as_slice()?;
-    let step = populations::count(words) / most.max(1) + 1;
-    let rows = populations::members_at(words, (0..).step_by(step));
+    let step = count(words) / most.max(1) + 1;
+    let rows = members_at(words, (0..).step_by(step));
     Ok(rows.into_iter().map(|row| row as i64).collect::<Vec<_>>().into_pyarray(mask.py()))
 }
 

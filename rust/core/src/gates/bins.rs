@@ -46,9 +46,20 @@ impl Bins {
     }
 }
 
-/// A whole number that sorts as the value does. Adding zero makes the two zeros one.
+/// Adding zero makes the two zeros one.
 #[inline(always)]
 fn key(value: f32) -> u32 {
-    let bits = (value + 0.0).to_bits();
+    sort_key(value + 0.0)
+}
+
+/// A whole number that sorts as [`f32::total_cmp`] does.
+#[inline(always)]
+pub fn sort_key(value: f32) -> u32 {
+    let bits = value.to_bits();
     bits ^ (((bits as i32) >> 31) as u32 | 1 << 31)
+}
+
+/// The inverse of [`sort_key`].
+pub fn from_sort_key(key: u32) -> f32 {
+    f32::from_bits(if key >> 31 == 1 { key ^ 1 << 31 } else { !key })
 }

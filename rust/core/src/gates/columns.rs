@@ -2,12 +2,10 @@
 
 use fearless_simd::{f32x16, prelude::*};
 
+use super::mask::WORD;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;
 use crate::simd::LANES;
-
-/// Events per word of a mask. Columns are padded to whole words.
-pub const WORD: usize = 64;
 
 /// How one value of an event comes from its channels.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,7 +27,7 @@ pub fn require_valid(parameters: &[Parameter], channels: usize) -> Result<()> {
     require(parameters.iter().enumerate().all(valid), "a parameter lacks its channel")
 }
 
-/// Some events' parameters. Each is computed when a gate first asks for it.
+/// Some events' parameters. Each is computed when a gate first asks for it, and padded to whole words.
 pub struct Columns<'a> {
     parameters: &'a [Parameter],
     events: Matrix<'a>,

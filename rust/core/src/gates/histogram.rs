@@ -5,8 +5,8 @@ use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
 use super::bins::{BINS, Bins};
-use super::columns::{Columns, Parameter, WORD, require_valid};
-use super::shape::rows_of;
+use super::columns::{Columns, Parameter, require_valid};
+use super::mask::{WORD, rows_of};
 use crate::context::Context;
 use crate::error::{Result, require};
 use crate::matrix::Matrix;

@@ -4,7 +4,8 @@ use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
-use super::columns::{Columns, Parameter, WORD, require_valid};
+use super::columns::{Columns, Parameter, require_valid};
+use super::mask::{WORD, every_event};
 use super::shape::{Dimension, Region, Scratch, Shape};
 use crate::context::Context;
 use crate::error::{Result, require};
@@ -165,14 +166,4 @@ impl<'a> Compiled<'a> {
             mask.iter_mut().zip(parent).for_each(|(word, parent)| *word ^= parent);
         }
     }
-}
-
-/// The mask of all of so many events.
-pub fn every_event(events: usize) -> Vec<u64> {
-    let word = |start: usize| u64::MAX >> (WORD - (events - start).min(WORD));
-    (0..events).step_by(WORD).map(word).collect()
-}
-
-pub fn count(mask: &[u64]) -> u64 {
-    mask.iter().map(|word| u64::from(word.count_ones())).sum()
 }

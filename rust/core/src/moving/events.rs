@@ -7,10 +7,11 @@ use rayon::prelude::*;
 use super::plot::{Counts, Tally};
 use crate::context::Context;
 use crate::error::{Result, require};
-use crate::gates::columns::{Columns, Parameter, WORD, require_valid};
-use crate::gates::shape::{Dimension, Scratch, rows_of};
+use crate::gates::columns::{Columns, Parameter, require_valid};
+use crate::gates::mask::{WORD, count, every_event, rows_of};
+use crate::gates::shape::{Dimension, Scratch};
 use crate::gates::transform::LAST_STEP;
-use crate::gates::tree::{Compiled, Gate, Within, count, every_event, require_ordered};
+use crate::gates::tree::{Compiled, Gate, Within, require_ordered};
 use crate::matrix::Matrix;
 use crate::warp::BINS;
 
@@ -87,7 +88,7 @@ impl<'a> Events<'a> {
 
     /// The events in a gate, or all of them.
     pub fn count(&self, gate: Option<usize>) -> u64 {
-        self.tiles.iter().map(|tile| count(tile.mask(gate))).sum()
+        self.tiles.iter().map(|tile| count(tile.mask(gate)) as u64).sum()
     }
 
     /// Their histograms on some axes.

@@ -5,8 +5,8 @@ use fearless_simd_macros::simd;
 
 use super::events::Events;
 use super::outline::{Outline, Scales};
-use crate::gates::columns::WORD;
-use crate::gates::shape::{Shape, rows_of};
+use crate::gates::mask::{WORD, rows_of};
+use crate::gates::shape::Shape;
 use crate::simd::LANES;
 
 /// The margin of an event that no edge is near, in lengths of an axis.

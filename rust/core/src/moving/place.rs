@@ -13,8 +13,9 @@ use super::plot::{Plot, TAIL};
 use super::pool::{Neighbor, pool};
 use crate::context::Context;
 use crate::error::{Result, require};
+use crate::gates::mask::count;
 use crate::gates::shape::{Dimension, Shape};
-use crate::gates::tree::{Gate, Rule, count};
+use crate::gates::tree::{Gate, Rule};
 use crate::warp::{self, Warp};
 
 /// The most gated files that have a say in a gate, of so many that are nearest as whole files.

@@ -3,7 +3,7 @@
 use std::array;
 
 use crate::error::{Result, require};
-use crate::gates::columns::WORD;
+use crate::gates::mask::WORD;
 
 /// The text of eight populations is copied at once, so a line may run over by this many bytes.
 pub const SLACK: usize = 16;

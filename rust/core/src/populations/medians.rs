@@ -3,17 +3,17 @@
 //! As in Floyd and Rivest's selection, a sample of a population brackets each median. One pass
 //! over the file then counts the values below each bracket, and keeps the few within it.
 
-use fearless_simd::{dispatch, f32x16, i32x16, prelude::*};
+use fearless_simd::{dispatch, f32x8, i32x8, prelude::*};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
-use super::{count, members_at};
 use crate::context::Context;
 use crate::error::{Result, require};
-use crate::gates::columns::WORD;
+use crate::gates::bins::{from_sort_key, sort_key};
+use crate::gates::mask::{WORD, count, members_at};
 use crate::matrix::Matrix;
 use crate::prepare::{LARGEST, Recipe, prepare};
-use crate::simd::{LANES, Lanes, lanes_of};
+use crate::simd::lanes_of;
 
 /// Half a bracket, in standard errors of the sample's median. One that misses is made again, wider.
 const FIRST_MARGIN: f64 = 3.5;
@@ -22,6 +22,8 @@ const SMALL: usize = 1024;
 /// The values that are prepared at once, and that one pass may always keep.
 const TILE_VALUES: usize = 1 << 15;
 const LEAST_ROOM: usize = 1 << 20;
+/// The features that are compared at once. Sixteen would leave more lanes idle in most panels.
+const LANES: usize = 8;
 const UNUSABLE: &str = "a population holds values that are no measurements";
 
 /// A row of medians per mask; NaN for an empty one.
@@ -89,18 +91,20 @@ struct Bracket<'a> {
     mask: &'a [u64],
     members: usize,
     features: usize,
-    low: Vec<Lanes>,
-    high: Vec<Lanes>,
+    /// Both are padded to whole vectors with NaN, which no value lies beside.
+    low: Vec<f32>,
+    high: Vec<f32>,
 }
 
 /// One feature of a population's members, against its bracket.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Tally {
     below_low: usize,
     up_to_low: usize,
     up_to_high: usize,
     /// Ties with the ends are only counted, since half of a mass cytometer's values may be zero.
-    between: Vec<f32>,
+    /// The others are kept as sort keys, among which selection is quicker.
+    between: Vec<u32>,
 }
 
 impl Bracket<'_> {
@@ -112,7 +116,7 @@ impl Bracket<'_> {
     /// None if a bracket missed.
     fn medians(&self, mut tallies: Vec<Tally>) -> Option<Vec<f64>> {
         let median = |k: usize| {
-            let [low, high] = [&self.low, &self.high].map(|ends| ends[k / LANES].0[k % LANES]);
+            let [low, high] = [self.low[k], self.high[k]];
             if self.is_exact() {
                 return Some(f64::midpoint(low.into(), high.into()));
             }
@@ -121,10 +125,21 @@ impl Bracket<'_> {
             if lower < *below_low || upper >= *up_to_high {
                 return None;
             }
-            let [lower, upper] = [lower, upper].map(|rank| match rank.checked_sub(*up_to_low) {
-                None => low,
-                Some(rank) if rank < between.len() => nth(between, rank),
-                Some(_) => high,
+            let kept = *up_to_low..*up_to_low + between.len();
+            let (first, last) = (lower.max(kept.start), (upper + 1).min(kept.end));
+            let found = if first < last {
+                at_ranks(between, first - kept.start, last - 1 - kept.start)
+            } else {
+                (low, high)
+            };
+            let [lower, upper] = [(lower, found.0), (upper, found.1)].map(|(rank, value)| {
+                if rank < kept.start {
+                    low
+                } else if rank < kept.end {
+                    value
+                } else {
+                    high
+                }
             });
             Some(f64::midpoint(lower.into(), upper.into()))
         };
@@ -132,8 +147,15 @@ impl Bracket<'_> {
     }
 }
 
-fn nth(values: &mut [f32], rank: usize) -> f32 {
-    *values.select_nth_unstable_by(rank, f32::total_cmp).1
+/// The values that would stand at `first` and at `last`, if their `keys` were sorted.
+fn at_ranks(keys: &mut [u32], first: usize, last: usize) -> (f32, f32) {
+    let (below, &mut high, _) = keys.select_nth_unstable(last);
+    let low = match last - first {
+        0 => high,
+        1 => below.iter().fold(0, |most, &key| most.max(key)),
+        _ => *below.select_nth_unstable(first).1,
+    };
+    (from_sort_key(low), from_sort_key(high))
 }
 
 struct File<'a> {
@@ -159,13 +181,13 @@ impl File<'_> {
                 return (-LARGEST, LARGEST);
             }
             column.clear();
-            column.extend(sample[k..].iter().step_by(features));
-            let (first, last) = ((size - 1) / 2 - reach, size / 2 + reach);
-            let high = nth(&mut column, last);
-            (nth(&mut column[..=last], first), high)
+            column.extend(sample.chunks_exact(features).map(|row| sort_key(row[k])));
+            at_ranks(&mut column, (size - 1) / 2 - reach, size / 2 + reach)
         };
-        let (low, high): (Vec<f32>, Vec<f32>) = (0..features).map(ends).unzip();
-        let [low, high] = [low, high].map(|ends| Lanes::pack(ends, f32::NAN));
+        let (mut low, mut high): (Vec<f32>, Vec<f32>) = (0..features).map(ends).unzip();
+        for ends in [&mut low, &mut high] {
+            ends.resize(features.next_multiple_of(LANES), f32::NAN);
+        }
         Ok(Bracket { mask, members, features, low, high })
     }
 
@@ -195,7 +217,15 @@ impl File<'_> {
         brackets: &[Bracket],
     ) -> Result<Vec<Vec<Tally>>> {
         let features = self.recipe.gains.len();
-        let mut tallies = vec![vec![Tally::default(); features]; brackets.len()];
+        let empty = |bracket: &Bracket| {
+            let expected =
+                kept_values(bracket.members, FIRST_MARGIN) * events.len() / self.events.len();
+            let room = if bracket.is_exact() { 0 } else { expected + expected / 4 };
+            (0..features)
+                .map(|_| Tally { between: Vec::with_capacity(room), ..Tally::default() })
+                .collect()
+        };
+        let mut tallies: Vec<Vec<Tally>> = brackets.iter().map(empty).collect();
         if brackets.iter().all(Bracket::is_exact) {
             return Ok(tallies);
         }
@@ -204,7 +234,7 @@ impl File<'_> {
         let (mut values, mut starts) = (vec![0.0; height * features + LANES], Vec::new());
         for (number, tile) in events.chunks(height).enumerate() {
             let prepared = &mut values[..tile.len() * features];
-            let is_sound = prepare(self.context, tile, self.recipe, prepared)?;
+            let all_usable = prepare(self.context, tile, self.recipe, prepared)?;
             for (bracket, own) in brackets.iter().zip(&mut tallies).filter(|b| !b.0.is_exact()) {
                 let words = &bracket.mask[first_word + number * height / WORD..];
                 starts.clear();
@@ -213,7 +243,7 @@ impl File<'_> {
                 }
                 let usable =
                     |&at: &usize| values[at..][..features].iter().all(|v| v.abs() < LARGEST);
-                require(is_sound || starts.iter().all(usable), UNUSABLE)?;
+                require(all_usable || starts.iter().all(usable), UNUSABLE)?;
                 dispatch!(self.context.level, simd => compare(simd, &values, &starts, bracket, own));
             }
         }
@@ -221,7 +251,7 @@ impl File<'_> {
     }
 }
 
-/// Adds the rows of `values` that begin at `starts`, sixteen features at a time.
+/// Adds the rows of `values` that begin at `starts`, eight features at a time.
 #[simd]
 fn compare<S: Simd>(
     simd: S,
@@ -231,22 +261,25 @@ fn compare<S: Simd>(
     tallies: &mut [Tally],
 ) {
     for (group, tallies) in tallies.chunks_mut(LANES).enumerate() {
-        let (low, high) = (bracket.low[group].load(simd), bracket.high[group].load(simd));
+        let [low, high] = [&bracket.low, &bracket.high].map(|ends| &ends[group * LANES..][..LANES]);
+        let (low, high) = (f32x8::from_slice(simd, low), f32x8::from_slice(simd, high));
         let values = &values[group * LANES..];
-        let [zero, one] = [0, 1].map(|value| i32x16::splat(simd, value));
+        let [zero, one] = [0, 1].map(|value| i32x8::splat(simd, value));
         let [mut below_low, mut up_to_low, mut up_to_high] = [zero; 3];
-        // Four rows share one loop over the values kept, whose end is hard to predict.
-        for starts in starts.chunks(4) {
+        // Eight rows share one loop over the values kept, whose end is hard to predict.
+        for starts in starts.chunks(WORD / LANES) {
             let mut between = 0;
             for (row, &start) in starts.iter().enumerate() {
-                let x = f32x16::from_slice(simd, &values[start..][..LANES]);
+                let x = f32x8::from_slice(simd, &values[start..][..LANES]);
+                let at_most_low = x.simd_le(low);
                 below_low += x.simd_lt(low).select(one, zero);
-                up_to_low += x.simd_le(low).select(one, zero);
+                up_to_low += at_most_low.select(one, zero);
                 up_to_high += x.simd_le(high).select(one, zero);
-                between |= (x.simd_gt(low) & x.simd_lt(high)).to_bitmask() << (row * LANES);
+                between |= (!at_most_low & x.simd_lt(high)).to_bitmask() << (row * LANES);
             }
             for bit in lanes_of(between) {
-                tallies[bit % LANES].between.push(values[starts[bit / LANES] + bit % LANES]);
+                let value = values[starts[bit / LANES] + bit % LANES];
+                tallies[bit % LANES].between.push(sort_key(value));
             }
         }
         for (lane, tally) in tallies.iter_mut().enumerate() {
