@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import cytosift as cs
+from cytosift.evaluation import cross_validation
 from cytosift.gating.qiu2015 import method as paper
 from cytosift.metrics import f_measure
 from reference_data import shared
@@ -39,6 +40,23 @@ def test_each_fold_equals_a_fresh_fit(method, by, threads):
             rows, scores = check.mistakes[held.name, name]
             np.testing.assert_array_equal(rows, np.flatnonzero(truth != called))
             np.testing.assert_array_equal(scores, result.scores[name][rows])
+
+
+def test_many_samples_share_a_few_fits(monkeypatch):
+    monkeypatch.setattr(cross_validation, "MOST_ALONE", 6)
+    monkeypatch.setattr(cross_validation, "SHARED_FOLDS", 3)
+    samples = [sample(k) for k in (3, 0, 6, 1, 5, 2, 4)]
+    with pytest.warns(cs.CytosiftWarning, match="left out in 3 folds"):
+        check = validate(samples)
+    assert list(check.neighbors) == [s.name for s in samples]
+    assert sorted(check.neighbors["s3"]) == ["s1", "s2", "s4", "s5"]
+    others = [s for s in samples if s.name in check.neighbors["s3"]]
+    fresh = cs.GateEnsemble(method="paper").fit(others).predict(samples[0])
+    assert check.trees["s3"] == fresh.gate_tree
+    alone = cs.cross_validate(check.estimator, samples, folds=7)
+    assert len(alone.neighbors["s3"]) == 6
+    with pytest.raises(cs.CytosiftError, match="from 2 up"):
+        cs.cross_validate(check.estimator, samples, folds=1)
 
 
 def test_each_sample_is_fitted_once(monkeypatch):

@@ -29,19 +29,34 @@ def mixed(x, y):
     yield AXES[::-1], Rectangle(((HAIR * y, HIGH), (HAIR * x, HIGH)))
 
 
-@pytest.mark.parametrize("shapes", [junction, mixed])
-@pytest.mark.parametrize("files", [1, 3])
-def test_neighbours_stay_apart_and_lose_few_events(shapes, files):
+def trained(shapes, files):
     rng = np.random.default_rng(files)
     cohort = [smear(seed, rng.uniform(0.7, 1.4, 2)) for seed in range(files)]
     for sample in cohort:
         drawn = zip("abc", shapes(*rng.uniform(600, 2_000, 2)), strict=True)
         sample.gate_tree = GateTree(Gate(name, (name,), *parts) for name, parts in drawn)
         sample.gates = sample.gate_tree.apply(sample)
-    model = cs.GateEnsemble().fit(cohort)
+    return cs.GateEnsemble().fit(cohort)
+
+
+@pytest.mark.parametrize("shapes", [junction, mixed])
+@pytest.mark.parametrize("files", [1, 3])
+def test_neighbours_stay_apart_and_lose_few_events(shapes, files):
+    model = trained(shapes, files)
     for gains in (1, 1), (0.4, 1), (2.5, 0.5), (2, 2):
         result = model.predict(new := smear(9, np.array(gains)))
         held = sum(mask.astype(int) for mask in result.gate_tree.apply(new).values())
         assert held.max() == 1
         assert held.mean() > 0.95
         assert held.sum() == result.counts["count"].sum()
+
+
+@pytest.mark.parametrize("shapes", [junction, mixed])
+def test_a_group_shares_its_trimmed_gates(shapes):
+    tubes = [smear(seed, np.array([2.5, 0.5])) for seed in range(7, 11)]
+    for tube in tubes:
+        tube.metadata = {"donor": "D1"}
+    results = trained(shapes, 3).predict(tubes, together="donor")
+    for result in results:
+        assert result.gate_tree == results[0].gate_tree
+        assert sum(mask.astype(int) for mask in result.masks.values()).max() == 1

@@ -399,3 +399,15 @@ def test_a_sample_that_lacks_a_marker_is_still_checked(model):
     spilt = tube(9)
     spilt.events[:, 2] += 0.5 * spilt.events[:, 1]
     assert "spillover" in kinds(model.predict(without(spilt, "IFNg")), "CD4")
+
+
+def test_another_scale_is_refused_although_most_events_are_zero_on_both():
+    rng = np.random.default_rng(0)
+    events = (rng.random((5_000, 1)) < 0.03) * rng.lognormal(4, 0.3, (5_000, 1))
+    gated = cs.Sample(events, ["A"])
+    axis = Dimension("A", "A", transform=Logicle())
+    gated.gate_tree = GateTree([Gate("up", ("up",), (axis,), Rectangle(((10, 1e6),)))])
+    gated.gates = gated.gate_tree.apply(gated)
+    model = cs.GateEnsemble().fit([gated])
+    with pytest.raises(cs.CytosiftError, match="another scale"):
+        model.predict(cs.Sample(100 * events, ["A"]))

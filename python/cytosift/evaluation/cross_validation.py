@@ -1,49 +1,35 @@
 """Scores of a gating model on each sample, from a fit that did not see it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from cytosift._parallel.mapping import map_samples
-from cytosift._parallel.resources import job, resources, using
-from cytosift._util.arrays import Floats, Indices
-from cytosift._util.names import listing, spelled
+from cytosift._parallel.resources import using
+from cytosift._util.names import listing
 from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort, Sources
 from cytosift.cohort.entry import Entry
-from cytosift.data.counts import with_metadata
 from cytosift.data.header import Header
-from cytosift.errors import GateError, MarkerError, SettingError, note
+from cytosift.errors import MarkerError, SettingError, note
 from cytosift.evaluation.audit import audit
-from cytosift.gates.gate import Gate
-from cytosift.gates.masks import PackedMasks
-from cytosift.gates.shapes import Membership
+from cytosift.evaluation.folds import SCORES, Folds, Mistakes
 from cytosift.gates.tree import GateTree
 from cytosift.gating.ensemble import GateEnsemble
-from cytosift.gating.populations import chosen, drawn_on, known_populations
-from cytosift.gating.result import GatingResult
-from cytosift.gating.training import Memo, matched_value
-from cytosift.metrics import Agreement, bootstrap_interval
-from cytosift.prepare.markers import shared_markers
-from cytosift.qc.flags import Flag, FlagTable, review_text
+from cytosift.gating.populations import chosen, known_populations
+from cytosift.gating.training import matched_value
+from cytosift.metrics import bootstrap_interval
+from cytosift.qc.flags import FlagTable
 
 if TYPE_CHECKING:
     from distributed import Client
 
-_SCORES = ("precision", "recall", "f1")
-_MOST_MISTAKES = 1_000
-_UNLEARNED = Flag("not_learned", "no training sample has any")
-
-
-class Mistakes(NamedTuple):
-    """Up to 1,000 events on which gate and model differ. The model called those above 0.5."""
-
-    rows: Indices
-    scores: Floats
+# Up to so many samples or groups, each has a fit of its own. More share so many fits, or the time
+# would grow with the square of the files. A prime, so that no plate's rows line up with the folds.
+MOST_ALONE, SHARED_FOLDS = 64, 19
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +79,7 @@ class CrossValidation:
         rows = []
         for population, scores in self.table.groupby("population", sort=False):
             row: dict[str, Any] = {"population": population, "samples": len(scores)}
-            for name in _SCORES:
+            for name in SCORES:
                 low, high = bootstrap_interval(scores[name])
                 row |= {name: scores[name].mean(), f"{name}_low": low, f"{name}_high": high}
             rows.append(row)
@@ -108,7 +94,12 @@ class CrossValidation:
 
 
 def cross_validate(
-    estimator: GateEnsemble, cohort: Sources, by: str | None = None, client: "Client | None" = None
+    estimator: GateEnsemble,
+    cohort: Sources,
+    by: str | None = None,
+    client: "Client | None" = None,
+    *,
+    folds: int | None = None,
 ) -> CrossValidation:
     """Score each gated sample with a model that was fitted without it.
 
@@ -126,6 +117,9 @@ def cross_validate(
         By default each sample is left out alone.
     client
         A Dask client, to spread each fold's work over its workers.
+    folds
+        The most models to fit. The samples, or the groups of `by`, are dealt out among them. By
+        default each has its own model, but more than 64 share 19.
 
     Returns
     -------
@@ -140,17 +134,16 @@ def cross_validate(
     """
     if not isinstance(estimator, GateEnsemble):
         raise SettingError(f"Give cross_validate a GateEnsemble, not {estimator!r:.60}.")
+    if folds is not None and not (isinstance(folds, Integral) and folds >= 2):
+        raise SettingError(f"folds is {folds!r}; give a whole number from 2 up.")
     cohort = Cohort.of(cohort)
     with using(estimator.n_jobs, client), caching():
         headers = cohort.headers()
         wanted = chosen(estimator.populations, known_populations(headers))
         gated = [i for i, header in enumerate(headers) if any(map(header.gated, wanted))]
-        folds = _folds(cohort.entries, headers, gated, by)
-        # A gate with a shape can be learned although it is empty.
-        shaped = estimator.method != "paper" and estimator.markers is None
-        found = map_samples(partial(_present, wanted, shaped), cohort.entries, "Checking gates")
-        run = _Run(estimator, cohort, headers, wanted, list(found), {})
-        outcomes = sorted(run.all(folds), key=lambda outcome: outcome.position)
+        held_out = _dealt(_units(cohort.entries, headers, gated, by), headers, folds)
+        found = Folds.of(estimator, cohort, headers, wanted).run(held_out)
+    outcomes = sorted(found, key=lambda outcome: outcome.position)
     rows = [row for outcome in outcomes for row in outcome.rows]
     if not rows:
         raise MarkerError("No sample has the markers that the others' gates are drawn on.")
@@ -167,144 +160,34 @@ def cross_validate(
     )
 
 
-def _folds(
+def _units(
     entries: Sequence[Entry], headers: Sequence[Header], gated: Sequence[int], by: str | None
 ) -> list[list[int]]:
-    """The samples that each fold leaves out. One with no gate to score is in none."""
+    """The samples that must be left out together. One with no gate to score is in none."""
     columns = dict.fromkeys(key for header in headers for key in header.metadata)
     if by is not None and not (isinstance(by, str) and any(by in h.metadata for h in headers)):
         choices = f"Choose among: {listing(columns)}." if columns else "Add it to the sheet."
         raise SettingError(f"No sample has a metadata column {by!r}. {choices}")
-    folds: dict[object, list[int]] = {}
+    units: dict[object, list[int]] = {}
     for i in gated:
         # A file that is listed twice, as with two people's gates, must not train its own model.
         events = entries[i].path or id(entries[i].sample), entries[i].dataset or 0
-        folds.setdefault(events if by is None else matched_value(headers[i], by), []).append(i)
-    if len(folds) < 2:
+        units.setdefault(events if by is None else matched_value(headers[i], by), []).append(i)
+    if len(units) < 2:
         cause = "Only one sample is gated" if by is None else f"All gated samples have one {by}"
         raise SettingError(f"{cause}, so leaving it out leaves nothing to learn from. Add another.")
-    return list(folds.values())
+    return list(units.values())
 
 
-def _present(populations: Sequence[str], shaped: bool, entry: Entry) -> set[str]:
-    sample = entry.load()
-    drawn = sample.gate_tree if shaped and sample.gate_tree else ()
-    gated = filter(sample.gated, populations)
-    return {name for name in gated if spelled(name, drawn) or sample.gate(name).any()}
-
-
-class _Outcome(NamedTuple):
-    position: int
-    rows: list[dict[str, Any]]
-    mistakes: dict[tuple[str, str], Mistakes]
-    nearest: Mapping[str, float]
-    flags: Mapping[str, Sequence[Flag]]
-    tree: GateTree
-
-
-class _ReadCohort(Cohort):
-    """A cohort whose headers are known, so that no fold reads the gate files for them again."""
-
-    def __init__(self, entries: Sequence[Entry], headers: Sequence[Header]) -> None:
-        self.entries, self._headers = list(entries), list(headers)
-
-    def headers(self, gates: bool = True) -> list[Header]:
-        return self._headers
-
-
-@dataclass(frozen=True)
-class _Run:
-    """`present` has, per sample, the wanted populations that it can teach."""
-
-    estimator: GateEnsemble
-    cohort: Cohort
-    headers: Sequence[Header]
-    wanted: Sequence[str]
-    present: Sequence[set[str]]
-    memo: Memo
-
-    def all(self, folds: Sequence[Sequence[int]]) -> list[_Outcome]:
-        # The first fold fills the memo. Many small folds after it are best run side by side.
-        outcomes, rest = self.fold(folds[0]), folds[1:]
-        side_by_side = resources().client is None and len(rest) >= 2 * job().threads
-        done = map_samples(self.fold, rest, "Validating") if side_by_side else map(self.fold, rest)
-        return outcomes + [outcome for fold in done for outcome in fold]
-
-    def fold(self, held_out: Sequence[int]) -> list[_Outcome]:
-        left_out = set(held_out)
-        training = [i for i in range(len(self.headers)) if i not in left_out]
-        anywhere = set().union(*self.present)
-        learnable = set().union(*(self.present[i] for i in training))
-        if anywhere and not learnable:
-            names = listing((self.headers[i].name for i in held_out), 5)
-            raise GateError(
-                f"No sample but {names} has an event in {listing(map(repr, self.wanted))}, so that "
-                "fold has nothing to learn from. Add another sample that has."
-            )
-        # A population that no sample holds is left in, for the estimator to refuse.
-        kept = [name for name in self.wanted if name in learnable or name not in anywhere]
-        cohort = _ReadCohort(
-            [self.cohort.entries[i] for i in training], [self.headers[i] for i in training]
+def _dealt(units: list[list[int]], headers: Sequence[Header], most: int | None) -> list[list[int]]:
+    """The samples that each fold leaves out. They go by name, so their order is irrelevant."""
+    count = most or (len(units) if len(units) <= MOST_ALONE else SHARED_FOLDS)
+    if count >= len(units):
+        return units
+    if most is None:
+        note(
+            f"There are over {MOST_ALONE} samples or groups, so they are left out in {count} "
+            f"folds. To leave out each alone, which takes longer, ask for {len(units)} folds."
         )
-        asked = None if self.estimator.populations is None else kept
-        model = replace(self.estimator, populations=asked, n_jobs=None).fit(cohort, memo=self.memo)
-        score = partial(_score, model, [name for name in self.wanted if name in anywhere])
-        items = [(i, self.cohort.entries[i]) for i in held_out]
-        try:
-            return list(map_samples(score, items, "Scoring"))
-        except MarkerError:
-            if model.markers is not None:
-                raise
-        # Only the left-out samples lack some marker, which a fit to them all would not use either.
-        gated = [header for header in self.headers if any(map(header.gated, self.wanted))]
-        model.markers = shared_markers(gated, None, drawn_on(self.wanted, gated))
-        model.fit(cohort, memo=self.memo)
-        return list(map_samples(score, items, "Scoring"))
-
-
-def _score(model: GateEnsemble, populations: Sequence[str], item: tuple[int, Entry]) -> _Outcome:
-    index, entry = item
-    sample = entry.load()
-    scored = [name for name in populations if sample.gated(name)]
-    # A fold's own samples may spell a population differently.
-    learned = {name: own for name in scored if (own := spelled(name, model.populations_))}
-    # As in `predict`, a drawn gate is not counted in a file that lacks its marker.
-    uncounted = model.model_.countable(sample.header, [*learned.values()])[2] if learned else {}
-    if lacking := [name for name, own in learned.items() if own in uncounted]:
-        note(f"{sample.source} lacks a marker for {listing(lacking, 10)}; they are not scored.")
-        scored = [name for name in scored if name not in lacking]
-    if asked := [own for own in learned.values() if own not in uncounted]:
-        result = model.predict(sample, populations=asked)
-    else:
-        result = GatingResult(
-            sample.name,
-            sample.metadata,
-            [],
-            GateTree([]),
-            PackedMasks({}, {}, len(sample.events)),
-            {},
-            {},
-        )
-    # What only the left-out samples hold counts as missed.
-    nothing = Membership.of(np.zeros(result.events, bool))
-    if unlearned := [Gate(n, (n,), (), nothing) for n in scored if n not in learned]:
-        result = result.with_gates(unlearned, sample)
-    count_rows = dict(zip(result.populations, result.count_rows(), strict=True))
-    flags = {n: result.flags[learned[n]] if n in learned else [_UNLEARNED] for n in scored}
-    rows, mistakes = [], {}
-    for name in scored:
-        own = learned.get(name, name)
-        counts = count_rows[own] | {"population": name, "review": review_text(flags[name])}
-        truth, called = sample.gate(name), result.packed[own]
-        agreement = Agreement.of(truth, called)
-        row: dict[str, Any] = {
-            "sample": counts.pop("sample"),
-            "population": counts.pop("population"),
-        }
-        row |= {"true": agreement.true, "predicted": counts.pop("count")}
-        row |= {score: getattr(agreement, score) for score in _SCORES}
-        rows.append(with_metadata(row, counts))
-        wrong = np.flatnonzero(truth != called)
-        wrong = wrong[:: len(wrong) // _MOST_MISTAKES + 1].copy()
-        mistakes[sample.name, name] = Mistakes(wrong, result.scores_of(own)[wrong])
-    return _Outcome(index, rows, mistakes, result.nearest, flags, result.gate_tree)
+    units = sorted(units, key=lambda unit: min(headers[i].name for i in unit))
+    return [[i for unit in units[k::count] for i in unit] for k in range(count)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from cytosift._util.names import listing
@@ -17,7 +18,8 @@ from cytosift.gating import populations as choice
 from cytosift.gating.drawn import together
 from cytosift.gating.drawn.model import DrawnModel
 from cytosift.gating.drawn.placement import Placement
-from cytosift.gating.drawn.training import drawn_populations, train
+from cytosift.gating.drawn.training import drawn_populations, shaped_populations, train
+from cytosift.gating.drawn.trimming import may_overlap
 from cytosift.gating.labelled.model import LabelledModel, Summary
 from cytosift.gating.result import Estimate, GatingResult
 from cytosift.gating.training import Memo, Settings
@@ -42,7 +44,8 @@ class FittedModel:
         headers = cohort.headers()
         known = choice.known_populations(headers)
         wanted = choice.chosen(asked, known)
-        shaped = drawn_populations(cohort.entries, headers, known, settings)
+        by_file = shaped_populations(cohort.entries, headers, settings, memo)
+        shaped = drawn_populations(headers, by_file, known)
         rest = [name for name in wanted if name not in shaped]
         if rest and settings.method == "copy":
             raise GateError(
@@ -54,7 +57,7 @@ class FittedModel:
             named = asked is not None
             labelled = LabelledModel.fit(cohort, headers, rest, settings, memo, shaped, named)
         needed = [name for name in shaped if name in wanted or name in labelled.parents.values()]
-        drawn = train(cohort.entries, headers, needed, settings, memo) if needed else None
+        drawn = train(cohort.entries, headers, by_file, needed, settings, memo) if needed else None
         parents = dict(drawn.usual_tree.parents) if drawn else {}
         if drawn and settings.parent is not None:
             parent = choice.resolve(settings.parent, known)
@@ -85,11 +88,8 @@ class FittedModel:
         nearest: dict[str, float] = {}
         if self.drawn and moved:
             found = self.drawn.predict(sample, moved, corrections, shared)
-            above, masks, nearest = (
-                found.placement.gates,
-                found.masks,
-                self.drawn.nearest(found.placement),
-            )
+            above, masks = found.placement.gates, found.masks
+            nearest = self.drawn.nearest(found.placement)
             estimates |= found.estimates
         if learned:
             tree, masks, more, others = self.labelled.place(
@@ -137,6 +137,7 @@ class FittedModel:
         return moved, learned, left_out
 
     def shared_gates(self, samples: Iterable[Sample], controls: Iterable[Sample]) -> GateTree:
+        """As `GateEnsemble.shared_gates`."""
         groups: tuple[list[Placement], list[Placement]] = [], []
         summaries: tuple[list[Summary], list[Summary]] = [], []
         for placed, outlines, tubes in zip(groups, summaries, (samples, controls), strict=True):
@@ -149,6 +150,10 @@ class FittedModel:
                 if learned:
                     outlines.append(self.labelled.summarize(tube, above))
         drawn = together.shared_gates(*groups) if any(groups) else []
+        if any(may_overlap(tube.sharing(GateTree(drawn), ())) for tube in chain(*groups)):
+            for tube in map(as_sample, chain(samples, controls)):
+                if self.drawn and (moved := self.countable(tube.header)[0]):
+                    drawn = self.drawn.trimmed(tube, moved, drawn)
         return GateTree([*drawn, *self.labelled.shared_gates(*summaries, drawn)])
 
     def tree_for(self, header: Header) -> GateTree:
@@ -160,7 +165,7 @@ class FittedModel:
 
     def preparation_for(self, header: Header) -> Preparation:
         if self.drawn:
-            return self.drawn.screening.preparation_for(header)
+            return self.drawn.checks.preparation_for(header)
         return self.labelled.preparation_for(header)
 
     @property

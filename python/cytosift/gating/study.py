@@ -11,6 +11,7 @@ from cytosift._util.names import listing
 from cytosift.assay.design import Design
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
+from cytosift.data.sample import Sample
 from cytosift.errors import SettingError, note
 from cytosift.gates.tree import GateTree
 from cytosift.gating.fitted_model import FittedModel
@@ -92,6 +93,16 @@ class StudyResult:
         return f"StudyResult({listing((result.sample for result in self.results), 5)})"
 
 
+@dataclass(frozen=True)
+class Tubes:
+    """Samples without their gates, which are read afresh in each pass over them."""
+
+    entries: Sequence[Entry]
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (entry.load(gates=False) for entry in self.entries)
+
+
 def predict_study(
     model: FittedModel,
     cohort: Cohort,
@@ -106,8 +117,8 @@ def predict_study(
         note(text)
     shared: dict[str, GateTree] = {}
     for group in design.groups if together else ():
-        tubes = (entries[n].load(gates=False) for n in group.samples if n not in group.controls)
-        controls = (entries[name].load(gates=False) for name in group.controls)
+        tubes = Tubes([entries[name] for name in group.samples if name not in group.controls])
+        controls = Tubes([entries[name] for name in group.controls])
         shared |= dict.fromkeys(group.samples, model.shared_gates(tubes, controls))
     predict = partial(_predict, model, populations, combine, shared)
     results = map_samples(partial(_without_events, predict), cohort.entries, "Predicting")

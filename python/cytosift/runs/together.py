@@ -12,6 +12,7 @@ from cytosift.errors import CytosiftError, recording_notes
 from cytosift.gates.stored import StoredGates
 from cytosift.gates.tree import GateTree
 from cytosift.gating.ensemble import GateEnsemble
+from cytosift.gating.study import Tubes
 from cytosift.runs.store.outputs import PRIVATE
 from cytosift.runs.store.records import Record, digest, pack
 from cytosift.runs.store.resume import Run
@@ -62,8 +63,8 @@ def _gate_group(model: GateEnsemble, group: _Group) -> StoredGates:
 
 def _common_tree(model: GateEnsemble, tubes: Sequence[Entry], controls: Sequence[str]) -> GateTree:
     return model.shared_gates(
-        (entry.load(gates=False) for entry in tubes if entry.name not in controls),
-        (entry.load(gates=False) for entry in tubes if entry.name in controls),
+        Tubes([entry for entry in tubes if entry.name not in controls]),
+        Tubes([entry for entry in tubes if entry.name in controls]),
     )
 
 

@@ -12,7 +12,7 @@ from cytosift._util.names import listing, spelled
 from cytosift.gates.gate import Gate
 from cytosift.gates.shapes import Boolean, GatePath, Point
 from cytosift.gating.drawn.gated_file import GatedFile
-from cytosift.gating.drawn.projection import span
+from cytosift.gating.drawn.projection import gap_between, span
 
 Key = str | GatePath
 """A gate in any file: a population by its name, and a helper by its path."""
@@ -70,9 +70,7 @@ class Drawing:
         return {axis: span(self.gate, k) for k, axis in axes if axis >= 0}
 
     def distance(self, other: "Drawing") -> float:
-        """The widest gap on any axis: zero if the two touch, and negative if no axis parts them."""
-        pairs = ((own, other.spans[k]) for k, own in self.spans.items() if k in other.spans)
-        return max((max(a[0] - b[1], b[0] - a[1]) for a, b in pairs), default=-1.0)
+        return gap_between(self.spans, other.spans)
 
 
 class Drawings:
@@ -87,12 +85,15 @@ class Drawings:
                 self._by_key.setdefault(drawing.key, []).append(drawing)
         for key in self._by_key:
             self._weigh_templates(key)
+        # By parent and axes, each gate's drawing in each file.
+        self._siblings: dict[Hashable, dict[Key, dict[int, Drawing]]] = {}
+        for key, drawings in self._by_key.items():
+            for d in drawings:
+                if d.gate.inside:
+                    self._siblings.setdefault(d.form, {}).setdefault(key, {})[d.file] = d
 
     def __getitem__(self, key: Key) -> list[Drawing]:
         return self._by_key[key]
-
-    def __contains__(self, key: Key) -> bool:
-        return key in self._by_key
 
     def alike(self, model: Drawing) -> list[Drawing]:
         return [drawing for drawing in self[model.key] if drawing.plot == model.plot]
@@ -103,10 +104,12 @@ class Drawings:
         A file that lacks the sibling would move one of the two gates and leave the other.
         """
         kept = alike = self.alike(model)
-        for others in self._by_key.values():
-            theirs = {d.file: d for d in others if d.form == model.form and d.spans}
+        files = {drawing.file for drawing in alike}
+        for theirs in self._siblings.get(model.form, {}).values():
+            if files <= theirs.keys():
+                continue
             alone = [d for d in alike if d.file not in theirs]
-            gaps = [d.distance(theirs[d.file]) for d in alike if alone and d.file in theirs]
+            gaps = [d.distance(theirs[d.file]) for d in alike if d.file in theirs]
             if gaps and min(gaps) >= 0:
                 clashing = {
                     drawing
@@ -161,7 +164,8 @@ class Drawings:
             if self._gap(copy, adjusted) <= limit:
                 aside.append(copy)
         weights = dict.fromkeys(copies, _TEMPLATE_WEIGHT)
-        kept = (drawing for drawing in drawings if drawing not in aside)
+        dropped = set(aside)
+        kept = (drawing for drawing in drawings if drawing not in dropped)
         self._by_key[key] = [replace(d, weight=weights.get(d, 1.0)) for d in kept]
         if aside:
             self.set_aside[key] = aside

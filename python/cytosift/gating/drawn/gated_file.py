@@ -22,10 +22,10 @@ from cytosift.gates.kernel import evaluate
 from cytosift.gates.shapes import Boolean, GatePath
 from cytosift.gates.stored import StoredGates
 from cytosift.gates.tree import GateTree
-from cytosift.gating.drawn.axes import SharedAxis, as_gated, in_sample, is_time
+from cytosift.gating.drawn.axes import SharedAxis, as_gated, in_sample
 from cytosift.gating.drawn.core_arguments import bind, spaced
 from cytosift.gating.drawn.projection import on_axes
-from cytosift.gating.drawn.time_gates import rows_in_windows
+from cytosift.gating.drawn.time_gates import on_time, rows_in_windows
 from cytosift.similarity.warp import BINS
 
 NO_AXIS = -1
@@ -89,7 +89,7 @@ class GatedFile:
             (places.get(gate.parent), tuple(axis for axis in own if axis >= 0))
             for gate, own in zip(gates, axes, strict=True)
         ]
-        plots = list(dict.fromkeys(key for key in keys if key[1]))
+        plots = {key: i for i, key in enumerate(dict.fromkeys(key for key in keys if key[1]))}
         held = [k for k, axis in enumerate(present) if axis]
         wanted = [*((None, (k,)) for k in held), *plots]
         found = _core.plot_counts(job(), *bind(header, values, present, gates), wanted)
@@ -105,7 +105,7 @@ class GatedFile:
             axes,
             whole,
             found[len(held) :],
-            [plots.index(key) if key[1] else -1 for key in keys],
+            [plots.get(key, -1) for key in keys],
             len(values),
             counts,
             leaks,
@@ -113,8 +113,8 @@ class GatedFile:
         )
 
     @cached_property
-    def places(self) -> dict[GatePath, int]:
-        return {gate.path: i for i, gate in enumerate(self.gates)}
+    def paths(self) -> set[GatePath]:
+        return {gate.path for gate in self.gates}
 
     @cached_property
     def densities(self) -> list[Density]:
@@ -174,5 +174,5 @@ def _leaks(gates: Sequence[Gate], sample: Sample, values: Floats) -> tuple[list[
 
 def _may_keep(gate: Gate) -> list[int]:
     """A gate on two markers still does something with one, unless it holds what is outside it."""
-    partial = len(gate.dimensions) == 2 and gate.inside and not any(map(is_time, gate.dimensions))
+    partial = len(gate.dimensions) == 2 and gate.inside and not on_time(gate)
     return [NO_AXIS, 0, 1] if partial else [NO_AXIS]

@@ -19,19 +19,19 @@ from cytosift.gates.tree import GateTree
 from cytosift.gating.drawn.assessment import Assessment
 from cytosift.gating.drawn.axes import SharedAxis, in_sample
 from cytosift.gating.drawn.drawings import Drawings
-from cytosift.gating.drawn.exclusive import exclusive_pairs, kept_apart
 from cytosift.gating.drawn.gated_file import GatedFile, fingerprint
+from cytosift.gating.drawn.panel_gates import panel_gates
 from cytosift.gating.drawn.panel_tree import PanelTree
 from cytosift.gating.drawn.placement import Placement
+from cytosift.gating.drawn.projection import shaped_like
 from cytosift.gating.drawn.sample_checks import SampleChecks
+from cytosift.gating.drawn.trimming import kept_apart
 from cytosift.gating.intervals import detection_limit
 from cytosift.gating.training import matched_value
 from cytosift.prepare.compensation import matrix_for
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag
 
-# A squared Hellinger distance, as the mean over the markers.
-_SURELY_ALIKE = 0.06
 _NEIGHBORS, _MOST_PANELS, _MOST_TRIMS = 50, 32, 8
 
 
@@ -57,7 +57,7 @@ class DrawnModel:
     match: str | None
     axes: list[SharedAxis]
     files: list[GatedFile]
-    screening: SampleChecks
+    checks: SampleChecks
     stretches: dict[str, float] = field(default_factory=lambda: {"": 1.0})
     backgrounds: dict[str, list[float]] = field(default_factory=dict)
 
@@ -69,27 +69,22 @@ class DrawnModel:
     def _panel_trees(self) -> dict[object, PanelTree]:
         return {}
 
-    @cached_property
-    def _pairs(self) -> dict[object, list[tuple[int, int]]]:
-        return {}
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def panel_tree(
         self, header: Header, wanted: Sequence[str], like: int | None = None
     ) -> PanelTree:
-        matrix = matrix_for(header, self.screening.preparation.overrides)[0]
+        matrix = matrix_for(header, self.checks.preparation.overrides)[0]
         own = matrix == (header.compensation or header.spillover)
         key = header.channels, header.markers, None if own else matrix, tuple(wanted), like
         if (found := self._panel_trees.get(key)) is None:
             if len(self._panel_trees) >= _MOST_PANELS:
                 self._panel_trees.clear()
-                self._pairs.clear()
             axes = in_sample(self.axes, header, matrix)
-            found = self._panel_trees[key] = PanelTree.of(
-                self.drawings, self.axes, axes, wanted, like
-            )
+            gates, left_out = panel_gates(self.drawings, self.axes, axes, wanted, like)
+            found = PanelTree(self.files, self.axes, axes, gates, left_out)
+            self._panel_trees[key] = found
         return found
 
     def place(
@@ -111,22 +106,19 @@ class DrawnModel:
             raise DataError(f"{header.source} holds no events. Leave it out.")
         preferred = [True] * len(self.files)
         if self.match is not None:
-            preferred = [file.matched == matched_value(header, self.match) for file in self.files]
+            value = matched_value(header, self.match)
+            preferred = [file.matched == value for file in self.files]
         if without is not None:
             preferred[without] = False
             if not any(preferred):
                 preferred = [number != without for number in range(len(self.files))]
         panel_tree = self.panel_tree(header, wanted)
         if fixed and fixed.keys() - {own.choices[0].path for own in panel_tree.gates}:
-            # These are a gated file's own gates, in a tree that is not the usual one.
-            known = [
-                len(fixed.keys() & file.places.keys()) - len(file.gates) for file in self.files
-            ]
-            if 0 in known:
-                whole = [n for n, missing in enumerate(known) if not missing]
-                panel_tree = self.panel_tree(
-                    header, wanted, max(whole, key=lambda n: len(self.files[n].gates))
-                )
+            # These may be a gated file's own gates, in a tree that is not the usual one.
+            whole = [n for n, file in enumerate(self.files) if file.paths <= fixed.keys()]
+            if whole:
+                like = max(whole, key=lambda n: len(self.files[n].gates))
+                panel_tree = self.panel_tree(header, wanted, like)
         return Placement.of(
             panel_tree, sample, fixed or {}, preferred, moving and self.moving, is_control
         )
@@ -148,21 +140,18 @@ class DrawnModel:
         placement = self.place(sample, wanted, corrected, moving=moving)
         if shared is not None:
             placement = placement.sharing(shared, corrected)
-        # No sample on another scale is near a gated file, so most need no check until later.
-        far = min(placement.distances) > _SURELY_ALIKE
-        return self.assess(sample, placement, self.screening.check_scale(sample) if far else None)
+        return self.assess(sample, placement, self.checks.check_scale(sample))
 
     def assess(
-        self, sample: Sample, placement: Placement, scale_flags: list[Flag] | None = None
+        self, sample: Sample, placement: Placement, scale_flags: Sequence[Flag] = ()
     ) -> Assessment:
-        """Applies the gates to all the events. `scale_flags` are given if its scale was checked."""
+        """Applies the gates to all the events, and trims exclusive gates that share some."""
         binding = placement.panel_tree.binding(placement.header, placement.gates)
         masks, finite = evaluate(placement.gates, placement.header, sample.events, binding)
         if not finite:
             self._refuse_values(sample, placement)
-        pairs = self._exclusive_pairs(placement.panel_tree)
         for _ in range(_MOST_TRIMS):
-            if not (trimmed := kept_apart(placement, pairs, sample, masks)):
+            if not (trimmed := kept_apart(placement, sample, masks)):
                 break
             placement = placement.replacing(trimmed)
             masks = evaluate_changes(placement.gates, trimmed, masks, sample.header, sample.events)
@@ -170,6 +159,16 @@ class DrawnModel:
         return Assessment(
             sample, placement, masks, self.stretches, self._detection_limit, sample_flags
         )
+
+    def trimmed(self, sample: Sample, wanted: Sequence[str], shared: list[Gate]) -> list[Gate]:
+        """A group's `shared` gates, drawn back where exclusive ones share events in this tube."""
+        before = self.place(sample, wanted, moving=False).sharing(GateTree(shared), ())
+        pairs = zip(before.gates, self.assess(sample, before).placement.gates, strict=True)
+        changed = {(new.path, new.markers): new for old, new in pairs if new != old}
+        return [
+            shaped_like(gate, new) if (new := changed.get((gate.path, gate.markers))) else gate
+            for gate in shared
+        ]
 
     def nearest(self, placement: Placement) -> dict[str, float]:
         """The gated files with their distances, nearest first."""
@@ -191,8 +190,8 @@ class DrawnModel:
     def usual_tree(self) -> GateTree:
         """The unmoved gates of a file that has every marker."""
         axes = [axis.spellings[0] for axis in self.axes]
-        panel_tree = PanelTree.of(self.drawings, self.axes, [*axes], self.populations)
-        return GateTree(own.choices[0] for own in panel_tree.gates)
+        gates = panel_gates(self.drawings, self.axes, axes, self.populations)[0]
+        return GateTree(own.choices[0] for own in gates)
 
     @cached_property
     def markers(self) -> dict[str, tuple[str, ...]]:
@@ -226,7 +225,7 @@ class DrawnModel:
             "populations": self.populations,
             "axes": msgspec.to_builtins(StoredGates.of(holders)),
             "files": [file.state() for file in self.files],
-            "screening": self.screening.state(),
+            "screening": self.checks.state(),
             "stretches": self.stretches,
             "backgrounds": self.backgrounds,
         }
@@ -245,15 +244,8 @@ class DrawnModel:
             dict(state["backgrounds"]),
         )
 
-    def _exclusive_pairs(self, panel_tree: PanelTree) -> list[tuple[int, int]]:
-        if (pairs := self._pairs.get(panel_tree.core)) is None:
-            pairs = self._pairs[panel_tree.core] = exclusive_pairs(panel_tree)
-        return pairs
-
-    def _sample_flags(self, sample: Sample, scale_flags: list[Flag] | None) -> list[Flag]:
-        if scale_flags is None:
-            scale_flags = self.screening.check_scale(sample)
-        flags, header = scale_flags + self.screening.flags(sample), sample.header
+    def _sample_flags(self, sample: Sample, scale_flags: Sequence[Flag]) -> list[Flag]:
+        flags, header = [*scale_flags, *self.checks.flags(sample)], sample.header
         if self.match and matched_value(header, self.match) not in {f.matched for f in self.files}:
             text = f"no training sample has {self.match} {header.metadata[self.match]}"
             flags.append(Flag("unmatched", text))

@@ -18,7 +18,9 @@ from cytosift.gates.shapes import Drawn, GatePath
 from cytosift.gates.tree import GateTree
 from cytosift.gating.drawn.axes import is_time
 from cytosift.gating.drawn.core_arguments import bind, on_rows, spaced, with_numbers
-from cytosift.gating.drawn.panel_tree import PanelGate, PanelTree
+from cytosift.gating.drawn.panel_gates import PanelGate
+from cytosift.gating.drawn.panel_tree import PanelTree
+from cytosift.gating.drawn.projection import shaped_like
 from cytosift.gating.drawn.time_gates import Flow
 
 
@@ -119,9 +121,7 @@ class Placement:
             own, other = move.gate, theirs.get(move.gate.path)
             moved = move.placed and not move.panel_gate.timed and own.path not in corrected
             if moved and other and other.markers == own.markers:
-                pairs = zip(own.dimensions, other.dimensions, strict=True)
-                axes = (replace(a, transform=b.transform, limits=b.limits) for a, b in pairs)
-                taken[own.path] = replace(own, dimensions=tuple(axes), shape=other.shape)
+                taken[own.path] = shaped_like(own, other)
         return self.replacing(taken)
 
     def replacing(self, gates: Mapping[GatePath, Gate]) -> "Placement":

@@ -1,13 +1,13 @@
 """A drawn gate and its histograms on fewer axes, or on the same ones in another order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from cytosift._util.arrays import Floats
 from cytosift.gates.gate import Gate
-from cytosift.gates.shapes import Ellipse, Polygon, Quadrant, Rectangle
+from cytosift.gates.shapes import Ellipse, Point, Polygon, Quadrant, Rectangle
 from cytosift.similarity.warp import BINS
 
 # Along each side of a plot's joint histogram.
@@ -31,8 +31,15 @@ def on_axes(gate: Gate, kept: Sequence[int]) -> Gate:
     return replace(gate, dimensions=dimensions, shape=shape)
 
 
+def shaped_like(gate: Gate, other: Gate) -> Gate:
+    """A gate on its own channels, with the shape and the scales of another on the same markers."""
+    pairs = zip(gate.dimensions, other.dimensions, strict=True)
+    axes = (replace(own, transform=d.transform, limits=d.limits) for own, d in pairs)
+    return replace(gate, dimensions=tuple(axes), shape=other.shape)
+
+
 def counts_on_axes(counts: Floats, axes: int, kept: Sequence[int]) -> Floats:
-    """A plot's histograms, likewise: each axis's own, then the joint one of the first two."""
+    """A plot's histograms on the `kept` axes: each axis's own, then that of the first two."""
     if list(kept) == list(range(axes)):
         return counts
     marginals = counts[: axes * BINS].reshape(axes, BINS)[list(kept)].ravel()
@@ -41,7 +48,13 @@ def counts_on_axes(counts: Floats, axes: int, kept: Sequence[int]) -> Floats:
     return np.concatenate([marginals, counts[axes * BINS :].reshape(CELLS, CELLS).T.ravel()])
 
 
-def span(gate: Gate, axis: int) -> tuple[float, float]:
+def gap_between(first: Mapping[int, Point], second: Mapping[int, Point]) -> float:
+    """The widest gap between two gates' spans, by axis: zero if they touch, negative if none."""
+    pairs = ((own, second[axis]) for axis, own in first.items() if axis in second)
+    return max((max(a[0] - b[1], b[0] - a[1]) for a, b in pairs), default=-1.0)
+
+
+def span(gate: Gate, axis: int) -> Point:
     """The least and the greatest value of a drawn gate on one of its axes."""
     shape = gate.shape
     if isinstance(shape, Polygon):

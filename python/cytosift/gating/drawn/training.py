@@ -1,7 +1,6 @@
 """Reads the gated files into a model, and calibrates it by leaving each of them out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from cytosift.data.sample import Sample
 from cytosift.errors import DataError, note
 from cytosift.gates.gate import Dimension, with_needs
 from cytosift.gates.kernel import evaluate
-from cytosift.gates.shapes import GatePath, Membership
+from cytosift.gates.shapes import GatePath, Membership, Point
 from cytosift.gates.tree import GateTree
 from cytosift.gating.drawn import uncertainty
 from cytosift.gating.drawn.axes import SharedAxis, as_gated, is_time, number_axes
@@ -36,16 +35,29 @@ _MOST_LEFT_OUT = 12
 _TELLING_EVENTS = 20
 
 
-def drawn_populations(
-    entries: Sequence[Entry], headers: Sequence[Header], wanted: Sequence[str], settings: Settings
-) -> list[str]:
-    """Those of `wanted` that have shapes in at least half of the files that gate them.
+def shaped_populations(
+    entries: Sequence[Entry], headers: Sequence[Header], settings: Settings, memo: Memo | None
+) -> list[set[str]]:
+    """Per file, the populations that a shape explains, with all the gates that they rest on.
 
     A shape does not serve if it is on a marker that the user left out, or outside their `parent`.
     """
     if settings.method == "paper":
-        return []
-    shaped = [_shaped(*pair, settings) for pair in zip(entries, headers, strict=True)]
+        return [set() for _ in entries]
+    markers = (
+        None if settings.markers is None else frozenset(map(name_key, as_names(settings.markers)))
+    )
+    known = {} if memo is None else memo.setdefault(("Shapes", markers, settings.parent), {})
+    for entry, header in zip(entries, headers, strict=True):
+        if entry not in known:
+            known[entry] = _shaped(entry, header, markers, settings.parent)
+    return [known[entry] for entry in entries]
+
+
+def drawn_populations(
+    headers: Sequence[Header], shaped: Sequence[set[str]], wanted: Sequence[str]
+) -> list[str]:
+    """Those of `wanted` that are `shaped` in at least half of the files that gate them."""
     drawn = []
     for name in wanted:
         gated = [own for own, header in zip(shaped, headers, strict=True) if header.gated(name)]
@@ -57,6 +69,7 @@ def drawn_populations(
 def train(
     entries: Sequence[Entry],
     headers: Sequence[Header],
+    shaped: Sequence[set[str]],
     drawn: Sequence[str],
     settings: Settings,
     memo: Memo | None,
@@ -64,9 +77,8 @@ def train(
     """A model of the `drawn` populations and their ancestors."""
     axes: list[SharedAxis] = []
     tasks = []
-    for entry, header in zip(entries, headers, strict=True):
-        shaped = _shaped(entry, header, settings)
-        if names := [own for name in drawn if (own := spelled(name, shaped))]:
+    for entry, header, its_own in zip(entries, headers, shaped, strict=True):
+        if names := [own for name in drawn if (own := spelled(name, its_own))]:
             tasks.append(_Task.of(entry, header, names, axes, settings.match))
     gated = [as_gated(task.header) for task in tasks]
     preparation = _preparation(gated, axes, settings.transform)
@@ -75,16 +87,17 @@ def train(
     setting = tuple(axis.spellings[0] for axis in axes), preparation, tuple(drawn)
     read = map_memoized(summarize, (task.entry for task in tasks), "Reading gates", memo, setting)
     files, subsamples = zip(*read, strict=True)
-    screening = SampleChecks.of(preparation, gated, subsamples)
+    checks = SampleChecks.of(preparation, gated, subsamples)
     populations = [*drawn]
-    for gate in (gate for file in files for gate in file.gates if not gate.helper):
-        if spelled(gate.name, populations) is None:
-            populations.append(gate.name)
+    for name in dict.fromkeys(g.name for file in files for g in file.gates if not g.helper):
+        if spelled(name, populations) is None:
+            populations.append(name)
     moving = settings.method != "copy"
-    model = DrawnModel(populations, moving, settings.match, axes, list(files), screening)
+    model = DrawnModel(populations, moving, settings.match, axes, list(files), checks)
     for text in model.drawings.notes():
         note(text)
-    return _calibrated(model, [task.entry for task in tasks])
+    _calibrate(model, [task.entry for task in tasks])
+    return model
 
 
 class _Task(NamedTuple):
@@ -116,23 +129,21 @@ class _Task(NamedTuple):
         axes = number_axes(shared, header, drawn_on)
         if shared[known:]:
             sample = entry.load()
+            gated, spans = as_gated(header), dict[int | None, list[Point]]()
+            for gate in tree.gates:
+                for k, dimension in enumerate(gate.dimensions):
+                    spans.setdefault(axes.get(dimension), []).append(span(gate, k))
             for number, axis in enumerate(shared[known:], known):
-                spans = [
-                    span(gate, k)
-                    for gate in tree.gates
-                    for k, dimension in enumerate(gate.dimensions)
-                    if axes.get(dimension) == number
-                ]
-                axis.rescale(as_gated(header), sample.events, spans)
+                axis.rescale(gated, sample.events, spans[number])
         matched = "" if match is None else matched_value(header, match)
         return cls(entry, header, frozenset(paths), axes, matched)
 
 
-def _shaped(entry: Entry, header: Header, settings: Settings) -> set[str]:
-    """The populations that a shape explains here, with all the gates that they rest on."""
+def _shaped(
+    entry: Entry, header: Header, markers: frozenset[str] | None, top: str | None
+) -> set[str]:
     if (tree := header.gate_tree) is None:
         return set()
-    allowed = None if settings.markers is None else {*map(name_key, as_names(settings.markers))}
     edited = _edited(entry.sample) if entry.sample else set()
     sound: set[GatePath] = set()
     for gate in tree.gates:
@@ -143,13 +154,13 @@ def _shaped(entry: Entry, header: Header, settings: Settings) -> set[str]:
             sound.issuperset(gate.needs)
             and not isinstance(gate.shape, Membership)
             and gate.name not in edited
-            and (allowed is None or all(allowed & own for own in names))
+            and (markers is None or all(markers & own for own in names))
         ):
             sound.add(gate.path)
     shaped = {name for name, gate in tree.items() if gate.path in sound}
-    if settings.parent is None:
+    if top is None:
         return shaped
-    parent = spelled(settings.parent, tree)
+    parent = spelled(top, tree)
     return {
         n
         for n in shaped
@@ -192,17 +203,16 @@ class _LeftOut(NamedTuple):
     counts: dict[str, tuple[int, int, int, int]]
 
 
-def _calibrated(model: DrawnModel, entries: Sequence[Entry]) -> DrawnModel:
+def _calibrate(model: DrawnModel, entries: Sequence[Entry]) -> None:
+    """Fills in its stretches and backgrounds. It keeps the panel trees that this builds."""
     if len(entries) < 2:
-        return model
+        return
     items = [(int(i), entries[i]) for i in evenly_spaced(len(entries), _MOST_LEFT_OUT)]
     left_out = list(map_samples(partial(_leave_out, model), items, "Checking gates"))
-    backgrounds = {}
     for name in model.populations:
         if rows := [own.counts[name] for own in left_out if name in own.counts]:
-            backgrounds[name] = list(background(*np.array(rows, float).T))
-    stretches = uncertainty.stretches([own.needs for own in left_out])
-    return replace(model, stretches=stretches, backgrounds=backgrounds)
+            model.backgrounds[name] = list(background(*np.array(rows, float).T))
+    model.stretches.update(uncertainty.stretches([own.needs for own in left_out]))
 
 
 def _leave_out(model: DrawnModel, item: tuple[int, Entry]) -> _LeftOut:
@@ -219,7 +229,7 @@ def _leave_out(model: DrawnModel, item: tuple[int, Entry]) -> _LeftOut:
         if (
             move.gate.helper
             or not sample.gated(name)
-            or move.panel_gate.files[placed.drawing] == number
+            or move.panel_gate.drawings[placed.drawing].file == number
         ):
             continue
         manual, called = sample.gate(name), ours[name]
@@ -230,7 +240,6 @@ def _leave_out(model: DrawnModel, item: tuple[int, Entry]) -> _LeftOut:
             missed, added = missed & ours[parent], added & sample.gate(parent)
         gained = (int(missed.sum()) - int(added.sum())) / assessment.placement.rows.step
         if held[-1] - held[0] >= _TELLING_EVENTS:
-            found.needs[name] = uncertainty.needed_width(held, gained) / uncertainty.prior_width(
-                placed
-            )
+            needed = uncertainty.needed_width(held, gained)
+            found.needs[name] = needed / uncertainty.prior_width(placed)
     return found
