@@ -32,11 +32,9 @@ lint-rust: .venv/pyvenv.cfg
 fcsparser: .venv-numpy1/ready .venv/built
 	PYTHONPATH=python .venv-numpy1/$(SCRIPTS)/python -m pytest tests/files/test_fcs.py
 
-# An installed wheel has its bytecode, without which every command would start slower.
 bench: .venv/built
 	"$(BIN)/pip" install --quiet --editable ".[test,bench]"
-	"$(BIN)/python" -m compileall -q python
-	"$(BIN)/python" -m pytest benches --capture=no
+	"$(BIN)/python" -m pytest benches --capture=no --durations=20
 
 docs: .venv/built
 	"$(BIN)/pip" install --quiet --editable ".[docs]"

@@ -1,8 +1,9 @@
-"""The simulated challenge, which several benchmarks share.
+"""What several benchmarks share.
 
-Its samples take 3 GB, and are kept in pytest's cache or in the folder CYTOSIFT_CHALLENGE.
+The challenge's samples take 3 GB, in pytest's cache or in the folder CYTOSIFT_CHALLENGE.
 """
 
+import compileall
 import os
 from pathlib import Path
 
@@ -11,6 +12,12 @@ import pytest
 
 import cytosift as cs
 from cytosift.datasets import challenge as design
+
+
+@pytest.fixture(scope="session", autouse=True)
+def bytecode():
+    """An installed wheel has it, and without it every command would start slower."""
+    compileall.compile_dir(Path(cs.__file__).parent, quiet=1)
 
 
 def cached_sample(folder, index):

@@ -1,8 +1,6 @@
-"""From FCS files to responders: accuracy beside copied gates, and what the options cost."""
+"""From FCS files to responders: accuracy beside copied gates, and the memory of subsets."""
 
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -11,11 +9,10 @@ from scipy import optimize, stats
 
 import cytosift as cs
 from cytosift import gates
-from cytosift.data.spillover import Spillover
 from cytosift.datasets import cytokine_tube, write_cytokine_study
 from cytosift.datasets.cytokines import EVENTS, TUBES
+from processes import command
 from reference_data import shared
-from timing import seconds, show
 
 DONORS = 40
 OPTIONS = {"together": "donor", "control": "stimulation=control", "combine": "IFNg,IL2,TNFa"}
@@ -161,62 +158,6 @@ def test_the_dose_response_of_real_t_cells(tmp_path):
             assert doses["net_percent"].is_monotonic_increasing and doses["responder"].iloc[-1]
 
 
-def predict(*arguments):
-    command = [sys.executable, "-m", "cytosift", "predict", *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True)
-
-
-def test_the_time_that_the_options_add(tmp_path):
-    study, model = write_cytokine_study(tmp_path / "study", 8, 400_000), tmp_path / "model"
-    cs.run_train(cs.GateEnsemble(), study.training, model)
-    folders = (tmp_path / str(number) for number in range(1_000))
-    print("\npredict on 24 files of 400,000 events")
-    for chosen in [], *([name] for name in OPTIONS), OPTIONS:
-        flags = [f"--{name}={OPTIONS[name]}" for name in chosen]
-        taken = seconds(lambda f=flags: predict(model, study.new, *f, "--out", next(folders)), 4)
-        print(f"  {' '.join(flags) or 'no option':80}{taken:6.2f} s")
-
-
-def test_the_time_of_the_demo(tmp_path):
-    command = [sys.executable, "-m", "cytosift", "demo", "--out", tmp_path]
-    taken = seconds(lambda: subprocess.run(command, check=True, capture_output=True), 0.001)
-    print(f"\nThe demo takes {taken:.1f} s")
-    assert taken < 20
-
-
-def test_the_time_of_medians_and_labels(tmp_path):
-    random, events = np.random.default_rng(0), 1_000_000
-    sample = cs.Sample(random.standard_normal((events, 19), np.float32))
-    matrix = np.eye(19) + 0.01 * random.random((19, 19))
-    sample.raw, sample.spillover = True, Spillover(tuple(sample.channels), matrix)
-    chance, shares = random.random(events), np.geomspace(0.95, 0.003, 24)
-    masks = {f"p{p}": chance < share for p, share in enumerate(shares)}
-    cs.write_clr(tmp_path / "labels.csv", masks)
-    text = (tmp_path / "labels.csv").read_bytes()
-
-    def by_numpy():
-        values = sample.events @ np.linalg.inv(matrix).astype(np.float32)
-        return [np.median(values[mask], axis=0) for mask in masks.values()]
-
-    jobs = {
-        "medians": (lambda: cs.medians(sample, masks), "NumPy", by_numpy),
-        "write_clr": (
-            lambda: cs.write_clr(tmp_path / "labels.csv", masks),
-            "writing the bytes",
-            lambda: (tmp_path / "copy.csv").write_bytes(text),
-        ),
-    }
-    show("A million events, 19 markers, 24 gates", jobs)
-
-
-PEAK_MEMORY = """
-import pathlib, re, sys, cytosift as cs
-cs.run_predict(sys.argv[1], sys.argv[2], sys.argv[3], combine=sys.argv[4] or None)
-print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_the_memory_of_256_subsets(tmp_path):
     """Eight gates on a file of twelve channels: the fewer channels, the harder the limit."""
     markers = ["FSC-A", "SSC-A", "CD3", "CD4", *(f"C{j}" for j in range(8))]
@@ -229,13 +170,13 @@ def test_the_memory_of_256_subsets(tmp_path):
     cs.write_workspace(tmp_path / "gates.wsp", tmp_path / "small.fcs", tree)
     cs.run_train(cs.GateEnsemble(), tmp_path / "gates.wsp", tmp_path / "model")
 
-    def peak(name, combine):
-        paths = (tmp_path / part for part in ("model", f"{name}.fcs", f"{name}{len(combine)}"))
-        command = [sys.executable, "-c", PEAK_MEMORY, *paths, combine]
-        return 1024 * int(subprocess.run(command, check=True, capture_output=True).stdout)
+    def peak(name, *options):
+        model, file, out = (tmp_path / n for n in ("model", f"{name}.fcs", f"{name}{len(options)}"))
+        return command("predict", model, file, "--out", out, *options).peak
 
-    size, idle = (tmp_path / "large.fcs").stat().st_size, peak("small", "")
-    plain, subsets = ((peak("large", combine) - idle) / size for combine in ("", ",".join(axes)))
+    size, idle = (tmp_path / "large.fcs").stat().st_size, peak("small")
+    plain = (peak("large") - idle) / size
+    subsets = (peak("large", "--combine", ",".join(axes)) - idle) / size
     print(
         f"\nMemory, in sizes of the file: {plain:.2f} for 8 gates, {subsets:.2f} with 256 subsets"
     )

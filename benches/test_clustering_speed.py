@@ -1,6 +1,6 @@
 """Times the default clustering beside other tools, with accuracy and peak memory.
 
-    python benches/test_clustering_speed.py --sizes 1e6x4 1e7x4 --peers FlowGrid k-means --limit 60
+    python benches/test_clustering_speed.py --sizes 1e6x4 1e7x4 --peers FlowGrid k-means
 
 The first run installs the peers from PyPI. Every method may use every core.
 """
@@ -18,7 +18,8 @@ import cytosift as cs
 from cluster_data import STUDY_MARKERS, mixture, scores, study_tube
 from cluster_peers import worker
 from cluster_worker import METHODS
-from timing import seconds, tube
+from timing import seconds
+from tubes import tube
 
 OURS = [method for method in METHODS if method.startswith("cytosift")]
 PEERS = [method for method in METHODS if method not in OURS]
@@ -26,7 +27,7 @@ SIZES = [(n, d) for n in (10**4, 10**5, 10**6) for d in (2, 4, 20, 40)]
 SIZES += [(10**7, 4), (10**7, 20), (25 * 10**6, 4)]
 # Quick runs are repeated for this many seconds, and the median is taken.
 REPEAT_FOR = 0.3
-SCORED_EVENTS = 10**6
+SCORED_EVENTS, LIMIT = 10**6, 45
 
 
 def time_method(method, inputs, limit):
@@ -67,12 +68,7 @@ def compare(sizes, peers, limit):
 
 
 def test_speed_beside_peers():
-    table = compare(SIZES, PEERS, limit=60)
-    assert (table[table.method == "cytosift"].ARI > 0.95).all()
-
-
-def test_a_million_events_beside_flowgrid():
-    table = compare([(10**6, 4)], ["FlowGrid"], limit=60)
+    table = compare(SIZES, PEERS, LIMIT)
     assert (table[table.method == "cytosift"].ARI > 0.95).all()
 
 
@@ -108,5 +104,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", type=size, default=SIZES, metavar="EVENTSxMARKERS")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
-    parser.add_argument("--limit", type=float, default=60, help="seconds allowed for one run")
+    parser.add_argument("--limit", type=float, default=LIMIT, help="seconds allowed for one run")
     compare(**vars(parser.parse_args()))

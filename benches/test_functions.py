@@ -16,7 +16,8 @@ from sklearn.metrics import pairwise_distances_argmin
 
 import cytosift as cs
 from lightgbm_baseline import BoostedTrees
-from timing import seconds, show, tube
+from timing import seconds, show
+from tubes import drawn_tube, tube
 
 # Events, markers and populations.
 SIZES = [(500, 2, 1), (100_000, 12, 4), (1_000_000, 50, 30), (10_000_000, 8, 2)]
@@ -50,7 +51,7 @@ def test_computing(size):
     cohort = [sample, *(tube(seed, min(size[0], 100_000), *size[1:]) for seed in (1, 2, 3))]
     events, gates = sample.events, sample.gates
     model, trees = cs.GateEnsemble().fit(cohort), BoostedTrees(list(gates)).fit(cohort)
-    clusters, means = cs.Floptics().fit(sample), KMeans(12, random_state=0).fit(events)
+    clusters, means = cs.Floptics(), KMeans(12, random_state=0)
     matrix = "scikit-learn", partial(landmark_matrix, cohort)
     jobs = {
         "GateEnsemble.fit": (partial(model.fit, cohort), "LightGBM", partial(trees.fit, cohort)),
@@ -65,11 +66,6 @@ def test_computing(size):
             partial(trees_left_out, cohort),
         ),
         "Floptics.fit": (partial(clusters.fit, sample), "k-means", partial(means.fit, events)),
-        "Floptics.predict": (
-            partial(clusters.predict, sample),
-            "k-means",
-            partial(means.predict, events),
-        ),
         "faithful_downsample": (
             partial(cs.faithful_downsample, sample),
             "scikit-learn",
@@ -187,12 +183,15 @@ def test_plots_and_models(size, tmp_path):
     clusters, comparison = cs.Floptics().fit(sample), cs.compare(cohort)
     check = cs.cross_validate(cs.GateEnsemble(["p0"]), cohort)
     counts, found = model.predict(sample).counts, comparison.difference("A", by="lab")
+    shaped = drawn_tube(0, *size)
     arguments = {
         "density": (sample, "CD0", "CD1", {"p0": sample.gates["p0"]}),
         "histograms": (cohort, "CD0"),
         "population": (model, sample, "p0"),
         "clusters": (clusters, sample),
-        **dict.fromkeys(["heatmap", "reachability"], (clusters,)),
+        "cluster": (clusters, sample, 0),
+        "gate": (shaped, shaped.gate_tree, "p0"),
+        **dict.fromkeys(["heatmap", "reachability", "bin_map"], (clusters,)),
         **dict.fromkeys(["divergence_matrix", "sorted_divergence", "roc"], (comparison,)),
         **dict.fromkeys(["difference", "marker_ranks"], (found,)),
         **dict.fromkeys(["scores", "agreement"], (check, "p0")),
@@ -202,6 +201,7 @@ def test_plots_and_models(size, tmp_path):
     works = {f"plot.{n}": partial(drawn, getattr(cs.plot, n), *a) for n, a in arguments.items()}
     works["empty axes"] = partial(drawn, lambda ax: None)
     works["plot.best_pairs"] = partial(cs.plot.best_pairs, model, sample, "p0")
+    works["plot.strategy"] = partial(cs.plot.strategy, shaped, shaped.gate_tree)
     works["save"] = partial(model.save, tmp_path / "model")
     works["load"] = partial(cs.load, tmp_path / "model")
     print("\n" + TITLE.format(*size))

@@ -1,9 +1,6 @@
 """Times reading, applying and writing drawn gates, beside FlowKit and openreadout."""
 
 import io
-import subprocess
-import sys
-import time
 from dataclasses import replace
 
 import flowkit
@@ -15,26 +12,16 @@ from cytosift.cohort.edited import read_edited
 from cytosift.io.flowjo.writer import join_workspace, workspace_part
 from cytosift.io.gatingml.writer import GatingMLPlan
 from reference_data import shared
+from timing import seconds
 
 ATLAS, SAMPLES = "data/flowatlas_tissue_t/raw/workspace.wsp", 400
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def show(title, works, repeats=3):
+def show(title, works):
     print(f"\n{title}")
     for name, work in works.items():
-        times = []
-        for _ in range(repeats):
-            start = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - start)
-        print(f"  {name:44}{min(times):8.3f} s")
-
-
-def test_inspect():
-    command = [sys.executable, "-m", "cytosift", "inspect", shared(ATLAS)]
-    work = {"cytosift inspect": lambda: subprocess.run(command, check=True, capture_output=True)}
-    show("The FlowAtlas workspace, as a whole command; the target is 1 s", work)
+        print(f"  {name:44}{seconds(work):8.3f} s")
 
 
 def test_gating_a_file(tmp_path):
@@ -68,4 +55,4 @@ def test_a_study(tmp_path):
         "reading it and finding the edits": lambda: [s.changes(tree) for s in read_edited(path)],
         "reading it, by FlowKit": lambda: flowkit.parse_wsp(str(path)),
     }
-    show(f"{SAMPLES} samples of {len(tree)} gates", works, repeats=1)
+    show(f"{SAMPLES} samples of {len(tree)} gates", works)

@@ -1,7 +1,5 @@
 """Moved gates beside copied ones: docs/benchmarks/moved-gates.md."""
 
-import subprocess
-import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -14,6 +12,7 @@ import pytest
 
 import cytosift as cs
 import drawn_data as data
+from processes import python
 from timing import show
 
 pytestmark = pytest.mark.filterwarnings("ignore::cytosift.CytosiftWarning")
@@ -200,7 +199,5 @@ def test_speed(tmp_path):
             lambda: source.gate_tree.apply(small),
         )
     show("24 gates from five gated files", jobs)
-    found = subprocess.run(
-        [sys.executable, "-c", MEMORY, tmp_path / "model", file], capture_output=True, check=True
-    )
-    print(f"  memory: {float(found.stdout) / Path(file).stat().st_size:.2f} times the file")
+    used = float(python("-c", MEMORY, tmp_path / "model", file).output)
+    print(f"  memory: {used / Path(file).stat().st_size:.2f} times the file")

@@ -1,15 +1,11 @@
 """What report.html adds to a run of 400 files, through the command line."""
 
-import subprocess
-import sys
-import time
-
 import pandas as pd
 import pytest
 
 import cytosift as cs
 from cytosift.datasets.challenge import challenge_sample
-from cytosift.io.clr import write_clr
+from processes import MB, fresh
 
 SAMPLES, EVENTS = 400, 30_000
 
@@ -23,7 +19,7 @@ def study(pytestconfig):
         if i % 40 == 39:
             sample.events[:, [2, 4]] = sample.events[:, [4, 2]]
         cs.write_fcs(folder / f"{i}.fcs", sample)
-        write_clr(folder / f"{i}.clr", sample.gates)
+        cs.write_clr(folder / f"{i}.clr", sample.gates)
         rows.append({"file": f"{i}.fcs", "gates": f"{i}.clr", **sample.metadata})
     if rows:
         pd.DataFrame(rows).to_csv(folder / "sheet.csv", index=False)
@@ -32,16 +28,10 @@ def study(pytestconfig):
     return folder
 
 
-@pytest.mark.parametrize("command", ["predict model", "cluster", "compare"])
-def test_the_report_of_400_files(study, command, tmp_path):
-    seconds = {}
-    for choice in "--no-report", "--report":
-        arguments = [*command.split(), "sheet.csv", "--out", tmp_path / choice, choice]
-        start = time.perf_counter()
-        call = [sys.executable, "-m", "cytosift", *arguments]
-        subprocess.run(call, cwd=study, check=True, stdout=subprocess.DEVNULL)
-        seconds[choice] = time.perf_counter() - start
-    size = (tmp_path / "--report/report.html").stat().st_size / 1e6
-    print(f"\n{command}: {seconds['--no-report']:.1f} s without, {seconds['--report']:.1f} s with")
-    print(f"report.html: {size:.1f} MB", end="")
+@pytest.mark.parametrize("name", ["predict", "cluster", "compare"])
+def test_the_report_of_400_files(study, name, tmp_path):
+    call = [name, *([study / "model"] if name == "predict" else []), study / "sheet.csv"]
+    bare, whole = (fresh(tmp_path / "out", *call, choice) for choice in ("--no-report", "--report"))
+    size = (tmp_path / "out/report.html").stat().st_size / MB
+    print(f"\n{name}: {bare.seconds:.1f} s without, {whole.seconds:.1f} s with; {size:.1f} MB")
     assert size < 20

@@ -6,42 +6,21 @@ from the page cache. The data take 5 GB, in pytest's cache or in the folder CYTO
 
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 import cytosift as cs
 from cytosift.datasets.challenge import challenge_sample
-from cytosift.io.clr import write_clr
+from processes import MB, command
 
 DISTINCT = 36
-MB = 1e6
-
-# A child starts with its parent's peak memory, so a small process stands between us and it.
-LAUNCHER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run([sys.executable, "-m", "cytosift", *sys.argv[1:]], check=True, stdout=sys.stderr)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024))
-"""
-
-
-class Cost(NamedTuple):
-    seconds: float
-    peak: float
 
 
 def measure(title, *arguments):
-    command = [sys.executable, "-c", LAUNCHER, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    cost = Cost(*map(float, done.stdout.split()))
-    print(f"\n{title}: {cost.seconds:.2f} s, peak {cost.peak / MB:,.0f} MB", end="")
+    cost = command(*arguments)
+    print(f"\n{title}: {cost}", end="")
     return cost
 
 
@@ -66,7 +45,7 @@ def linked(data, folder, count, events, gates=False):
         source = data / str(events) / f"{i % DISTINCT}.fcs"
         if not source.exists():
             sample = challenge_sample(i % DISTINCT, events=events)
-            write_clr(source.with_suffix(".clr"), sample.gates)
+            cs.write_clr(source.with_suffix(".clr"), sample.gates)
             cs.write_fcs(source, sample)
         for suffix in (".fcs", ".clr")[: 1 + gates]:
             os.link(source.with_suffix(suffix), folder / f"{i}{suffix}")
@@ -93,10 +72,6 @@ def wide_file(data, events):
     return path
 
 
-def test_the_demo(scratch):
-    measure("demo", "demo", "--out", scratch / "demo")
-
-
 def test_ten_times_the_files(data, scratch):
     model = scratch / "model"
     cs.run_train(cs.GateEnsemble(), linked(data, scratch / "gated", 20, 100_000, True), model)
@@ -115,10 +90,10 @@ def test_ten_times_the_files(data, scratch):
     assert all(run[4000].peak < 1.25 * run[400].peak for run in (costs, reports))
 
 
-@pytest.mark.parametrize("command", ["predict", "cluster"])
-def test_ten_times_the_events(data, scratch, command):
-    arguments = [command]
-    if command == "predict":
+@pytest.mark.parametrize("name", ["predict", "cluster"])
+def test_ten_times_the_events(data, scratch, name):
+    arguments = [name]
+    if name == "predict":
         gated = [wide_sample(100_000, seed) for seed in range(1, 5)]
         cs.GateEnsemble(transform=150).fit(gated).save(scratch / "model")
         arguments.append(scratch / "model")
@@ -126,7 +101,7 @@ def test_ten_times_the_events(data, scratch, command):
     for events in (3_000_000, 30_000_000):
         file, out = wide_file(data, events), scratch / str(events)
         sizes.append(file.stat().st_size)
-        title = f"{command} {events:,} x 30 ({sizes[-1] / MB:,.0f} MB)"
+        title = f"{name} {events:,} x 30 ({sizes[-1] / MB:,.0f} MB)"
         costs.append(measure(title, *arguments, file, "--out", out))
     assert all(cost.peak < 2 * size for cost, size in zip(costs, sizes, strict=True))
 

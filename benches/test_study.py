@@ -6,8 +6,6 @@ The files are FlowAtlas's, enlarged by drawing their events again, and the model
 import json
 import os
 import shutil
-import subprocess
-import sys
 import time
 import warnings
 from itertools import count
@@ -16,6 +14,7 @@ import numpy as np
 import pytest
 
 import cytosift as cs
+from processes import command, fresh, python, quickest
 from reference_data import shared
 
 # Smaller only to see that the benchmarks run.
@@ -54,23 +53,6 @@ def model(tubes, tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="module", autouse=True)
-def compiled(tmp_path_factory):
-    """As after pip has installed a package, even where Python is told to keep no bytecode."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-        patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
-        modules = "cytosift.cli, cytosift.runs.predict, cytosift.report.predict"
-        subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
-        yield
-
-
-@pytest.fixture
-def scratch(tmp_path):
-    yield tmp_path
-    shutil.rmtree(tmp_path)
-
-
 def write_study(folder, tubes, files, events):
     """Eight distinct files, and copies of them."""
     for i in range(files):
@@ -87,66 +69,55 @@ def write_study(folder, tubes, files, events):
 
 
 def predict(*arguments):
-    """The seconds that the command takes, start-up included."""
-    os.sync()
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "cytosift", "predict", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return time.perf_counter() - start
+    return command("predict", *arguments).seconds
 
 
-def fresh(out, *arguments, repeats=1):
-    """The least of some runs, each into an empty folder."""
-    times = []
-    for _ in range(repeats):
-        shutil.rmtree(out, ignore_errors=True)
-        times.append(predict(*arguments, "--out", out))
-    return min(times)
+def predict_afresh(out, *arguments, runs=1):
+    return quickest(fresh, out, "predict", *arguments, runs=runs).seconds
 
 
-def input_and_output(files, out, scratch):
+def input_and_output(files, out, tmp_path):
     """The seconds to read every input, and to write and flush as many bytes as each output has."""
     sizes = [path.stat().st_size for path in out.rglob("*") if path.is_file()]
     content, numbers = memoryview(b"0," * (max(sizes) // 2 + 1)), count()
-    (scratch / "io").mkdir()
+    (tmp_path / "io").mkdir()
     os.sync()
     start = time.perf_counter()
     for path in files.iterdir():
         path.read_bytes()
     for size in sizes:
-        with (scratch / "io" / str(next(numbers))).open("wb") as file:
+        with (tmp_path / "io" / str(next(numbers))).open("wb") as file:
             file.write(content[:size])
             file.flush()
             os.fsync(file.fileno())
     seconds = time.perf_counter() - start
-    shutil.rmtree(scratch / "io")
+    shutil.rmtree(tmp_path / "io")
     return seconds
 
 
-def test_eight_large_files_beside_flowkit(workspace, tubes, model, scratch):
-    files, out = write_study(scratch / "files", tubes, 8, LARGE), scratch / "out"
-    ours = fresh(out, model, files, repeats=3)
-    disk = input_and_output(files, out, scratch)
+def test_eight_large_files_beside_flowkit(workspace, tubes, model, tmp_path):
+    files, out = write_study(tmp_path / "files", tubes, 8, LARGE), tmp_path / "out"
+    ours = predict_afresh(out, model, files, runs=3)
+    disk = input_and_output(files, out, tmp_path)
     # FlowKit applies to each file the manual gates of the tube that it was enlarged from.
     names = [tube.keywords["$FIL"] for tube in tubes[3:11]]
-    peer = [sys.executable, "-c", FLOWKIT, workspace, files, *names]
-    theirs = float(subprocess.run(peer, capture_output=True, text=True, check=True).stdout)
+    theirs = float(python("-c", FLOWKIT, workspace, files, *names).output)
     print(f"\n8 files of {LARGE:,} events, {len(cs.load(model).populations_)} gates")
     print(f"  predict {ours:.2f} s; its reading and writing {disk:.2f} s")
     print(f"  FlowKit, files to masks, without its start-up, {theirs:.2f} s")
     print(f"  {theirs / ours:.1f}x FlowKit (target 10x)")
 
 
-def test_many_files_and_a_correction(tubes, model, scratch):
-    files, out = write_study(scratch / "files", tubes, MANY, 100_000), scratch / "out"
-    alone = fresh(out, model, files, "--jobs", 1)
-    bare = fresh(out, model, files, "--jobs", 2, "--no-report")
-    both = fresh(out, model, files, "--jobs", 2)
-    disk = input_and_output(files, out, scratch)
+def test_many_files_and_a_correction(tubes, model, tmp_path):
+    files, out = write_study(tmp_path / "files", tubes, MANY, 100_000), tmp_path / "out"
+    bare = predict_afresh(out, model, files, "--no-report")
+    # The two take turns, to meet the same machine.
+    rounds = [[predict_afresh(out, model, files, "--jobs", n) for n in (1, 2)] for _ in range(2)]
+    alone, both = map(min, zip(*rounds, strict=True))
+    disk = input_and_output(files, out, tmp_path)
     unchanged = predict(model, files, "--out", out)
-    correct(scratch / "corrections.json", cs.load(model), cs.read(files / "tube1.fcs"))
-    again = predict(model, files, "--out", out, "--corrections", scratch / "corrections.json")
+    correct(tmp_path / "corrections.json", cs.load(model), cs.read(files / "tube1.fcs"))
+    again = predict(model, files, "--out", out, "--corrections", tmp_path / "corrections.json")
     assert (out / "counts.csv").read_text().count(",corrected") == 1
     workspace = predict(model, files, "--out", out, "--corrections", out / "workspace.wsp")
     print(f"\n{MANY} files of 100,000 events")
@@ -171,13 +142,13 @@ def correct(path, model, sample):
     )
 
 
-def test_the_cost_of_drawing(tubes, model, scratch, monkeypatch):
+def test_the_cost_of_drawing(tubes, model, tmp_path, monkeypatch):
     """The histograms are made even with --no-report, so here they are left out by force."""
-    files = write_study(scratch / "files", tubes, MANY // 4, 100_000)
+    files = write_study(tmp_path / "files", tubes, MANY // 4, 100_000)
 
     def seconds(out, **options):
         start = time.perf_counter()
-        cs.run_predict(model, files, scratch / out, **options)
+        cs.run_predict(model, files, tmp_path / out, **options)
         return time.perf_counter() - start
 
     seconds("first")
@@ -189,9 +160,9 @@ def test_the_cost_of_drawing(tubes, model, scratch, monkeypatch):
     print(f"  drawing adds {drawn / bare - 1:.0%} (target 50% at most)")
 
 
-def test_the_assay_options(scratch):
-    study = cs.datasets.write_cytokine_study(scratch, max(int(20 * SCALE), 2), 200_000)
-    model, out = scratch / "model.cytosift", scratch / "out"
+def test_the_assay_options(tmp_path):
+    study = cs.datasets.write_cytokine_study(tmp_path, max(int(20 * SCALE), 2), 200_000)
+    model, out = tmp_path / "model.cytosift", tmp_path / "out"
     cs.run_train(cs.GateEnsemble(), study.training, model)
     options = {
         "--control": ["--control", "stimulation=control"],
@@ -199,8 +170,8 @@ def test_the_assay_options(scratch):
         "--together": ["--together", "donor"],
     }
     options["all three"] = [part for own in options.values() for part in own]
-    plain = fresh(out, model, study.new, repeats=2)
+    plain = predict_afresh(out, model, study.new, runs=3)
     print(f"\n{len(cs.Cohort.open(study.new))} tubes of 200,000 events: {plain:.2f} s")
     for name, own in options.items():
-        seconds = fresh(out, model, study.new, *own, repeats=2)
+        seconds = predict_afresh(out, model, study.new, *own, runs=3)
         print(f"  {name:12}{seconds:.2f} s, {seconds / plain - 1:+.0%} (target +10% at most)")

@@ -4,7 +4,8 @@ import cytosift as cs
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift.prepare.preparation import Preparation
-from timing import on_threads, tube
+from timing import on_threads
+from tubes import tube
 
 ROUNDS = 3
 

@@ -1,24 +1,8 @@
-"""Simulated tubes that nothing was tuned to, and the timing of a job beside its peer."""
+"""The timing of a job beside its peer."""
 
 import time
 
-import numpy as np
-
-import cytosift as cs
 from cytosift._parallel.resources import using
-
-
-def tube(seed, events, markers, populations):
-    """Twelve cell types, and gates that each cut a corner out of two markers."""
-    random = np.random.default_rng([seed, markers])
-    types = np.random.default_rng(markers).choice(np.float32([0, 3]), (12, markers))
-    values = 0.5 * random.standard_normal((events, markers), np.float32)
-    values += types[random.integers(12, size=events)]
-    gates = {}
-    for p in range(populations):
-        j, k = p % markers, (p + 1) % markers
-        gates[f"p{p}"] = (values[:, j] > types[p % 12, j]) & (values[:, k] < types[p % 12, k])
-    return cs.Sample(values, [f"CD{j}" for j in range(markers)], gates, f"tube{seed}")
 
 
 def seconds(work, budget=0.5):
