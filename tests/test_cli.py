@@ -76,6 +76,7 @@ def test_a_bad_file_is_named_and_the_rest_finish(study):
         ("predict m new -o out --jobs 0", 2, "n_jobs"),
         ("train gated -o out --method best", 2, "'best'"),
         ("cluster new -o out --transform log", 2, "'log'"),
+        ("validate gated -o out --folds 1", 2, "from 2 up"),
         ("validate gated -o out --by site", 2, "lab"),
         ("train gated -o out -p Th99", 1, "Th17"),
         ("train gated -o gated/samples.csv --overwrite", 1, "not a model"),

@@ -23,6 +23,7 @@ def run_validate(
     out: PathLike,
     *,
     by: str | None = None,
+    folds: int | None = None,
     report: bool = True,
     overwrite: bool = False,
     client: "Client | None" = None,
@@ -32,7 +33,7 @@ def run_validate(
 
     Parameters
     ----------
-    estimator, by
+    estimator, by, folds
         As for `cross_validate`.
     inputs, report, overwrite, client, **reading
         As for `run_predict`.
@@ -50,11 +51,16 @@ def run_validate(
     """
     with using(estimator.n_jobs, client), caching():
         given = Inputs.open(inputs, reading)
-        settings = {"command": "validate", **estimator_settings(estimator), "by": by}
+        settings = {
+            "command": "validate",
+            **estimator_settings(estimator),
+            "by": by,
+            "folds": folds,
+        }
         summaries = [SCORES, SUMMARY, AUDIT, REPORT]
         with open_run(out, given, settings, summaries, overwrite=overwrite, gated=True) as run:
             run.folder.check_edits(summaries)
-            check = cross_validate(estimator, given.cohort, by)
+            check = cross_validate(estimator, given.cohort, by, folds=folds)
             run.do(_mark_as_used, "Recording")
             run.write_table(SUMMARY, check.summary)
             run.write_table(AUDIT, check.audit)
