@@ -5,6 +5,7 @@ from . import gates as gates
 from . import metrics as metrics
 from . import plot as plot
 from ._core import __version__ as __version__
+from ._parallel.mapping import Failure as Failure
 from .clustering.floptics import Floptics as Floptics
 from .clustering.result import ClusterResult as ClusterResult
 from .cohort.cohort import Cohort as Cohort
@@ -35,6 +36,7 @@ from .runs.compare import run_compare as run_compare
 from .runs.demo import Demo as Demo
 from .runs.demo import run_demo as run_demo
 from .runs.inspect import Contents as Contents
+from .runs.inspect import ModelContents as ModelContents
 from .runs.inspect import run_inspect as run_inspect
 from .runs.labelling import RunResult as RunResult
 from .runs.load import load as load

@@ -26,9 +26,20 @@ _nested: ContextVar[bool] = ContextVar("cytosift_nested", default=False)
 
 @dataclass(frozen=True)
 class Failure:
-    """An item that could not be worked on, and why."""
+    """An item that could not be worked on.
 
-    item: Any
+    Attributes
+    ----------
+    item, message
+        The input, and what is wrong with it.
+
+    Examples
+    --------
+    >>> next(cs.run_inspect("absent.cytosift")).message
+    'absent.cytosift ...'
+    """
+
+    item: object
     message: str
 
 

@@ -11,26 +11,22 @@ from cytosift.cli.terminal import INPUT_FAILED, complain, say, table, working
 
 if TYPE_CHECKING:
     from cytosift.data.header import Header
-    from cytosift.runs.inspect import Contents, ModelContents
 
 
 @click.command
 @o.stacked(o.inputs, o.reading)
 def inspect(**given: Any) -> None:
     """Show files' events, channels, markers, spillover and gates; or what a model holds."""
-    from cytosift._parallel.mapping import Failure
-    from cytosift.runs.inspect import ModelContents
-
     problems: set[str] = set()
     above = None
     with working(progress=False):
         for found in cs.run_inspect(**given):
-            if isinstance(found, Failure):
+            if isinstance(found, cs.Failure):
                 if found.message not in problems:
                     complain("error", found.message)
                 problems.add(found.message)
                 continue
-            if isinstance(found, ModelContents):
+            if isinstance(found, cs.ModelContents):
                 say(str(found.path), *_model(found), "")
                 continue
             channels = _channels(found.header)
@@ -41,7 +37,7 @@ def inspect(**given: Any) -> None:
         raise SystemExit(INPUT_FAILED)
 
 
-def _model(found: "ModelContents") -> list[str]:
+def _model(found: "cs.ModelContents") -> list[str]:
     model = found.model
     settings = (f"{key} {value}" for key, value in model.get_params().items() if value is not None)
     lines = [f"  SHA-256: {found.sha256}", f"  settings: {listing(settings)}"]
@@ -62,7 +58,7 @@ def _model(found: "ModelContents") -> list[str]:
     ]
 
 
-def _facts(found: "Contents") -> list[str]:
+def _facts(found: "cs.Contents") -> list[str]:
     header = found.header
     facts = [counted(header.n_events, "event"), counted(len(header.channels), "channel")]
     facts += filter(None, map(header.keywords.get, ("$CYT", "$DATE")))
@@ -92,7 +88,7 @@ def _channels(header: "Header") -> list[str]:
     return table(["channel", "marker", "largest spill" if spills else ""], rows)
 
 
-def _gates(found: "Contents") -> list[str]:
+def _gates(found: "cs.Contents") -> list[str]:
     parents, stored = found.header.parents, found.flowjo_counts
     rows = [
         (

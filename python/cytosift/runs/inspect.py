@@ -66,6 +66,13 @@ class ModelContents:
         The file, and the checksum by which `run.json` knows it.
     model
         The model itself.
+
+    Examples
+    --------
+    >>> tube = cs.datasets.cytokine_tube(1, "SEB", events=2_000).sample
+    >>> cs.GateEnsemble(["CD4"]).fit([tube]).save("cd4.cytosift")
+    >>> next(cs.run_inspect("cd4.cytosift")).model.populations_
+    ['CD4']
     """
 
     path: Path
