@@ -1,8 +1,6 @@
 """A small cytokine assay with drawn gates, and the two ways in which a person corrects one."""
 
-import itertools
 import json
-import os
 
 from lxml import etree
 
@@ -70,16 +68,3 @@ def shift_first_axis(factor):
                 element.set(key, repr(float(value) * factor))
 
     return change
-
-
-def die_at_move(number, *arguments, **options):
-    """Predict, and end as by `kill -9` just before a file is moved into the results."""
-    moves, replace, out = itertools.count(), os.replace, str(arguments[2])
-
-    def counted(source, target):
-        if f"{out}/.cytosift/staging" not in str(target) and next(moves) == number:
-            os._exit(9)
-        replace(source, target)
-
-    os.replace = counted
-    cs.run_predict(*arguments, **options)

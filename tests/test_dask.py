@@ -14,6 +14,7 @@ import cytosift as cs
 import small_study
 from cytosift._parallel.resources import using
 from cytosift.cli import main
+from cytosift.clustering import pool
 from cytosift.errors import SchedulerError
 from small_study import contents
 
@@ -93,6 +94,38 @@ def test_every_command_gives_the_same_results_anywhere(cluster, gated, new, tmp_
     assert results[0] and results[0] == results[1] == results[2]
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--within CD4 --names names.csv --fcs --split",
+        "--within Th17 --model model --no-align",
+        "--method paper --bins 20 --min-pts 5 --weighted --n-clusters 2 --markers CD4,CD8",
+    ],
+)
+def test_so_does_every_way_to_cluster(cluster, gated, tmp_path, monkeypatch, options):
+    # The workers are in another folder, where these relative paths mean nothing.
+    monkeypatch.chdir(tmp_path)
+    # Some files are then aligned to the reference by a worker, and all are sampled.
+    monkeypatch.setattr(pool, "_REFERENCE_FILES", 2)
+    monkeypatch.setattr(pool, "_POOL_EVENTS", 4_000)
+    small_study.model().save("model")
+    (tmp_path / "names.csv").write_text("cluster,name\n0,T\n1,T\n")
+    client, results = cluster[0], []
+    for out, where in ("here", []), ("dask", ["--scheduler", client.scheduler.address]):
+        for call in (
+            ["cluster", str(gated), *options.split(), "--out", f"{out}/found"],
+            ["predict", "here/found/clusters.cytosift", str(gated), "--out", f"{out}/more"],
+        ):
+            before = tasks_done(client)
+            done = CliRunner().invoke(main, [*call, *where], catch_exceptions=False)
+            assert done.exit_code == 0, done.output
+            assert (tasks_done(client) > before) == bool(where)
+        results.append([contents(tmp_path / out / name) for name in ("found", "more")])
+    found, more = results[0]
+    assert "report.html" in found and results[0] == results[1]
+    assert found["counts.csv"] == more["counts.csv"]
+
+
 @pytest.mark.filterwarnings("ignore::cytosift.errors.CytosiftWarning")
 def test_so_do_corrections_and_an_assay(cluster, tmp_path):
     sheet, model = assay_study.write(tmp_path)
@@ -113,7 +146,6 @@ def tasks_done(client):
 
 
 def test_a_workers_warnings_reach_the_caller(cluster, tmp_path):
-
     sample = small_study.sample(0)
     sample.markers[0] = "CD3-IgD"
     with pytest.warns(cs.CytosiftWarning, match="CD3-IgD"):

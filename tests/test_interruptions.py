@@ -2,7 +2,6 @@
 
 import errno
 import itertools
-import multiprocessing
 import os
 import random
 import shutil
@@ -16,7 +15,9 @@ import pytest
 import assay_study
 import cytosift as cs
 import small_study
+from cytosift.clustering.clusterer import Clusterer
 from cytosift.errors import OutputError
+from killing import kills, processes
 from small_study import contents, model
 
 FILES = 6
@@ -52,12 +53,6 @@ def wait_for_labels(out, count, running):
         (out / ".cytosift").exists() and len([*out.glob("labels/*")]) >= count
     ):
         time.sleep(0.001)
-
-
-def processes():
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["cytosift.runs.predict"])
-    return context
 
 
 @posix
@@ -97,16 +92,58 @@ def test_a_kill_at_any_step_of_correcting_an_assay_loses_nothing(tmp_path):
         return results
 
     unbroken = finished()
-    for number in itertools.count():
-        run = processes().Process(
-            target=assay_study.die_at_move, args=(number, *call), kwargs=options
-        )
-        run.start()
-        run.join()
-        if run.exitcode != 9:
-            break
+    for _ in kills(cs.run_predict, *call, **options):
         assert finished() == unbroken
-    assert run.exitcode == 0 and number > 10
+
+
+@pytest.fixture(scope="module")
+def gated(tmp_path_factory):
+    return small_study.write(tmp_path_factory.mktemp("gated"), range(2), gates=True)
+
+
+@posix
+@pytest.mark.parametrize("by_model", [False, True])
+def test_a_kill_at_any_step_of_clustering_within_a_gate_loses_nothing(gated, tmp_path, by_model):
+    out = tmp_path / "out"
+    call = Clusterer(within="Th17" if by_model else "CD4", n_jobs=1), gated, out
+    options = {"gating": model() if by_model else None, "names": {0: "T"}, "report": False}
+
+    def finished():
+        cs.run_cluster(*call, **options)
+        results = contents(out)
+        shutil.rmtree(out)
+        return results
+
+    unbroken = finished()
+    for _ in kills(cs.run_cluster, *call, **options):
+        assert contents(out).items() <= unbroken.items()
+        assert finished() == unbroken
+
+
+@posix
+@pytest.mark.filterwarnings("ignore::cytosift.errors.CytosiftWarning")
+@pytest.mark.parametrize("command", ["cluster", "predict"])
+def test_a_kill_at_any_step_of_naming_clusters_loses_no_name(gated, tmp_path, command):
+    out, start = tmp_path / "out", tmp_path / "start"
+    run, estimator, table = cs.run_cluster, Clusterer(3, n_jobs=1), out / "clusters.csv"
+    if command == "predict":
+        run, estimator = cs.run_predict, estimator.fit(gated)
+    run(estimator, gated, out, report=False)
+    table.write_text(table.read_text().replace("cluster_0", "T").replace("cluster_1", "T"))
+    shutil.copytree(out, start)
+    options = {"names": table, "report": False}
+
+    def finished():
+        assert set(run(estimator, gated, out, **options).counts["population"]) == {"T", "cluster_2"}
+        shutil.rmtree(out / "kept", ignore_errors=True)
+        results = contents(out)
+        shutil.rmtree(out)
+        shutil.copytree(start, out)
+        return results
+
+    unbroken = finished()
+    for _ in kills(run, estimator, gated, out, **options):
+        assert finished() == unbroken
 
 
 @posix
