@@ -1,21 +1,24 @@
 import base64
+import io
 import json
 import re
 import subprocess
 import sys
 from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import cytosift as cs
+import small_study
 from browser import chromium, visit
 from cytosift.assay.design import Design
 from cytosift.gates.density import cells_of
 from cytosift.report import gallery, tables
 from cytosift.report.predict import Assay, count_plots
+from cytosift.report.validate import validate_page
 
 MARKERS = ["<b>CD3</b>", r"$\frac{$", "_CD8 & 细胞", '"><i>IL2']
 POPULATION, COLUMN = "</h3><u>rare</u>", "<em>lab"
@@ -68,10 +71,6 @@ class Parsed(HTMLParser):
         return [a[attribute] for name, a in self.tags if tag in (name, "*") and attribute in a]
 
 
-def decoded(address):
-    return base64.b64decode(address.partition(",")[2])
-
-
 @pytest.mark.parametrize("command", ["predict", "validate", "compare", "cluster"])
 def test_names_stay_text_and_the_page_needs_nothing_else(pages, command):
     page = Parsed(pages[command])
@@ -82,11 +81,10 @@ def test_names_stay_text_and_the_page_needs_nothing_else(pages, command):
     places = {"gates.html", *(f"#{name}" for name in page.values("*", "id"))}
     for address in page.values("*", "href") + page.values("*", "src"):
         assert address.startswith("data:image/") or address in places
-    drawn = [ElementTree.fromstring(decoded(source)) for source in page.values("img", "src")]
-    texts = {text.strip() for figure in drawn for text in figure.itertext()} | set(page.texts)
+    texts = set(page.texts)
     texts |= {str(json.loads(text)) for text in page.texts if text.startswith('{"name"')}
     assert any(marker in text for marker in MARKERS for text in texts)
-    assert "$x_1$<br>" in texts
+    assert any(text.endswith("$x_1$<br>") for text in texts)
     assert f"cytosift {cs.__version__}" in page.texts
 
 
@@ -149,17 +147,61 @@ def test_frequencies_are_of_the_parent_and_join_each_control_to_its_stimulations
     responses = [{"sample": "app65", "population": "IFNg", "responder": True}]
     assay = Assay(responses, Design.of(metadata, "donor", "stim=none"), "STIM")
     (plot,) = count_plots(counts, [], assay)[1]
-    assert (plot.axis, list(plot.labels.values())) == ("% of CD4", ["none", "SEB", "pp65"])
-    heights = {text: round(y) for y, text in plot.ticks.items()}
+    assert (plot.y.title, list(plot.x.ticks.values())) == ("% of CD4", ["none", "SEB", "pp65"])
+    heights = {text: (1 - place) * plot.height for place, text in plot.y.ticks.items()}
     assert list(heights) == ["0", "0.01", "0.1", "1", "10"]
-    lines = [list(map(int, re.findall(r" (\d+)", k))) for k in plot.paths["joined"].split("M")[1:]]
+    joining, _, responders, _ = plot.marks
     expected = [
         [heights[f"{own[s]:g}"] for s in ("none", "SEB", "pp65")] for own in percents.values()
     ]
-    assert sorted(lines) == sorted(expected)
-    assert re.fullmatch(rf"M\d+ {heights['1']}h0", plot.paths["responder"])
+    np.testing.assert_allclose(points(joining)[:, 1], np.ravel(expected), atol=0.1)
+    assert points(responders)[:, 1].tolist() == [round(heights["1"])]
     (linear,) = count_plots([row for row in counts if row["percent_of_parent"] >= 1], [])[1]
-    assert list(linear.ticks.values()) == ["0", "2", "4", "6", "8", "10"]
+    assert list(linear.y.ticks.values()) == ["0", "2", "4", "6", "8", "10"]
+
+
+def points(mark):
+    """Of a chart's path, in pixels from the top left."""
+    return np.array(re.findall(r"[ML](\S+) ([-\d.]+)", mark.attributes["d"]), float)
+
+
+def test_agreement_has_manual_counts_across_and_predicted_ones_up():
+    check = cs.cross_validate(cs.GateEnsemble(), cohort())
+    check.table["predicted"], check.table["true"] = 10, [1, 10, 100, 1_000, 0, 10]
+    _, (chart, _) = next(s for s in validate_page(check).sections if s.title == "Plots").blocks
+    places = {text: place for place, text in chart.x.ticks.items()}
+    drawn = np.concatenate([points(m) for m in chart.marks if "stroke-linecap" in m.attributes])
+    assert set(drawn[:, 0]) == {round(chart.width * place) for place in places.values()}
+    assert set(drawn[:, 1]) == {round(chart.height * (1 - places["10"]))}
+
+
+def test_a_cluster_is_drawn_where_its_events_are(tmp_path):
+    values = np.random.default_rng(0).normal(np.repeat([[0, 0], [9, 0]], [700, 300], axis=0))
+    cs.run_cluster(cs.Floptics(), cs.Cohort.of(cs.Sample(values, ["A", "B"])), tmp_path)
+    html = (tmp_path / "report.html").read_text("utf-8")
+    (plot,) = json.loads(re.search(r'id="s1">(.*?)</script>', html)[1])["plots"]
+    x, _, counts = cells_of(base64.b64decode(plot["layers"][0]["density"]))
+    ticks = [
+        (at, float(text.replace("\N{MINUS SIGN}", "-"))) for at, text in plot["axes"][0]["ticks"]
+    ]
+    middle = np.interp(np.average(x + 0.5, weights=counts), *np.transpose(ticks))
+    assert counts.sum() == 300 and middle == pytest.approx(values[700:, 0].mean(), abs=0.05)
+    image = Image.open(io.BytesIO(base64.b64decode(re.search(r'png;base64,(.*?)"', html)[1])))
+    assert np.array(image)[0, 0] == 0 and np.array(image)[1, 0] > 180
+
+
+def test_no_report_loads_matplotlib_and_that_of_clusters_no_slow_library(tmp_path):
+    small_study.write(tmp_path / "in", range(3), gates=True)
+    script = """
+import sys, cytosift as cs
+from cytosift.clustering.clusterer import Clusterer
+cs.run_cluster(Clusterer(), "in", "a")
+assert not {"scipy", "pandas"} & sys.modules.keys()
+cs.run_compare("in", "b")
+cs.run_validate(cs.GateEnsemble(["Th17"]), "in", "c")
+assert "matplotlib" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_every_population_has_its_plot_and_every_note_is_shown(tmp_path):
@@ -215,5 +257,5 @@ def test_the_published_methods_and_a_single_marker_get_pages(tmp_path):
     cs.run_compare(few, tmp_path / "d", markers=MARKERS[3:])
     for folder in "abcd":
         page = Parsed(tmp_path / folder / "report.html")
-        assert page.values("img", "src") + page.values("svg", "aria-label")
+        assert page.values("svg", "aria-label")
         assert not re.search(r"\bnan\b", " ".join(page.texts))

@@ -1,5 +1,5 @@
-from .cluster_events import cluster as cluster
-from .cluster_map import bin_map as bin_map
+from .clustering import bin_map as bin_map
+from .clustering import cluster as cluster
 from .clustering import clusters as clusters
 from .clustering import heatmap as heatmap
 from .clustering import reachability as reachability

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.names import listing, name_key
 from cytosift.errors import MarkerError
-from cytosift.plot.ticks import ticks
+from cytosift.plot.ticks import Ticks, ticks
 from cytosift.prepare.preparation import Preparation
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # The room left around the events, as a share of the axis.
 _MARGIN = 0.06
+_BINS = 64
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,21 @@ class Axis:
         prepared = self.low + shares * (self.high - self.low)
         return self.preparation.to_instrument(self.column, prepared)
 
+    def histogram(self, events: Floats) -> tuple[Doubles, Doubles]:
+        """The place of each bin's middle, and its percent of the events, slightly smoothed."""
+        percents = np.histogram(self.shares(events), _BINS, (0, 1))[0] * 100 / len(events)
+        return (np.arange(_BINS) + 0.5) / _BINS, np.convolve(percents, [0.25, 0.5, 0.25], "same")
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """In the instrument's units."""
+        low, high = self.values(np.array([0.0, 1.0])).tolist()
+        return low, high
+
+    @property
+    def ticks(self) -> Ticks:
+        return ticks(self._places, *self.limits, self.preparation.curved[self.column])
+
     def _places(self, values: ArrayLike) -> Doubles:
         prepared = self.preparation.from_instrument(self.column, values)
         return (prepared - self.low) / (self.high - self.low)
@@ -64,11 +80,10 @@ class Axis:
             ways = self.preparation.from_instrument, self.preparation.to_instrument
             functions = tuple(partial(way, self.column) for way in ways)
             getattr(ax, f"set_{side}scale")("function", functions=functions)
-        low, high = limits = tuple(self.values(np.array([0.0, 1.0])).tolist())
-        labels, minor = ticks(self._places, low, high, self.preparation.curved[self.column])
+        labels, minor = self.ticks
         getattr(ax, f"set_{side}ticks")(self.values(np.array(list(labels))), list(labels.values()))
         getattr(ax, f"set_{side}ticks")(self.values(np.array(minor)), minor=True)
-        ax.set(**{f"{side}lim": limits, f"{side}label": literal(self.marker)})
+        ax.set(**{f"{side}lim": self.limits, f"{side}label": literal(self.marker)})
 
 
 @dataclass(frozen=True)

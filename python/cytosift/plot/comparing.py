@@ -7,14 +7,19 @@ from cytosift._util.names import listing
 from cytosift._util.sampling import evenly_spaced
 from cytosift.cohort.groups import group_labels
 from cytosift.errors import SettingError
-from cytosift.plot.axis import Plane
+from cytosift.plot.colors import BLUE, GREY, PALE, RED, palette
+from cytosift.plot.comparison_layout import (
+    DIVERGENCE,
+    MOST_MARKERS,
+    MOST_SAMPLES,
+    Matrix,
+    changed_events,
+    roc_curves,
+)
 from cytosift.plot.events import draw_density
-from cytosift.plot.style import BLUE, GREY, PALE, RED, axes, legend, literal, palette
+from cytosift.plot.style import axes, legend, literal
 from cytosift.similarity.comparison import Comparison
 from cytosift.similarity.difference import Difference
-
-_DIVERGENCE = "Squared Hellinger distance"
-_MOST_CELLS, _MOST_NAMES, _MOST_MARKERS, _MOST_DOTS = 500, 40, 12, 3_000
 
 
 def divergence_matrix(
@@ -43,18 +48,14 @@ def divergence_matrix(
     >>> comparison = cs.compare(tubes)
     >>> ax = cs.plot.divergence_matrix(comparison, by="donor")
     """
-    order = comparison.order[evenly_spaced(len(comparison.order), _MOST_CELLS)]
+    matrix, order, names, top, batches = Matrix.of(comparison)
     count, ax = len(order), axes(ax)
-    matrix = comparison.divergences.to_numpy()[np.ix_(order, order)]
-    # A scale that stretched to fit would make counting noise look like structure.
-    top = max(0.2, matrix.max())
     image = ax.imshow(matrix, "Blues_r", vmin=0, vmax=top, interpolation="nearest")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 0.4)), label="Squared\nHellinger")
-    batches = comparison.batches.to_numpy()[order]
-    for batch in np.unique(batches[batches > 0]):
-        a, b = np.flatnonzero(batches == batch)[[0, -1]] + [-0.5, 0.5]
+    for first, last in batches:
+        a, b = first - 0.5, last + 0.5
         ax.plot([a, b, b, a, a], [a, a, b, b, a], color=RED, linewidth=1, clip_on=False)
-    names = [literal(name, 24) for name in comparison.batches.index[order]] * (count <= _MOST_NAMES)
+    names = [literal(name, 24) for name in names]
     ax.set_yticks(range(len(names)), names, fontsize="small" if count <= 24 else "x-small")
     ax.set(xticks=[], xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
     ax.spines[:].set_visible(False)
@@ -104,10 +105,10 @@ def sorted_divergence(
     if sample is not None and sample not in names:
         raise SettingError(f"There is no sample {sample!r}. There are {listing(names)}.")
     ranks, ax = np.arange(1, len(names)), axes(ax)
-    ax.set(xlabel="Other samples, nearest first", ylabel=_DIVERGENCE)
+    ax.set(xlabel="Other samples, nearest first", ylabel=DIVERGENCE)
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     if sample is None:
-        ax.plot(ranks, np.sort(matrix[evenly_spaced(len(names), _MOST_CELLS)])[:, 1:].mean(axis=0))
+        ax.plot(ranks, np.sort(matrix[evenly_spaced(len(names), MOST_SAMPLES)])[:, 1:].mean(axis=0))
         ax.set(title="Mean of all samples", ylim=(0, None))
         return ax
     own = names.index(sample)
@@ -145,15 +146,11 @@ def roc(comparison: Comparison, by: str | None = None, *, ax: Axes | None = None
     >>> comparison = cs.compare(tubes)
     >>> ax = cs.plot.roc(comparison)
     """
-    columns, ax = list(comparison.auc["column"][:5]) if by is None else [by], axes(ax)
-    areas = {str(c).casefold(): a for c, a in comparison.auc[["column", "auc"]].to_numpy()}
+    curves, ax = roc_curves(comparison, by), axes(ax)
     ax.plot([0, 1], [0, 1], color=PALE, linestyle="--", linewidth=1)
-    for column, color in palette(columns).items():
-        curve = comparison.roc(column).to_numpy().T
-        area = areas.get(column.casefold(), np.nan)
-        label = literal(column, 20) + ("" if np.isnan(area) else f", AUC {area:.2f}")
-        ax.plot(*curve, color=color, label=label, clip_on=False)
-    if columns:
+    for (label, curve), color in zip(curves, palette(range(len(curves))).values(), strict=True):
+        ax.plot(*curve, color=color, label=literal(label), clip_on=False)
+    if curves:
         ax.legend(loc="lower right", fontsize="small", edgecolor="none")
     ax.set(xlabel="False positive rate", ylabel="True positive rate", xlim=(0, 1), ylim=(0, 1))
     return ax
@@ -180,12 +177,12 @@ def marker_ranks(found: Difference, *, ax: Axes | None = None) -> Axes:
     >>> found = comparison.difference("D01_SEB", "D02_SEB")
     >>> ax = cs.plot.marker_ranks(found)
     """
-    table, ax = found.markers[:_MOST_MARKERS], axes(ax)
+    table, ax = found.markers[:MOST_MARKERS], axes(ax)
     places = np.arange(len(table))
     ax.barh(places - 0.19, table["alone"], 0.38, color=GREY, label="alone")
     ax.barh(places + 0.19, table["given_others"], 0.38, color=PALE, label="given the others")
     ax.set_yticks(places, [literal(marker, 20) for marker in table["marker"]])
-    ax.set(xlabel=_DIVERGENCE, ylim=(len(table) - 0.4, -0.6), xlim=(0, max(ax.get_xlim()[1], 0.01)))
+    ax.set(xlabel=DIVERGENCE, ylim=(len(table) - 0.4, -0.6), xlim=(0, max(ax.get_xlim()[1], 0.01)))
     ax.locator_params(axis="x", nbins=4)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small")
     return ax
@@ -218,16 +215,9 @@ def difference(
     >>> found = comparison.difference("D01_SEB", "D02_SEB")
     >>> ax = cs.plot.difference(found, ("CD4", "CD8"))
     """
-    if pair is None:
-        best = found.pairs if len(found.pairs) else found.markers[["marker", "marker"]]
-        pair = str(best.iat[0, 0]), str(best.iat[0, 1])
-    surplus, rng = found.surplus(), np.random.default_rng(0)
-    rows = np.flatnonzero(rng.random(len(surplus)) < surplus**2)
-    rows = rng.permutation(rows)[:_MOST_DOTS]
-    plane, ax = Plane.around(found.preparation, *pair, found.events, found.events[rows]), axes(ax)
+    (plane, events, is_first), ax = changed_events(found, pair), axes(ax)
     draw_density(ax, plane, found.events, darkest="#9aa1ab")
-    colors = np.where(rows < len(surplus) // 2, RED, BLUE)
-    plane.scatter(ax, found.events[rows], 3.5, c=list(colors), alpha=0.8)
+    plane.scatter(ax, events, 3.5, c=list(np.where(is_first, RED, BLUE)), alpha=0.8)
     dots = [ax.scatter([], [], s=20, color=color) for color in (RED, BLUE)]
     ax.legend(
         dots,

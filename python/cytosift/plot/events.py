@@ -1,6 +1,6 @@
 """Samples' events: histograms, densities, and a population among its neighbours."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -21,7 +21,8 @@ from cytosift.data.sample import Sample
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.populations import resolve
 from cytosift.plot.axis import Axis, Plane
-from cytosift.plot.style import PALE, RED, axes, legend, literal, palette
+from cytosift.plot.colors import PALE, RED, opacity, palette
+from cytosift.plot.style import axes, legend, literal
 from cytosift.plot.view import Kind, Scene, View
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.hellinger import read_subsample
@@ -31,12 +32,12 @@ if TYPE_CHECKING:
 
 Events: TypeAlias = "Sample | pd.DataFrame | AnnData | NDArray[Any]"
 
-PREDICTED = {
+_PREDICTED = {
     Kind.CALLED: ("called", RED),
     Kind.NEAR: ("near the gate", "#6b7581"),
     Kind.OTHER: ("alike in other markers", PALE),
 }
-_BINS, _DENSITY_BINS = 64, 150
+_DENSITY_BINS = 150
 _DENSITY_EVENTS, _MOST_DOTS = 500_000, 20_000
 
 
@@ -83,24 +84,14 @@ def histograms(
         preparation, 0, np.concatenate([subsample[:1000] for subsample in subsamples])
     )
     colors, ax = palette(labels), axes(ax)
-    draw_histograms(ax, axis, subsamples, [colors[label] for label in labels])
+    curves = [np.column_stack([axis.values(x), y]) for x, y in map(axis.histogram, subsamples)]
+    style: dict[str, Any] = {"linewidths": 1, "alpha": opacity(len(curves))}
+    ax.add_collection(LineCollection(curves, colors=[colors[k] for k in labels], **style), False)
+    axis.dress(ax, "x")
+    ax.set(ylim=(0, 1.05 * np.max(curves, axis=(0, 1))[1]), ylabel="% of events")
     if by is not None:
         legend(ax, colors, by)
     return ax
-
-
-def draw_histograms(
-    ax: Axes, axis: Axis, subsamples: Sequence[Floats], colors: Sequence[Any]
-) -> None:
-    middles = axis.values((np.arange(_BINS) + 0.5) / _BINS)
-    curves = []
-    for subsample in subsamples:
-        heights = np.histogram(axis.shares(subsample), _BINS, (0, 1))[0] * 100 / len(subsample)
-        curves.append(np.column_stack([middles, np.convolve(heights, [0.25, 0.5, 0.25], "same")]))
-    strength = float(np.clip(4 / len(subsamples) ** 0.5, 0.25, 0.9))
-    ax.add_collection(LineCollection(curves, colors=colors, linewidths=1, alpha=strength), False)
-    axis.dress(ax, "x")
-    ax.set(ylim=(0, 1.05 * np.max(curves, axis=(0, 1))[1]), ylabel="% of events")
 
 
 def density(
@@ -235,10 +226,10 @@ def population(
         called = scene.events[scene.kinds == Kind.CALLED]
         plane = Plane.around(plane.x.preparation, *pair, scene.events, called)
     scene, ax = view.among_neighbors(scene, plane), axes(ax)
-    for kind, (_, color) in reversed(PREDICTED.items()):
+    for kind, (_, color) in reversed(_PREDICTED.items()):
         plane.scatter(ax, scene.events[scene.kinds == kind], (3, 6, 12)[kind - 1], color=color)
     plane.dress(ax)
-    legend(ax, dict(PREDICTED.values()))
+    legend(ax, dict(_PREDICTED.values()))
     ax.set_title(literal(name, 48))
     return ax
 

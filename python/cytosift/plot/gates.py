@@ -19,9 +19,10 @@ from cytosift.gates.density import Density, cells_of, densities, plots_of
 from cytosift.gates.grid import CHANNELS, GridAxis
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
+from cytosift.plot.colors import BACKGROUND, MEMBERS, PSEUDOCOLOR
 from cytosift.plot.events import Events
 from cytosift.plot.labels import labels
-from cytosift.plot.outlines import BACKGROUND, MEMBERS, PSEUDOCOLOR, outlines, parent_title
+from cytosift.plot.outlines import outlines, parent_title
 from cytosift.plot.style import literal
 from cytosift.plot.text import significant
 from cytosift.plot.ticks import grid_ticks

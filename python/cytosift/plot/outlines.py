@@ -20,10 +20,6 @@ from cytosift.plot.text import shortened
 
 Kind = Literal["polygon", "ellipse", "rectangle", "range", "quadrant", "none"]
 
-PSEUDOCOLOR = ("#2a2fb8", "#1f6fe0", "#12b5d0", "#2fc46a", "#c8dc28", "#fca51b", "#e3261c")
-"""From lone events to the densest place."""
-MEMBERS, MISSED, BACKGROUND = "#d5440e", "#1e90ff", ("#c5cad1", "#5c6570")
-
 # A quadrant reaches this far beyond its dividers, so that it fills its corner wherever it is moved.
 _REACH = 2 * CHANNELS
 _CURL = 0.012

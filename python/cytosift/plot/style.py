@@ -1,7 +1,6 @@
-"""What all figures share: colours, legends, and the handling of users' text."""
+"""What all figures share: axes, legends, and the handling of users' text."""
 
 from collections.abc import Iterable, Mapping
-from itertools import cycle
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -9,20 +8,15 @@ from matplotlib.lines import Line2D
 
 from cytosift.plot.text import shortened
 
-# The first few follow Okabe and Ito, and stay distinct with any common colour blindness.
-BLUE, RED, PALE, GREY = "#0072b2", "#d5440e", "#c5cad1", "#5c6570"
-_COLORS = [BLUE, "#e69f00", "#009e73", "#cc79a7", RED, "#56b4e9", "#6a3d9a", "#8c6d31", "#222222"]
-_COLORS += ["#a6d854", "#e7298a", "#00ced1", "#ffd92f", "#800020", "#b39ddb", "#1b5e20", "#ffab91"]
-_COLORS += ["#000080", "#808000", "#78909c", "#c000ff", "#7fffd4", "#d2b48c", "#ff0000"]
 _MOST_LEGEND_ROWS = 16
 
 
-def axes(ax: Axes | None) -> Axes:
-    """`ax`, or those of a new figure."""
+def axes(ax: Axes | None, size: tuple[float, float] = (5, 4)) -> Axes:
+    """`ax`, or those of a new figure of `size` inches."""
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(5, 4), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -31,11 +25,6 @@ def literal(name: object, longest: int = 32) -> str:
     """A name that Matplotlib will neither read as mathtext nor hide for its leading underscore."""
     text = shortened(name, longest).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
-
-
-def palette(keys: Iterable[Any]) -> dict[Any, Any]:
-    """A colour for each distinct key, in order of appearance."""
-    return dict(zip(dict.fromkeys(keys), cycle(_COLORS)))
 
 
 def legend(ax: Axes, colors: Mapping[Any, Any], title: str | None = None) -> None:

@@ -12,8 +12,9 @@ from cytosift._util.names import listing
 from cytosift.cohort.groups import group_labels
 from cytosift.errors import SettingError
 from cytosift.gating.populations import resolve
-from cytosift.plot.style import BLUE, GREY, PALE, axes, label_categories, legend, literal, palette
-from cytosift.plot.ticks import dot_offsets
+from cytosift.plot.colors import BLUE, GREY, PALE, palette
+from cytosift.plot.style import axes, label_categories, legend, literal
+from cytosift.plot.ticks import count_ticks, dot_offsets
 
 if TYPE_CHECKING:
     from cytosift.evaluation.cross_validation import CrossValidation
@@ -234,13 +235,10 @@ def _dots(ax: Axes, x: Doubles, y: Doubles, rows: pd.DataFrame, by: str | None) 
 
 def _count_scale(ax: Axes, side: str, values: Doubles, title: str) -> None:
     """Logarithmic, but with room for zero."""
-    low, high = values.min(initial=np.inf), values.max(initial=1) * 1.5 + 1
-    low = low / 1.5 if 3 <= low < high else -0.3
+    low, high, ticks = count_ticks(values)
     getattr(ax, f"set_{side}scale")("symlog", linthresh=1, linscale=0.4)
-    multiples = (1,) if high > 60 * max(low, 1) else (1, 2, 5)
-    ticks = [0, *(m * 10**k for k in range(9) for m in multiples)]
     axis = getattr(ax, f"{side}axis")
-    axis.set_ticks([tick for tick in ticks if low <= tick <= high])
+    axis.set_ticks(ticks)
     axis.set_major_formatter(FuncFormatter(lambda count, _: f"{count:,.0f}"))
     axis.set_minor_formatter(NullFormatter())
     ax.set(**{f"{side}lim": (low, high), f"{side}label": title})

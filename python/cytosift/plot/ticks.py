@@ -54,6 +54,16 @@ def grid_ticks(axis: GridAxis) -> Ticks:
     return ticks(lambda values: axis.places(values) / CHANNELS, low, high, curved)
 
 
+def count_ticks(counts: Doubles) -> tuple[float, float, list[int]]:
+    """The two ends and the ticks of an axis that is logarithmic, but has room for zero."""
+    low, high = counts.min(initial=np.inf), counts.max(initial=1) * 1.5 + 1
+    low = low / 1.5 if 3 <= low < high else -0.3
+    span = high / max(low, 1)
+    multiples = (1,) if span > 60 else (1, 2, 5) if span > 6 else (1, 2, 3, 5, 7)
+    steps = [0, *(m * 10**k for k in range(9) for m in multiples)]
+    return low, high, [step for step in steps if low <= step <= high]
+
+
 def round_step(least: float) -> float:
     """The smallest of 1, 2 and 5 times a power of ten that is not below `least`."""
     power = 10.0 ** math.floor(math.log10(least))

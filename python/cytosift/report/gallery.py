@@ -1,4 +1,4 @@
-"""A report's plots of gates, which its script draws, and its list of flagged samples."""
+"""A report's plots of events, which its script draws, and its list of flagged samples."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,14 +14,15 @@ _MOST_FLAGS, _MOST_PICTURED, _TILES_PER_FLAG = 500, 20, 3
 
 @dataclass(frozen=True)
 class Tile:
-    """One plot of the sample whose plots are in the element `source`."""
+    """One of the plots in the element `source`. Its axes are `side` pixels long."""
 
     name: str
-    sample: str
+    title: str
     source: str
     plot: int
     caption: str
-    flagged: bool
+    flagged: bool = False
+    side: int = 176
 
 
 @dataclass
@@ -63,6 +64,12 @@ class Galleries:
             tile = Tile(f"{source}-{k}", sample, source, k, caption, flagged)
             gallery.tiles.append(tile)
             self.tiles |= {(sample, gate.population): tile for gate in gates}
+
+    def add_single(self, plot: bytes, title: str, caption: str, side: int) -> Tile:
+        """A plot from `overlay_plot`, which is in no gallery."""
+        source = f"s{len(self.pieces)}"
+        self.pieces[source] = plot
+        return Tile(f"{source}-0", title, source, 0, caption, side=side)
 
     @property
     def blocks(self) -> list[Gallery]:

@@ -2,10 +2,7 @@
 
 import base64
 import hashlib
-import io
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -20,27 +17,6 @@ from cytosift.report.gallery import Galleries
 from cytosift.report.sample_plots import drawing_data, script_json
 
 _DATA = "<!-- data -->"
-_PIXELS_PER_INCH = 88
-_STYLE = {
-    "font.size": 10,
-    "axes.titlesize": 11,
-    "axes.edgecolor": "#5c6570",
-    "xtick.color": "#5c6570",
-    "ytick.color": "#5c6570",
-    "xtick.labelcolor": "#22272e",
-    "ytick.labelcolor": "#22272e",
-    # Text stays text, which the browser can show in any script; and equal runs give equal bytes.
-    "svg.fonttype": "none",
-    "svg.hashsalt": "cytosift",
-}
-
-
-@dataclass(frozen=True)
-class Picture:
-    source: str
-    width: int
-    height: int
-    description: str
 
 
 class Link(NamedTuple):
@@ -50,7 +26,7 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class Section:
-    """`blocks` are paragraphs, links, lists of pictures, tables, galleries and lists of flags."""
+    """`blocks` are paragraphs, links, tables, galleries, flags, and lists of charts and tiles."""
 
     title: str
     blocks: Sequence[Any]
@@ -75,36 +51,6 @@ class Page:
     flagged: Sequence[Any]
     sections: Sequence[Section]
     galleries: Galleries | None = None
-
-
-def picture(
-    draw: Callable[..., object], description: str, size: tuple[float, float] = (4.1, 3.2)
-) -> Picture:
-    """What `draw(ax=...)` draws on a figure of `size` inches."""
-    from matplotlib.figure import Figure
-
-    buffer = io.BytesIO()
-    with _own_style():
-        figure = Figure(size, layout="constrained")
-        ax = figure.add_subplot()
-        ax.spines[["top", "right"]].set_visible(False)
-        draw(ax=ax)
-        figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
-    width, height = (round(side * _PIXELS_PER_INCH) for side in size)
-    source = f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-    return Picture(source, width, height, description)
-
-
-@contextmanager
-def _own_style() -> Iterator[None]:
-    """Whatever the user's matplotlibrc says, and without complaints about users' names."""
-    import matplotlib
-
-    with matplotlib.rc_context(), warnings.catch_warnings():
-        matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not|constrained_layout")
-        yield
 
 
 def write_page(path: Path, page: Page, about: About) -> None:

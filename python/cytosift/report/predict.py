@@ -11,7 +11,7 @@ from cytosift._util.names import listing, spelled
 from cytosift.assay.design import Design
 from cytosift.io.tables.rows import Row, columns_of
 from cytosift.qc.flags import FlagTable
-from cytosift.report.frequencies import Conditions, FrequencyPlot, frequency_plot
+from cytosift.report.frequencies import Conditions, frequency_chart
 from cytosift.report.gallery import Galleries, flag_blocks, flagged_samples, pictured
 from cytosift.report.page import Link, Page, Section
 from cytosift.report.sample_plots import PlotIndex
@@ -150,8 +150,8 @@ def count_plots(given: Rows, by: Sequence[str], assay: Assay | None = None) -> l
     else:
         chosen = by[: 2 if len(grouped) <= 3 else 1]
         conditions = [Conditions(column, sample_labels(counts, column)) for column in chosen]
-    plots: list[FrequencyPlot] = [
-        frequency_plot(f"f{j}-{k}", rows, own, responders.get(name, ()))
+    plots = [
+        frequency_chart(f"f{j}-{k}", rows, own, responders.get(name, ()))
         for j, own in enumerate(
             conditions or [Conditions("", {row["sample"]: "all samples" for row in counts})]
         )

@@ -8,22 +8,21 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from cytosift._util.arrays import Floats
+from cytosift.data.sample import Sample
 from cytosift.data.spillover import Spillover
-from cytosift.gates.density import Density
-from cytosift.gates.gate import Gate
+from cytosift.gates.density import Density, histograms
+from cytosift.gates.gate import Dimension, Gate
 from cytosift.gates.grid import BINS, CHANNELS, GridAxis
+from cytosift.gates.masks import pack
 from cytosift.gates.shapes import GatePath, Quadrant
-from cytosift.gates.transforms import AnyTransform
+from cytosift.gates.transforms import AnyTransform, Linear
 from cytosift.gates.tree import GateTree
 from cytosift.io.corrections import SavedAxis, SavedMatrix
-from cytosift.plot.outlines import (
-    BACKGROUND,
-    MEMBERS,
-    PSEUDOCOLOR,
-    outlines,
-    parent_title,
-)
-from cytosift.plot.ticks import grid_ticks
+from cytosift.plot.axis import Plane
+from cytosift.plot.colors import BACKGROUND, MEMBERS, PSEUDOCOLOR
+from cytosift.plot.outlines import outlines, parent_title
+from cytosift.plot.ticks import Ticks, grid_ticks
 
 # A page can load a file from the disk only as a script.
 _CALL, _END = b"receiveSample(", b");\n"
@@ -87,6 +86,27 @@ def sample_plots(
         list({_scale_key(axis.transform): 0 for density in densities for axis in density.axes}),
     )
     return script_json({"name": name, "matrices": saved, "plots": plots}), index
+
+
+def overlay_plot(
+    title: str, plane: Plane, background: Floats, layers: Mapping[str, Floats]
+) -> bytes:
+    """As `sample_plots`, for one plot of prepared events, with `layers` by colour on top."""
+    axes = [plane.x] if plane.x.column == plane.y.column else [plane.x, plane.y]
+    parts, names = [background, *layers.values()], ["x", "y"][: len(axes)]
+    events = np.concatenate(parts)
+    places = Sample(np.column_stack([axis.shares(events) for axis in axes]), names)
+    part_of = np.arange(len(parts)).repeat([len(part) for part in parts])
+    dimensions = [Dimension(name, name, None, Linear(0, 1)) for name in names]
+    base, *rest = histograms(places, [(pack(part_of == k), dimensions) for k in range(len(parts))])
+    plot = {
+        "parent": title,
+        "axes": [{"label": axis.marker, **_ticks(axis.ticks)} for axis in axes],
+        "density": base,
+        "layers": [{"density": own, "color": c} for c, own in zip(layers, rest, strict=True)],
+        "gates": [],
+    }
+    return script_json({"name": title, "plots": [plot]})
 
 
 def as_script(plots: bytes) -> bytes:
@@ -160,13 +180,18 @@ def _scale_key(transform: AnyTransform) -> str:
     return msgspec.json.encode(transform).decode()
 
 
+def _ticks(ticks: Ticks) -> dict[str, Any]:
+    return {
+        "ticks": [(round(place * CHANNELS, 1), text) for place, text in ticks.labels.items()],
+        "minor": [round(place * CHANNELS, 1) for place in ticks.minor],
+    }
+
+
 def _scale(key: str) -> dict[str, Any]:
     """`values` has the value at every half channel, and `last` is the highest channel."""
     axis = GridAxis("", msgspec.json.decode(key, type=AnyTransform))
-    labels, minor = grid_ticks(axis)
     return {
-        "ticks": [(round(place * CHANNELS, 1), text) for place, text in labels.items()],
-        "minor": [round(place * CHANNELS, 1) for place in minor],
+        **_ticks(grid_ticks(axis)),
         "values": axis.values(np.arange(2 * BINS) / 2).tolist(),
         "last": len(axis.edges),
     }

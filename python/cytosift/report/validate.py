@@ -1,13 +1,15 @@
 """The page of `validate`."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
 from cytosift._parallel.mapping import map_samples
+from cytosift._util.arrays import Doubles
+from cytosift._util.names import spelled
 from cytosift.cohort.entry import Entry
 from cytosift.evaluation.cross_validation import CrossValidation
 from cytosift.gates.density import histograms, plots_of
@@ -15,12 +17,16 @@ from cytosift.gates.kernel import evaluate
 from cytosift.gates.masks import pack
 from cytosift.gates.tree import GateTree
 from cytosift.io.tables.rows import Row
-from cytosift.plot import tables as plot
-from cytosift.plot.outlines import MEMBERS, MISSED, line
+from cytosift.plot.colors import MEMBERS, MISSED, PALE, palette
+from cytosift.plot.outlines import line
+from cytosift.plot.text import path_ending
+from cytosift.plot.ticks import count_ticks
+from cytosift.report.chart import Chart, ChartAxis, dot_size, key_of
+from cytosift.report.frequencies import Conditions, score_chart
 from cytosift.report.gallery import Galleries, flag_blocks, flagged_samples, pictured
-from cytosift.report.page import Page, Section, picture
+from cytosift.report.page import Page, Section
 from cytosift.report.sample_plots import PlotIndex, sample_plots
-from cytosift.report.tables import groupings, table
+from cytosift.report.tables import by_population, groupings, rows_of, sample_labels, table
 
 _COLUMNS = ["sample", "population", "true", "predicted", "low", "high", "detection_limit"]
 _COLUMNS += ["precision", "recall", "f1"]
@@ -88,20 +94,40 @@ def _overview(check: CrossValidation) -> pd.DataFrame:
 
 def _plots(check: CrossValidation, by: str | None) -> list[Any]:
     names = list(check.summary.sort_values("f1", kind="stable")["population"])
-    pictures = []
+    rows = rows_of(check.table)
+    column = spelled(by, list(check.table.columns)) if by else None
+    labels = sample_labels(rows, column) if column else {row["sample"]: "all" for row in rows}
+    conditions, grouped, pictures = Conditions(column or "", labels), by_population(rows), []
     for name in names[:_MOST_POPULATIONS]:
-        pictures += [
-            picture(partial(plot.agreement, check, name, by), f"Counts of {name}", (4.2, 3.1)),
-            picture(
-                partial(plot.scores, check, name, by),
-                f"F-measure of {name}",
-                (2.35, 3.1),
-            ),
-        ]
+        pictures += [_agreement(grouped[name], conditions), score_chart(grouped[name], conditions)]
     note = "A dot is a left-out sample, and a grey bar is the 90% interval of its count. "
     note += "The hardest population is first"
     more = len(names) > _MOST_POPULATIONS
     return [f"{note}, and {_MOST_POPULATIONS} are drawn." if more else f"{note}.", pictures]
+
+
+def _agreement(rows: Sequence[Row], conditions: Conditions) -> Chart:
+    """One population's predicted counts against its manual ones."""
+    columns = "true", "predicted", "low", "high"
+    counts = np.array([[row.get(name) for row in rows] for name in columns], float)
+    start, end, ticks = count_ticks(counts[:2].ravel())
+
+    def places(values: Doubles) -> Doubles:
+        return np.interp(np.arcsinh(values), np.arcsinh([start, end]), [0, 1])
+
+    labels = dict(zip(places(np.array(ticks)).tolist(), map("{:,}".format, ticks), strict=True))
+    x, y = ChartAxis("Manual count", labels), ChartAxis("Predicted count", labels)
+    name, colors = rows[0]["population"], palette(conditions.labels.values())
+    key = key_of(colors, conditions.column or None)
+    chart = Chart(f"Counts of {name}", 260, 170, x, y, path_ending(name), key=key)
+    true, predicted, low, high = places(counts)
+    chart.lines([[(0, 0), (1, 1)]], dashed=True)
+    bars = np.transpose([[true, low], [true, high]], (2, 0, 1))
+    chart.lines(bars[np.isfinite(low + high)], PALE)
+    groups = np.array([conditions.labels[row["sample"]] for row in rows])
+    for label, color in colors.items():
+        chart.dots(true[groups == label], predicted[groups == label], color, dot_size(len(rows)))
+    return chart
 
 
 def _galleries(check: CrossValidation, first: Sequence[str]) -> Galleries:

@@ -165,7 +165,8 @@ async function drawPlot(plot, side) {
   for (const layer of layers) layer.cells = await cellsOf(layer.density);
   const pixels = Math.round(side * devicePixelRatio), canvas = html("canvas", { width: pixels, height: pixels });
   canvas.style.cssText = `left: ${MARGIN.left}px; top: ${MARGIN.top}px; width: ${side}px; height: ${side}px`;
-  const scales = plot.axes.map((axis) => study.scales[axis.scale]), labels = plot.axes.map((axis) => axis.label);
+  // An axis that no gate lies on has ticks of its own.
+  const scales = plot.axes.map((axis) => study.scales[axis.scale] ?? axis), labels = plot.axes.map((axis) => axis.label);
   if (isFlat) scales.push(paintBars(canvas, layers)), labels.push("Events");
   else paintDots(canvas, layers);
   const overlay = svg("g"), size = { width: side + MARGIN.left + MARGIN.right, height: side + MARGIN.top + MARGIN.bottom };

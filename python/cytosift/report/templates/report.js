@@ -1,11 +1,11 @@
-// A report's plots of gates. Those in sight are drawn first, and then the rest, so that all can be printed.
+// A report's plots of events. Those in sight are drawn first, and then the rest, so that all can be printed.
 const sources = new Map(), waiting = new Set(document.querySelectorAll("[data-plot]"));
 
 async function drawFigure(figure) {
   if (!waiting.delete(figure)) return;
-  const { source } = figure.dataset;
+  const { source, side } = figure.dataset;
   if (!sources.has(source)) sources.set(source, { id: source });
-  const plot = (await loadSample(sources.get(source))).plots[figure.dataset.plot], drawn = await drawPlot(plot, 176);
+  const plot = (await loadSample(sources.get(source))).plots[figure.dataset.plot], drawn = await drawPlot(plot, Number(side));
   drawGates(drawn, [...(plot.others ?? []).map((points) => ({ points, look: "other" })), ...counted(plot)]);
   figure.append(drawn.node);
 }
