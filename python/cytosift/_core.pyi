@@ -38,11 +38,8 @@ def population_medians(
     masks: Sequence[NDArray[np.uint64]],
 ) -> Doubles: ...
 def spaced_members(mask: NDArray[np.uint64], most: int) -> Indices: ...
-
-CLR_SLACK: int
-
-def clr_lines(
-    masks: Sequence[NDArray[np.uint64]], first_word: int, text: NDArray[np.uint8]
+def append_clr_lines(
+    job: Job, path: str, masks: Sequence[NDArray[np.uint64]], events: int
 ) -> None: ...
 
 @final

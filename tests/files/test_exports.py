@@ -379,7 +379,7 @@ def test_edits_are_found_and_outrank_the_exact_gate(tmp_path, tube, kept):
     assert (gate.name, gate.markers, gate.shape.bounds) == ("T/CD8", ("CD8",), ((1240, 1e5),))
     assert (sample.name, changes.unknown, list(changes.broken)) == ("a b", ["big"], ["rest"])
     corrected = tree.replace("T/CD8", shape=gate.shape, dimensions=gate.dimensions)
-    assert sample.changes(tree, corrected).gates == []
+    assert sample.changes(corrected).gates == []
     with pytest.warns(cs.CytosiftWarning, match="'rest'"):
         found = cs.Cohort.open(path)[0].gate("T/CD8" if kept else "CD8")
     assert_equal(found, corrected.apply(tube)["T/CD8"])

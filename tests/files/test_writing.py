@@ -69,6 +69,13 @@ def test_a_copy_is_not_taken_for_its_original_and_has_the_matrix_that_applies(tm
         assert found == ["copy.fcs", None, "17", expected, expected]
 
 
+def test_a_copy_keeps_what_its_channels_are(tmp_path):
+    keywords = {"$P2TYPE": "Classification"}
+    original = cs.read(write(tmp_path / "a.fcs", STORED[:500], keywords=keywords))
+    cs.write_fcs(tmp_path / "copy.fcs", original)
+    assert Preparation.plan([cs.read(tmp_path / "copy.fcs").header]).markers == ("FL1-A",)
+
+
 def test_a_matrix_that_a_script_gave_as_a_keyword_is_written(tmp_path):
     sample = cs.Sample(STORED[:50], ["FL1-A", "FL2-A"])
     sample.keywords = {"$SPILLOVER": spill(sample.channels, MATRIX)}
@@ -85,8 +92,7 @@ def test_a_file_per_population_stays_in_its_folder(sample, tmp_path):
         assert_array_equal(flowio.FlowData(str(path)).as_array(), sample.events[mask])
 
 
-def test_medians_are_compensated_scale_values(sample, monkeypatch):
-    # Little room, so that the larger population takes its markers one at a time.
+def test_medians_are_compensated_scale_values(sample):
     masks = {"odd": np.arange(len(STORED)) < 40_001, "even": np.arange(len(STORED)) < 4}
     table = cs.medians(sample, masks | {"none": np.zeros(len(STORED), bool)})
     assert list(table) == ["sample", "population", "CD4", "FL2-A"]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
+from cytosift._util.context import setting
 from cytosift.errors import keep_notes, recording_notes
 
 T = TypeVar("T")
@@ -29,11 +30,8 @@ _active: ContextVar[_Cache | None] = ContextVar("cytosift_cache", default=None)
 @contextmanager
 def caching() -> Iterator[None]:
     """Let `cached` keep things until this block ends, or the outermost such block does."""
-    token = _active.set(_active.get() or _Cache(ROOM))
-    try:
+    with setting(_active, _active.get() or _Cache(ROOM)):
         yield
-    finally:
-        _active.reset(token)
 
 
 def cached(

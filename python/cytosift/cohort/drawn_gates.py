@@ -43,7 +43,7 @@ class DrawnGates:
     @classmethod
     def of(cls, document: GateDocument, sample: RecordedSample) -> "DrawnGates":
         keywords = fcs.tidy(sample.keywords)
-        pairs = zip(*fcs.channel_names(keywords, fcs.channel_count(keywords)), strict=True)
+        pairs = zip(*fcs.channel_names(keywords), strict=True)
         labels = {c: m for c, m in pairs if name_key(c) != name_key(m)}
         return cls(document.path, document.program, sample.gates, labels)
 

@@ -1,6 +1,6 @@
 """The gates that a person changed in a workspace, against those that cytosift gave the sample."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as changed
 from pathlib import Path
@@ -17,7 +17,7 @@ from cytosift.gates.kernel import column_of, parts_of
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
 from cytosift.io.export.compare import same_matrix, same_place
-from cytosift.io.export.plan import legal_path
+from cytosift.io.export.plan import legal_path, on_channels
 from cytosift.io.flowjo.plan import FlowJoPlan
 from cytosift.io.gate_files import read_gate_document
 from cytosift.io.recorded import MATRIX_KEYWORD, SAMPLE_KEYWORD
@@ -52,23 +52,20 @@ class EditedSample:
     keywords: Mapping[str, str]
     drawn: DrawnGates
 
-    def changes(self, tree: GateTree, *earlier: GateTree) -> Changes:
-        """The gates that are neither as in `tree` nor as in any `earlier` tree of this sample.
+    def changes(self, tree: GateTree) -> Changes:
+        """The gates that are not as in `tree`.
 
         Rounded numbers and another scale of an axis are no change. Nor is a deleted gate.
         """
         header = self._header(tree)
         found, causes = self.drawn.on_channels(header)
-        plans = [FlowJoPlan(header, one) for one in (tree, *earlier)]
-        # A gate comes back as FlowJo has it, or else exactly.
-        forms: dict[GatePath, list[Gate]] = {}
-        for gate in (gate for plan in plans for gate in (*plan.written.values(), *plan.gates)):
-            forms.setdefault(gate.path, []).append(gate)
+        # A gate comes back exactly, or else as FlowJo has it, which takes longer to work out.
+        found = _differing(found, on_channels(tree, header))
+        if found:
+            found = _differing(found, FlowJoPlan(header, tree).written.values())
         predicted = {legal_path(gate.path): gate for gate in tree.gates}
         moved, unknown = [], []
         for path, gate in found.items():
-            if any(same_place(form, gate, rounded_ellipses=True) for form in forms.get(path, ())):
-                continue
             if path not in predicted:
                 unknown.append("/".join(path))
             elif absent := [p for p in gate.operands if p not in predicted]:
@@ -84,7 +81,7 @@ class EditedSample:
     def _header(self, tree: GateTree) -> Header:
         """From the keywords in the workspace, with any further channels that `tree` is drawn on."""
         keywords = fcs.tidy(self.keywords)
-        channels, markers = fcs.channel_names(keywords, fcs.channel_count(keywords))
+        channels, markers = fcs.channel_names(keywords)
         header = Header(
             self.name, tuple(channels), tuple(markers), self.events or 0, None, keywords
         )
@@ -119,6 +116,16 @@ def read_edited(path: Path) -> list[EditedSample]:
         )
         for sample in document.samples
     ]
+
+
+def _differing(gates: Mapping[GatePath, Gate], forms: Iterable[Gate]) -> dict[GatePath, Gate]:
+    """Those of `gates` that differ from the one of the `forms` that has their path."""
+    unchanged = {
+        form.path
+        for form in forms
+        if form.path in gates and same_place(form, gates[form.path], rounded_ellipses=True)
+    }
+    return {path: gate for path, gate in gates.items() if path not in unchanged}
 
 
 def _as_predicted(dimension: Dimension, predicted: Sequence[Dimension]) -> Dimension:

@@ -80,7 +80,7 @@ def _moved(
     obs: Any, keywords: Mapping[str, str], channels: Sequence[str], markers: Sequence[str]
 ) -> dict[Any, tuple[str, str]]:
     """The columns of `obs` that split_signal took from X, each with its detector and marker."""
-    recorded = list(zip(*fcs.channel_names(keywords, fcs.channel_count(keywords)), strict=True))
+    recorded = list(zip(*fcs.channel_names(keywords), strict=True))
     known = {
         name: pair
         for j, pair in enumerate(recorded, 1)

@@ -20,9 +20,8 @@ def as_fcs(stored: Header, values: Floats, meta: Mapping[str, Any]) -> tuple[Hea
         for j, value in enumerate(cells):
             text = ",".join(map(str, value)) if isinstance(value, list) else value
             keywords = fcs.tidy({column.replace("$Pn", f"$P{j + 1}"): text}) | keywords
-    count = fcs.channel_count(keywords)
-    channels, markers = fcs.channel_names(keywords, count)
-    order = list(range(count))
+    channels, markers = fcs.channel_names(keywords)
+    order = list(range(len(channels)))
     if [*stored.channels] not in (channels, markers):
         known = {m: j for j, m in enumerate(markers)} | {c: j for j, c in enumerate(channels)}
         if unknown := [column for column in stored.channels if column not in known]:

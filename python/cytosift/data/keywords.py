@@ -15,6 +15,7 @@ from cytosift.data.spillover import IMPLAUSIBLE, Spillover
 from cytosift.errors import note
 
 SPILLOVER_KEYWORDS = ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER")
+_SCALARS = (str, int, float, np.number)
 _DFC = re.compile(r"\$DFC([1-9]\d?)TO([1-9]\d?)")
 _UUID = re.compile(r"\{?[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\}?", re.IGNORECASE)
 
@@ -24,37 +25,34 @@ def tidy(keywords: Mapping[str, Any]) -> dict[str, str]:
     return {
         str(key).strip().upper(): str(value).strip()
         for key, value in keywords.items()
-        if isinstance(value, str | int | float | np.number)
+        if isinstance(value, _SCALARS)
     }
 
 
 def number(text: str, default: float = 0.0) -> float:
     """A keyword's value as a finite number, or else `default`."""
     try:
-        value = float(text.replace(",", "."))
+        value = float(text.replace(",", ".")) if text else default
     except ValueError:
         return default
     return value if math.isfinite(value) else default
 
 
-def channel_count(keywords: Mapping[str, str]) -> int:
-    return min(int(number(keywords.get("$PAR", ""))), MAX_CHANNELS)
-
-
-def channel_names(keywords: Mapping[str, str], count: int) -> tuple[list[str], list[str]]:
+def channel_names(keywords: Mapping[str, str]) -> tuple[list[str], list[str]]:
     """$PnN, and $PnS with $PnN where it is blank."""
+    count = min(int(number(keywords.get("$PAR", ""))), MAX_CHANNELS)
     channels = [keywords.get(f"$P{j + 1}N") or f"P{j + 1}" for j in range(count)]
     return channels, [keywords.get(f"$P{j + 1}S") or channels[j] for j in range(count)]
 
 
 def channels_among(keywords: Mapping[str, str], detectors: set[str]) -> int:
     """How many of these detectors, given by their keys, a data set holds."""
-    return len(detectors & {*map(name_key, channel_names(keywords, channel_count(keywords))[0])})
+    return len(detectors & {*map(name_key, channel_names(keywords)[0])})
 
 
 def channel_numbers(keywords: Mapping[str, str], channels: Sequence[str]) -> list[int | None]:
     """Each channel's place among the keywords, which a DataFrame's columns need not keep."""
-    recorded = channel_names(keywords, channel_count(keywords))[0]
+    recorded = channel_names(keywords)[0]
     if recorded == list(channels):
         return list(range(len(recorded)))
     places = {name: j for j, name in enumerate(recorded)}

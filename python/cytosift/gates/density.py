@@ -215,7 +215,7 @@ def _plots(
         is_idle = combines or (first.helper and isinstance(first.shape, Membership))
         if is_idle if only is None else not any(gate.path in only for gate in gates):
             continue
-        dimensions = _drawn_on(first, tree)[:2] or _telling(sample, first, tree, masks)
+        dimensions = _drawn_on(first, tree)[:2] or _separating(sample, first, tree, masks)
         # Only these shapes look the same on any scale.
         straight = all(g.kind not in ("polygon", "ellipse", "curly quadrant") for g in gates)
         yield tuple(_with_scale(sample, d, straight) for d in dimensions), gates
@@ -227,7 +227,7 @@ def _drawn_on(gate: Gate, tree: GateTree) -> tuple[Dimension, ...]:
     return tuple({d.label: d for d in (*gate.dimensions, *through)}.values())
 
 
-def _telling(sample: Sample, gate: Gate, tree: GateTree, masks: _Masks) -> tuple[Dimension, ...]:
+def _separating(sample: Sample, gate: Gate, tree: GateTree, masks: _Masks) -> tuple[Dimension, ...]:
     """The two channels in which a gate's events lie farthest from the middle of the parent's."""
 
     def some(path: GatePath) -> Floats:

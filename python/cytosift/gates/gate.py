@@ -32,7 +32,7 @@ class Ratio(msgspec.Struct, frozen=True):
     c: float = 0.0
 
 
-class Dimension(msgspec.Struct, frozen=True):
+class Dimension(msgspec.Struct, frozen=True, cache_hash=True):
     """One axis of a gate.
 
     Attributes
@@ -124,7 +124,9 @@ class Gate(msgspec.Struct, frozen=True):
     @property
     def needs(self) -> tuple[GatePath, ...]:
         """The gates that must be applied before it."""
-        return (self.parent, *self.operands) if self.parent else self.operands
+        parent = self.path[:-1]
+        above = (parent,) if parent else ()
+        return (*above, *self.operands) if type(self.shape) is Boolean else above
 
 
 def with_needs(gates: Sequence[Gate], paths: Iterable[GatePath]) -> set[GatePath]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
@@ -81,14 +82,12 @@ class Binding:
         self._numbers: dict[Parameter, int] = {}
         self._terms: dict[tuple[Spillover | None, int], tuple[tuple[int, float], ...]] = {}
         wanted: dict[Spillover | None, set[int]] = {}
-        distinct = dict.fromkeys(dimensions)
-        for dimension in distinct:
-            wanted.setdefault(self._matrix(dimension), set()).update(
-                require_columns(dimension, self._header)
-            )
-        for matrix, columns in wanted.items():
-            self._unmix(matrix, sorted(columns))
-        self.axes = {dimension: self._axis(dimension) for dimension in distinct}
+        distinct = {d: require_columns(d, header) for d in dict.fromkeys(dimensions)}
+        for dimension, columns in distinct.items():
+            wanted.setdefault(self._matrix(dimension), set()).update(columns)
+        for matrix, needed in wanted.items():
+            self._unmix(matrix, sorted(needed))
+        self.axes = {d: self._axis(d, columns) for d, columns in distinct.items()}
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -119,14 +118,15 @@ class Binding:
 
     def _unmix(self, matrix: Spillover | None, columns: list[int]) -> None:
         sources, weights = unmixing(self._header, matrix, columns)
-        rows = np.eye(len(columns)) if weights is None else weights.T
-        for column, row in zip(columns, rows.tolist(), strict=True):
-            terms = zip(sources, row, strict=True)
-            self._terms[matrix, column] = tuple(term for term in terms if term[1])
+        if weights is None:
+            self._terms |= {(matrix, column): ((column, 1.0),) for column in columns}
+            return
+        for column, row in zip(columns, weights.T.tolist(), strict=True):
+            self._terms[matrix, column] = tuple(compress(zip(sources, row, strict=True), row))
 
-    def _axis(self, dimension: Dimension) -> Axis:
+    def _axis(self, dimension: Dimension, columns: list[int]) -> Axis:
         matrix, numbers = self._matrix(dimension), []
-        for column in require_columns(dimension, self._header):
+        for column in columns:
             terms = self._terms[matrix, column]
             if dimension.factor != 1:
                 terms = tuple((source, weight * dimension.factor) for source, weight in terms)
@@ -188,7 +188,7 @@ def evaluate_changes(
     header: Header,
     events: Floats,
 ) -> PackedMasks:
-    """The masks of a tree of which all are `known` but for some gates and what rests on those."""
+    """A tree's masks, which are all `known`, except those of some gates and what rests on them."""
     stale = set(changed)
     for gate in gates:
         if not stale.isdisjoint(gate.needs):

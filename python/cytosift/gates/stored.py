@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -9,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from cytosift.data.spillover import Spillover
-from cytosift.gates.gate import Gate
+from cytosift.gates.gate import Dimension, Gate
 
 
 class _Matrix(msgspec.Struct, frozen=True, array_like=True):
@@ -32,14 +33,18 @@ class StoredGates(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, gates: Iterable[Gate]) -> "StoredGates":
         numbers: dict[Spillover, int] = {}
+
+        @cache
+        def split(dimension: Dimension) -> tuple[Dimension, int | None]:
+            if not isinstance(matrix := dimension.compensation, Spillover):
+                return dimension, None
+            return replace(dimension, compensation=None), numbers.setdefault(matrix, len(numbers))
+
         bare, uses = [], []
         for gate in gates:
-            own = [
-                numbers.setdefault(matrix, len(numbers)) if isinstance(matrix, Spillover) else None
-                for matrix in (dimension.compensation for dimension in gate.dimensions)
-            ]
-            bare.append(_with_matrices(gate, own, [None] * len(numbers)))
-            uses.append(own)
+            parts = [*map(split, gate.dimensions)]
+            bare.append(replace(gate, dimensions=tuple([dimension for dimension, _ in parts])))
+            uses.append([number for _, number in parts])
         return cls(
             bare, uses, [_Matrix(m.channels, m.matrix.tolist(), m.residuals) for m in numbers]
         )
@@ -51,9 +56,7 @@ class StoredGates(msgspec.Struct, frozen=True):
         return [_with_matrices(gate, own, matrices) for gate, own in pairs]
 
 
-def _with_matrices(
-    gate: Gate, uses: list[int | None], matrices: Sequence[Spillover | None]
-) -> Gate:
+def _with_matrices(gate: Gate, uses: list[int | None], matrices: Sequence[Spillover]) -> Gate:
     dimensions = (
         dimension if number is None else replace(dimension, compensation=matrices[number])
         for dimension, number in zip(gate.dimensions, uses, strict=True)

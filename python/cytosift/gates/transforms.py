@@ -10,7 +10,7 @@ from cytosift import _core
 from cytosift._util.arrays import Doubles
 
 
-class Transform(msgspec.Struct, frozen=True, tag=str.lower, tag_field="kind"):
+class Transform(msgspec.Struct, frozen=True, cache_hash=True, tag=str.lower, tag_field="kind"):
     """The scale of an axis: `Linear`, `Log`, `Arcsinh`, `Logicle`, `Hyperlog` or `Biex`.
 
     Examples

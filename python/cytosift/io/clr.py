@@ -29,7 +29,7 @@ from cytosift.data.columns import (
 )
 from cytosift.data.header import Header
 from cytosift.errors import DataError, FileError, GateError
-from cytosift.gates.masks import WORD, PackedMasks, Words, pack
+from cytosift.gates.masks import PackedMasks, Words, pack
 from cytosift.io.tables.delimited import (
     Row,
     as_text,
@@ -41,7 +41,6 @@ from cytosift.io.tables.delimited import (
 )
 
 _KIND = "a gate file"
-_BLOCK_BYTES = 1 << 18
 
 
 def write_clr(path: str | os.PathLike[str], masks: Mapping[str, ArrayLike]) -> None:
@@ -64,15 +63,9 @@ def write_clr(path: str | os.PathLike[str], masks: Mapping[str, ArrayLike]) -> N
     heading = io.StringIO()
     names = (as_text(" ".join(str(name).splitlines())) for name in masks)
     csv.writer(heading, quoting=csv.QUOTE_ALL).writerow(names)
-    line = 2 * len(columns) + 1
-    step = WORD * max(_BLOCK_BYTES // (WORD * line), 16)
-    block = np.empty(step * line + _core.CLR_SLACK, np.uint8)
-    with atomic_path(as_path(path)) as temporary, temporary.open("wb") as file:
-        file.write(heading.getvalue().encode())
-        for start in range(0, events, step):
-            size = min(step, events - start) * line
-            _core.clr_lines(columns, start // WORD, block[: size + _core.CLR_SLACK])
-            file.write(block[:size].data)
+    with atomic_path(as_path(path)) as temporary:
+        temporary.write_bytes(heading.getvalue().encode())
+        _core.append_clr_lines(job(), os.fspath(temporary), columns, events)
 
 
 def _packed_columns(path: object, masks: Mapping[str, ArrayLike]) -> tuple[list[Words], int]:

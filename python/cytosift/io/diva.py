@@ -31,7 +31,7 @@ _OPERATORS = {"AND": "and", "OR": "or", "NOT": "not", "RestOf": "not"}
 
 def read_diva(root: Element, path: Path) -> GateDocument:
     """A tube without gates of its own has those of the global worksheet."""
-    with reading(path, "a FACSDiva experiment", ValueError), np.errstate(all="ignore"):
+    with reading(path, "a FACSDiva experiment", ValueError):
         sheets = [
             (sheet.get("name", ""), gates)
             for sheet in root.iterfind("experiment/acquisition_worksheets/worksheet_template")

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from cytosift._util.files import archive_members, open_binary, reading
 from cytosift.errors import FileError
 from cytosift.io import xml
@@ -40,7 +42,8 @@ def read_gate_document(path: Path) -> GateDocument:
             f"{path} is not a FlowJo 10 workspace, a FACSDiva experiment or Gating-ML 2.0. "
             "Export the gates in one of those formats."
         )
-    document = readers[xml.tag(root)](root, path)
+    with np.errstate(all="ignore"):
+        document = readers[xml.tag(root)](root, path)
     if not document.trees:
         raise FileError(f"{path} holds no samples and no gates. Save it again with them in it.")
     name_populations(document.trees)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ MAX_DEPTH = 100
 MAX_VERTICES = 10_000
 MAX_DIMENSIONS = 64
 FINEST_GRID = 1 << 16
+_INCOMPLETE = "its shape is incomplete"
 SAMPLE_KEYWORD = "CYTOSIFT SAMPLE"
 """In a workspace that cytosift wrote, what its tables call the sample."""
 MATRIX_KEYWORD = "#CYTOSIFT MATRIX"
@@ -83,8 +85,7 @@ class RecordedGates:
     def reading(self, path: GatePath) -> Iterator[Callable[[Gate], None]]:
         """Yield a function that adds a gate. A fault in the block costs only that gate."""
         try:
-            with np.errstate(all="ignore"):
-                yield self._add
+            yield self._add
         except LookupError as error:
             self.unread[path] = f"it lacks {error}" if isinstance(error, KeyError) else _INCOMPLETE
         except (ValueError, ArithmeticError) as error:
@@ -93,9 +94,6 @@ class RecordedGates:
     def _add(self, gate: Gate) -> None:
         _check(gate)
         self.gates[gate.path] = gate
-
-
-_INCOMPLETE = "its shape is incomplete"
 
 
 @dataclass(frozen=True)
@@ -153,7 +151,7 @@ def _check(gate: Gate) -> None:
     elif isinstance(shape, Membership):
         fits = len(shape.bits) == -(-shape.events // WORD) * 8
     elif isinstance(shape, Rectangle | Quadrant):
-        fits = len(shape.bounds) == count and not np.isnan(shape.bounds).any()
+        fits = len(shape.bounds) == count and not any(map(math.isnan, chain(*shape.bounds)))
     elif isinstance(shape, Polygon):
         if len(shape.vertices) > MAX_VERTICES:
             raise ValueError(f"it has more than {MAX_VERTICES:,} vertices, which is the limit")

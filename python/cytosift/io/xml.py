@@ -67,6 +67,14 @@ def attributes(element: Element | None) -> dict[str, str]:
     return {_local(key): value for key, value in pairs}  # type: ignore[misc]
 
 
+def attribute(element: Element, name: str) -> str:
+    """As `attributes(element)[name]`, and quicker."""
+    for key, value in element.items():
+        if _local(key) == name:
+            return str(value)
+    raise KeyError(name)
+
+
 @lru_cache(1024)
 def _local(name: str) -> str:
     return name.rpartition("}")[2]
@@ -74,7 +82,9 @@ def _local(name: str) -> str:
 
 def children(element: Element, path: str) -> Iterator[Element]:
     """The elements at a path such as "edge/vertex", in whatever namespace."""
-    return element.iterfind("/".join(f"{{*}}{step}" for step in path.split("/")))
+    step, _, rest = path.partition("/")
+    found = element.iterchildren(f"{{*}}{step}")
+    return (below for one in found for below in children(one, rest)) if rest else found
 
 
 def child(element: Element, path: str) -> Element | None:
@@ -95,7 +105,13 @@ def finite(value: str) -> float:
 
 def values(element: Element) -> tuple[float, ...]:
     """The `value` of each child: the coordinates of a vertex, or a row of a matrix."""
-    return tuple(finite(attributes(entry)["value"]) for entry in element)
+    return tuple([finite(attribute(entry, "value")) for entry in element])
+
+
+def bounds(dimension: Element) -> tuple[float, float]:
+    """Those of one side of a rectangle, which is open where it gives none."""
+    given = attributes(dimension)
+    return float(given.get("min", "-inf")), float(given.get("max", "inf"))
 
 
 def legal(name: str) -> str:
@@ -105,4 +121,8 @@ def legal(name: str) -> str:
 
 def escaped(name: str) -> str:
     """For an attribute in double quotes, or for an element's text."""
-    return _SPECIAL.sub(lambda found: _ENTITIES.get(found[0], "\ufffd"), name)
+    return _SPECIAL.sub(_entity, name)
+
+
+def _entity(special: re.Match[str]) -> str:
+    return _ENTITIES.get(special[0], "\ufffd")

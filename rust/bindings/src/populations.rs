@@ -1,13 +1,16 @@
 //! Medians, members and CLR text, from packed masks.
 
+use std::fs::File;
+use std::path::PathBuf;
+
 use cytosift_core::gates::mask::{count, members_at};
 use cytosift_core::populations::{clr, medians};
 use cytosift_core::prepare::Recipe;
-use numpy::{IntoPyArray, PyReadonlyArray1, PyReadwriteArray1};
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use crate::arrays::{Rows, Table, Vector, matrix, table};
-use crate::job::{Job, exception};
+use crate::job::Job;
 
 type Words<'py> = PyReadonlyArray1<'py, u64>;
 
@@ -41,20 +44,22 @@ fn spaced_members(mask: Words<'_>, most: usize) -> PyResult<Vector<'_, i64>> {
     Ok(rows.into_iter().map(|row| row as i64).collect::<Vec<_>>().into_pyarray(mask.py()))
 }
 
+/// Adds a CLR line per event to the file. It does so itself, since each block that went through
+/// Python would wait for the GIL.
 #[pyfunction]
-fn clr_lines(
+fn append_clr_lines(
     py: Python<'_>,
+    job: &Job,
+    path: PathBuf,
     masks: Vec<Words<'_>>,
-    first_word: usize,
-    mut text: PyReadwriteArray1<'_, u8>,
+    events: usize,
 ) -> PyResult<()> {
-    let (masks, text) = (slices(&masks)?, text.as_slice_mut()?);
-    py.detach(|| clr::write_lines(&masks, first_word, text)).map_err(exception)
+    let (masks, file) = (slices(&masks)?, File::options().append(true).open(path)?);
+    Ok(job.run(py, |context| clr::write(context, &masks, events, file))??)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("CLR_SLACK", clr::SLACK)?;
     module.add_function(wrap_pyfunction!(population_medians, module)?)?;
     module.add_function(wrap_pyfunction!(spaced_members, module)?)?;
-    module.add_function(wrap_pyfunction!(clr_lines, module)?)
+    module.add_function(wrap_pyfunction!(append_clr_lines, module)?)
 }

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from cytosift.errors import note
@@ -72,7 +71,7 @@ def restore_originals(element: Element | None, tree: RecordedGates) -> None:
 
 def _is_unedited(written: Gate, gates: Mapping[GatePath, Gate]) -> bool:
     found = gates.get(written.path)
-    with np.errstate(all="ignore"), suppress(ValueError, LookupError):
+    with suppress(ValueError, LookupError):
         return found is not None and same_place(written, found) and same_scales(written, found)
     return False
 

@@ -38,9 +38,10 @@ class Plan:
     def fill(self, stand_ins: Callable[[Gate], Sequence[Gate]]) -> None:
         """`stand_ins` gives what is written for a gate: any helpers, then the one at its path."""
         for gate in self.gates:
-            possible = all(path in self.written for path in gate.needs)
+            possible = all(map(self.written.__contains__, gate.needs))
             forms = stand_ins(gate) if possible and not isinstance(gate.shape, Membership) else ()
-            self.written.update((form.path, form) for form in forms)
+            for form in forms:
+                self.written[form.path] = form
             if not forms and not gate.helper:
                 self.left_out.append(gate.name)
             if len(forms) != 1 or not _is_exact(forms[0], gate):
@@ -125,6 +126,7 @@ def _paths(paths: Iterable[GatePath]) -> tuple[GatePath, ...]:
 
 
 def _is_exact(written: Gate, gate: Gate) -> bool:
+    if written != gate or gate.helper or gate.name != gate.path[-1]:
+        return False
     # A reader would take time in the file's own steps for seconds.
-    in_steps = any(d.factor == 1 and name_key(d.detector) == "time" for d in gate.dimensions)
-    return written == gate and gate.name == gate.path[-1] and not (gate.helper or in_steps)
+    return not any(d.factor == 1 and name_key(d.detector) == "time" for d in gate.dimensions)

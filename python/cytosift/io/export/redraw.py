@@ -27,17 +27,18 @@ def redrawn(gate: Gate, axes: Sequence[Dimension]) -> Drawn | None:
     """The gate's shape on `axes`; None for an ellipsoid that would be none there."""
     shape, own = gate.shape, gate.dimensions
     assert isinstance(shape, Drawn)
-    pairs = list(zip(own, axes, strict=True))
     if isinstance(shape, Ellipse) and len(own) == 1:
         reach = np.array([-1, 1]) * math.sqrt(shape.covariance[0][0])
         low, high = own[0].transform.inverse(own[0].transform.forward(shape.centre) + reach)
         shape = Rectangle(((float(low), float(high)),))
     if isinstance(shape, Rectangle) or (isinstance(shape, Quadrant) and not shape.curly):
-        bounds = tuple(_bounds(b, *pair) for b, pair in zip(shape.bounds, pairs, strict=True))
+        bounds = tuple(map(_bounds, shape.bounds, own, axes))
         return shape if bounds == shape.bounds else Rectangle(bounds)
-    if all(_same_axis(*pair) for pair in pairs):
+    if all(map(_same_axis, own, axes)):
         return shape
-    if isinstance(shape, Ellipse) and (ellipse := _stretched(shape, pairs)):
+    if isinstance(shape, Ellipse) and (
+        ellipse := _stretched(shape, [*zip(own, axes, strict=True)])
+    ):
         return ellipse
     return as_polygon(gate, axes) if len(own) == 2 else None
 
@@ -49,14 +50,10 @@ def as_polygon(gate: Gate, axes: Sequence[Dimension]) -> Polygon:
     limits = [_limits(dimension, shape, resolution) for dimension in gate.dimensions]
     # The grid itself moves an edge by up to a channel.
     tolerance = max(_TOLERANCE, 0.3 / resolution) if resolution else _TOLERANCE
-    straight = all(_is_straight(*pair, tolerance) for pair in pairs)
+    straight = all(_is_straight(own, new, tolerance) for own, new in pairs)
     if straight and isinstance(shape, Polygon):
-        ends = (
-            _limit_values(own.transform, at) for (own, _), at in zip(pairs, limits, strict=True)
-        )
-        sides = zip(zip(*shape.vertices, strict=True), ends, strict=True)
-        on_scale = all(low < min(values) and max(values) < high for values, (low, high) in sides)
-        if on_scale and all(own.factor == new.factor for own, new in pairs):
+        columns = zip(*shape.vertices, strict=True)
+        if all(map(_keeps_values, columns, limits, gate.dimensions, axes)):
             return Polygon(shape.vertices)
     points = _outline(gate)
     for k, (low, high) in enumerate(limits):
@@ -66,8 +63,16 @@ def as_polygon(gate: Gate, axes: Sequence[Dimension]) -> Polygon:
         count, points = len(points), _with_bends(points, pairs)
         if len(points) == count or len(points) > _ENOUGH_VERTICES:
             break
-    columns = [_values(points[:, k], *pair) for k, pair in enumerate(pairs)]
-    return Polygon(tuple(zip(*(column.tolist() for column in columns), strict=True)))
+    x, y = (_values(points[:, k], *pair).tolist() for k, pair in enumerate(pairs))
+    return Polygon(tuple(zip(x, y, strict=True)))
+
+
+def _keeps_values(
+    values: Sequence[float], limits: tuple[float, float], own: Dimension, new: Dimension
+) -> bool:
+    """Whether vertices can stay as they are: all within the `limits`, and in the same unit."""
+    low, high = _limit_values(own.transform, limits)
+    return low < min(values) and max(values) < high and own.factor == new.factor
 
 
 def _limits(dimension: Dimension, shape: Shape, resolution: int) -> tuple[float, float]:
@@ -82,7 +87,7 @@ def _limits(dimension: Dimension, shape: Shape, resolution: int) -> tuple[float,
 
 
 def _same_axis(own: Dimension, new: Dimension) -> bool:
-    return (own.transform, own.limits, own.factor) == (new.transform, new.limits, new.factor)
+    return own.limits == new.limits and own.factor == new.factor and own.transform == new.transform
 
 
 @lru_cache(1024)

@@ -72,7 +72,7 @@ def _describe(file: IO[bytes], path: Path, index: int | None) -> tuple[Header, L
     dataset = datasets[index or 0]
     keywords = dataset.keywords
     layout = _layout(dataset, path, size_of(path))
-    channels, markers = fcs.channel_names(keywords, len(layout.columns))
+    channels, markers = fcs.channel_names(keywords)
     floats = [j for j, (kind, _) in enumerate(layout.columns) if kind == "f"]
     if logs := [channels[j] for j in floats if fcs.decades(keywords, j)]:
         note(

@@ -1,6 +1,7 @@
 """The HEADER and TEXT segments of an FCS file: its data sets and their keywords."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -12,6 +13,9 @@ from cytosift.errors import FileError
 HEADER_BYTES = 58
 MAX_TEXT_BYTES = 64 << 20
 MAX_DATASETS = 2_000
+# The HEADER has eight digits for each offset.
+_LAST_OFFSET = 99_999_999
+_NO_OTHER_SEGMENTS = ("$BEGINANALYSIS", "$ENDANALYSIS", "$BEGINSTEXT", "$ENDSTEXT", "$NEXTDATA")
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,13 @@ def parse_keywords(text: str) -> dict[str, str]:
         return {}
     delimiter, d = text[0], re.escape(text[0])
     pairs = re.findall(f"([^{d}]++){d}?((?:[^{d}]++|{d}{d})*+)", text.rstrip(f"{delimiter} \0"))
-    return {
-        key.strip().upper(): value.replace(2 * delimiter, delimiter).strip(" \t\r\n\0")
+    doubled = 2 * delimiter
+    keywords = {
+        key.strip().upper(): value.replace(doubled, delimiter).strip(" \t\r\n\0")
         for key, value in pairs
-        if key.strip()
     }
+    keywords.pop("", None)
+    return keywords
 
 
 def has_more(file: IO[bytes]) -> bool:
@@ -97,7 +103,7 @@ def _dataset(file: IO[bytes], path: Path, start: int, budget: int) -> Dataset:
             keywords = _segment(file, extra, extra_end) | keywords
 
     spans = [data, [integer(keywords.get(key, "")) for key in ("$BEGINDATA", "$ENDDATA")]]
-    if data[0] == 99_999_999:
+    if data[0] == _LAST_OFFSET:
         del spans[0]
     absolute = tuple((start + begin, start + end) for begin, end in spans if begin >= HEADER_BYTES)
     return Dataset(start, (start + first, start + last), absolute, keywords)
@@ -106,3 +112,26 @@ def _dataset(file: IO[bytes], path: Path, start: int, budget: int) -> Dataset:
 def _segment(file: IO[bytes], first: int, last: int) -> dict[str, str]:
     file.seek(first)
     return parse_keywords(file.read(last - first + 1).decode("utf-8", "replace"))
+
+
+def header_and_text(keywords: Mapping[str, str], data_bytes: int) -> bytes:
+    """All of an FCS 3.1 file that precedes its DATA. Any offsets among `keywords` are replaced."""
+    pairs = {re.sub(r"[/\n]", "_", k).upper(): v for k, v in keywords.items() if k.strip("$ ")}
+    pairs |= dict.fromkeys(_NO_OTHER_SEGMENTS, "0")
+
+    def text(begin: int, end: int) -> bytes:
+        # With leading zeros, the offsets do not change the length that they depend on.
+        offsets = {"$BEGINDATA": f"{begin:012}", "$ENDDATA": f"{end:012}"}
+        fields = (f"{key}/{_delimited(value)}/" for key, value in (pairs | offsets).items())
+        return f"/{''.join(fields)}".encode(errors="replace")
+
+    begin = HEADER_BYTES + len(text(0, 0))
+    data = begin, begin + data_bytes - 1
+    offsets = HEADER_BYTES, begin - 1, *(data if data[1] <= _LAST_OFFSET else (0, 0)), 0, 0
+    return f"FCS3.1    {''.join(f'{at:8}' for at in offsets)}".encode() + text(*data)
+
+
+def _delimited(value: str) -> str:
+    """A value cannot be empty, nor have the delimiter at either end; readers trim the spaces."""
+    padded = f" {value} " if not value or "/" in (value[0], value[-1]) else value
+    return padded.replace("/", "//")

@@ -1,9 +1,8 @@
-"""Results as FCS 3.1 files, written by FlowIO: scale values, with the original's keywords."""
+"""Results as FCS 3.1 files: scale values, with the original's keywords."""
 
 import math
 import os
 import re
-from array import array
 from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
@@ -17,6 +16,7 @@ from cytosift._util.names import name_key
 from cytosift.data import keywords as fcs
 from cytosift.data.sample import Sample
 from cytosift.errors import OutputError
+from cytosift.io.fcs.text import header_and_text
 from cytosift.io.tables.results import safe_name
 
 _CHANNEL_KEYWORD = re.compile(r"(\$?P)(\d{1,4})(\D.*)")
@@ -25,7 +25,8 @@ _STORAGE = {"B", "E", "G", "R", "N", "S", "DATATYPE"}
 # Programs find a workspace's files by these, and would take a copy for its original.
 _IDENTITY = re.compile(r"[$@]?(FILE ?)?GUID|\$?FIL(ENAME)?")
 _MATRIX = re.compile(r"\$?(SPILL(OVER)?|COMP|DFC\d+TO\d+)")
-_BLOCK_ROWS = 2048
+_LAYOUT = {"$BYTEORD": "1,2,3,4", "$DATATYPE": "F", "$MODE": "L"}
+_BLOCK_ROWS, _BLOCK_BYTES = 2048, 1 << 22
 
 
 def write_fcs(
@@ -94,40 +95,32 @@ def _write(
     masks: Mapping[str, Mask],
 ) -> None:
     """Either some `rows`, or all with a channel for each of `masks`."""
-    from flowio import create_fcs
-
     if sample.path and path.exists() and sample.path.exists() and path.samefile(sample.path):
         raise OutputError(f"{path} is the file that the sample was read from. Choose another name.")
-    count, width = len(sample.events if rows is None else rows), len(sample.channels)
-    # FlowIO writes an `array` as it is, and converts anything else value by value.
-    values = array("f", [0]) * (count * (width + len(masks)))
-    table = np.frombuffer(values, np.float32).reshape(count, width + len(masks))
-    if rows is None:
-        table[:, :width] = sample.events
-    else:
-        sample.events.take(rows, axis=0, out=table, mode="clip")
-    keywords = {**keywords, "$FIL": path.name}
     channels, labels = list(sample.channels), _labels(sample)
-    for j, (name, mask) in enumerate(masks.items(), width):
-        table[:, j] = mask
+    keywords = {**keywords, "$FIL": path.name}
+    for name in masks:
         channel = name.replace(",", "_")
         while not name_key(channel) or name_key(channel) in map(name_key, channels):
             channel += "_"
         channels.append(channel)
         labels.append(f"gate:{name}")
-        keywords[f"$P{j + 1}R"] = "2"
-    # FlowIO drops the "$" before it looks at a key, and there the standard's keys must win.
-    ordered = sorted(keywords.items(), key=lambda pair: pair[0].startswith("$"))
-    text = {re.sub(r"[/\n]", "_", key): _value(v) for key, v in ordered if key.strip("$")}
+        keywords[f"$P{len(channels)}R"] = "2"
+    for j, (channel, label) in enumerate(zip(channels, labels, strict=True), 1):
+        keywords |= {f"$P{j}N": channel, f"$P{j}B": "32", f"$P{j}E": "0,0", f"$P{j}G": "1.0"}
+        if label:
+            keywords[f"$P{j}S"] = label
+    count = len(sample.events if rows is None else rows)
+    keywords |= _LAYOUT | {"$PAR": str(len(channels)), "$TOT": str(count)}
+    step = max(_BLOCK_BYTES // (4 * len(channels)), 1)
     with atomic_path(path) as temporary, temporary.open("wb") as file:
-        names = [_value(channel) for channel in channels]
-        create_fcs(file, values, names, [label and _value(label) for label in labels], text)
-
-
-def _value(text: str) -> str:
-    """A value cannot be empty, nor have the delimiter at either end; readers trim the spaces."""
-    text = text.encode(errors="replace").decode()
-    return f" {text} " if not text or "/" in (text[0], text[-1]) else text
+        file.write(header_and_text(keywords, 4 * count * len(channels)))
+        for start in range(0, count, step):
+            some = slice(start, start + step)
+            block = sample.events[some] if rows is None else sample.events.take(rows[some], axis=0)
+            if masks:
+                block = np.hstack([block, np.array([mask[some] for mask in masks.values()]).T])
+            file.write(np.ascontiguousarray(block, "<f4").data)
 
 
 def _keywords(sample: Sample) -> dict[str, str]:
@@ -151,15 +144,19 @@ def _keywords(sample: Sample) -> dict[str, str]:
         keywords.setdefault("ORIGINALGUID", original["GUID"])
     if state.span:
         keywords["TRANSFORMATION"] = "custom"
-    return keywords | _matrix(sample) | {"$DATATYPE": "F", "$ORIGINALITY": "DataModified"}
+    return keywords | _matrix(sample) | {"$ORIGINALITY": "DataModified"}
 
 
 def _matrix(sample: Sample) -> dict[str, str]:
     """The matrix that is still to be applied to these values, if any."""
     matrix = sample.compensation or sample.spillover
     if matrix is None and not sample.header.state.compensated:
-        # A script may have given it as a keyword alone.
-        return {key: text for key, text in sample.keywords.items() if _MATRIX.fullmatch(key)}
+        # A script may have given it as a keyword alone. $COMP and $DFCiTOj are only a record.
+        return {
+            key if key in fcs.SPILLOVER_KEYWORDS else key.lstrip("$"): text
+            for key, text in sample.keywords.items()
+            if _MATRIX.fullmatch(key)
+        }
     if matrix is None or not matrix.channels:
         return {}
     text = fcs.spillover_text(matrix)
@@ -177,10 +174,9 @@ def _labels(sample: Sample) -> list[str]:
 
 def _range(keywords: Mapping[str, str], j: int | None) -> str | None:
     """$PnR in scale values, if the keywords give it."""
-    if j is None or not (stored := fcs.stored_range(keywords, j)):
+    if j is None or not (top := fcs.scale_top(keywords, j)):
         return None
-    top = float(fcs.to_scale(keywords, j, stored))
-    return keywords[f"$P{j + 1}R"] if top == stored else _as_range(top)
+    return keywords[f"$P{j + 1}R"] if top == fcs.stored_range(keywords, j) else _as_range(top)
 
 
 def _as_range(top: float) -> str:

@@ -1,5 +1,6 @@
 """A FlowJo sample's axes and its compensation matrix."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,19 +37,6 @@ class Axes:
     compensated: dict[str, str]
     _read: dict[tuple[str, bool], Dimension] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, scales: list[Element], matrix: Element | None, matrices: "Matrices") -> "Axes":
-        by_name = {xml.attributes(p).get("name", ""): scale for scale in scales for p in scale}
-        if matrix is None:
-            return cls(by_name, None, {})
-        affixes = xml.attributes(matrix)
-        names = (
-            xml.attributes(p).get("name") for p in xml.children(matrix, "parameters/parameter")
-        )
-        prefix, suffix = affixes.get("prefix", ""), affixes.get("suffix", "")
-        compensated = {f"{prefix}{name}{suffix}": name for name in names if name}
-        return cls(by_name, matrices.read(matrix), compensated)
-
     def dimension(self, name: str, needs_scale: bool) -> Dimension:
         """Only a rectangle can do without the scale that it was drawn on."""
         if (name, needs_scale) not in self._read:
@@ -72,18 +60,33 @@ class Axes:
         return Dimension("", detector, compensation, transform, ON_AXIS, factor or 1.0)
 
 
-class Matrices:
-    """Those of one workspace, in which every sample repeats its own."""
+class AxesReader:
+    """Reads those of one workspace, in which many samples repeat the same axes or matrix."""
 
     def __init__(self, source: object) -> None:
         self._source = source
-        self._read: dict[bytes, Spillover | None] = {}
+        self._matrices: dict[bytes, Spillover | None] = {}
+        self._axes: dict[tuple[bytes, ...], Axes] = {}
 
-    def read(self, element: Element) -> Spillover | None:
-        text = etree.tostring(element)
-        if text not in self._read:
-            self._read[text] = read_matrix(element, self._source)
-        return self._read[text]
+    def read(self, lists: Sequence[Element], matrix: Element | None) -> Axes:
+        """From the elements that list the scales, and the one of the matrix."""
+        matrix_text = b"" if matrix is None else etree.tostring(matrix)
+        key = (matrix_text, *map(etree.tostring, lists))
+        if key not in self._axes:
+            if matrix is not None and matrix_text not in self._matrices:
+                self._matrices[matrix_text] = read_matrix(matrix, self._source)
+            scales = (scale for listed in lists for scale in listed)
+            by_name = {xml.attributes(p).get("name", ""): scale for scale in scales for p in scale}
+            self._axes[key] = Axes(by_name, self._matrices.get(matrix_text), _compensated(matrix))
+        return self._axes[key]
+
+
+def _compensated(matrix: Element | None) -> dict[str, str]:
+    affixes = xml.attributes(matrix)
+    parameters = () if matrix is None else xml.children(matrix, "parameters/parameter")
+    names = (xml.attributes(parameter).get("name") for parameter in parameters)
+    prefix, suffix = affixes.get("prefix", ""), affixes.get("suffix", "")
+    return {f"{prefix}{name}{suffix}": name for name in names if name}
 
 
 def read_matrix(element: Element, source: object) -> Spillover | None:

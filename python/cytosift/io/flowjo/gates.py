@@ -9,6 +9,7 @@ from cytosift._util.arrays import Doubles
 from cytosift._util.names import name_key
 from cytosift.data.keywords import number
 from cytosift.gates.gate import UNLIMITED, Dimension, Gate
+from cytosift.gates.grid import CHANNELS
 from cytosift.gates.shapes import (
     Boolean,
     Drawn,
@@ -25,8 +26,6 @@ from cytosift.io.flowjo.axes import Axes
 from cytosift.io.recorded import FINEST_GRID, RecordedGates
 from cytosift.io.xml import Element
 
-CHANNELS = 256
-"""FlowJo's grid, and the units of its ellipses and of a magnetic gate's shift."""
 _NODES = ("Population", "AndNode", "OrNode", "NotNode")
 
 
@@ -55,7 +54,7 @@ def _read_below(
     tree: RecordedGates,
     booleans: list[tuple[GatePath, Element]],
 ) -> None:
-    for element in node.iterfind("Subpopulations/*"):
+    for element in xml.children(node, "Subpopulations/*"):
         if element.tag not in _NODES:
             continue
         path = tree.new_path(parent, element.get("name", ""))
@@ -87,17 +86,16 @@ def _boolean(path: GatePath, element: Element, joined: dict[str, list[GatePath]]
 
 
 def _drawn(path: GatePath, element: Element, axes: Axes) -> Gate:
-    drawn = element.find("Gate/*")
+    drawn = xml.child(element, "Gate/*")
     if drawn is None:
         raise ValueError("it has no gate")
     kind, given = xml.tag(drawn), xml.attributes(drawn.getparent()) | xml.attributes(drawn)
     sides = list(xml.children(drawn, "dimension"))
-    names = [xml.attributes(side[0])["name"] for side in sides]
+    names = [xml.attribute(side[0], "name") for side in sides]
     dimensions = tuple(axes.dimension(name, kind != "RectangleGate") for name in names)
     shape: Drawn
     if kind in ("RectangleGate", "CurlyQuad"):
-        ends = ({"min": "-inf", "max": "inf"} | xml.attributes(side) for side in sides)
-        shape = rectangle_or_quadrant(tuple((float(e["min"]), float(e["max"])) for e in ends))
+        shape = rectangle_or_quadrant(tuple(map(xml.bounds, sides)))
         if kind == "CurlyQuad":
             if not isinstance(shape, Quadrant):
                 raise ValueError("it is a curly quadrant without a centre")

@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from cytosift.gates.gate import Gate
+from cytosift.gates.grid import CHANNELS
 from cytosift.gates.shapes import Boolean, Ellipse, GatePath, Polygon, Quadrant, Rectangle
 from cytosift.io import xml
 from cytosift.io.export import elements
-from cytosift.io.flowjo.gates import CHANNELS
 from cytosift.io.flowjo.plan import FINE_GRID, parameter
 
 # Stands for the sample's number until the parts are joined. No text in XML can hold it.
@@ -35,10 +35,9 @@ class PopulationNodes:
     def below(self, path: GatePath, drawn: str = "") -> str:
         """A node's plot, which shows its first child; its own gate; and its children."""
         children = self._children.get(path, [])
-        shown = [*children, *([self._gates[path]] if path else [])]
-        plot = _graph(
-            next((tuple(map(parameter, g.dimensions)) for g in shown if g.dimensions), ())
-        )
+        shown = [*children, self._gates[path]] if path else children
+        dimensions = next((gate.dimensions for gate in shown if gate.dimensions), ())
+        plot = _graph(tuple(map(parameter, dimensions)))
         nodes = "".join(map(self._node, children))
         return plot + drawn + (f"<Subpopulations>\n{nodes}</Subpopulations>\n" if nodes else "")
 

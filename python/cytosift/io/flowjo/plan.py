@@ -36,6 +36,10 @@ class FlowJoPlan(Plan):
         self.dyes = _dyes(self.matrix, self.gates) if self.matrix else ()
         self._inverses: dict[tuple[GatePath, GatePath], Gate] = {}
         uses: dict[str, list[tuple[Gate, int]]] = {}
+        distinct = {dimension for gate in self.gates for dimension in gate.dimensions}
+        self._drawable = {
+            d for d in distinct if d.ratio is None and d.compensation in (None, "file", self.matrix)
+        }
         for gate in filter(self._is_drawable, self.gates):
             for k, dimension in enumerate(gate.dimensions):
                 uses.setdefault(parameter(dimension), []).append((gate, k))
@@ -43,15 +47,13 @@ class FlowJoPlan(Plan):
         self.fill(self._stand_ins)
 
     def _is_drawable(self, gate: Gate) -> bool:
-        return len(gate.dimensions) in (1, 2) and all(
-            d.ratio is None and d.compensation in (None, "file", self.matrix)
-            for d in gate.dimensions
-        )
+        return len(gate.dimensions) in (1, 2) and self._drawable.issuperset(gate.dimensions)
 
     def _axis(self, uses: Sequence[tuple[Gate, int]], header: Header) -> Dimension:
         # A rectangle is the same on any scale, so the other shapes choose it.
         curved = [use for use in uses if use[0].kind not in ("range", "rectangle", "quadrant")]
-        dimension = Counter(gate.dimensions[k] for gate, k in curved or uses).most_common(1)[0][0]
+        drawn_on = [gate.dimensions[k] for gate, k in curved or uses]
+        dimension = max(dict.fromkeys(drawn_on), key=drawn_on.count)
         transform, factor = dimension.transform, seconds_per_step(dimension.detector, header)
         if isinstance(transform, Hyperlog):
             # Not every reader of workspaces knows it.
@@ -75,14 +77,15 @@ class FlowJoPlan(Plan):
             return self._boolean(gate)
         if not self._is_drawable(gate):
             return []
-        axes = tuple(self.axes[parameter(dimension)] for dimension in gate.dimensions)
+        axes = tuple([self.axes[parameter(dimension)] for dimension in gate.dimensions])
         shape = redrawn(gate, axes)
         assert shape is not None
         if isinstance(shape, Polygon):
-            if shape is gate.shape and not shape.resolution and has_grid(axes):
+            on_grid = has_grid(axes)
+            if shape is gate.shape and not shape.resolution and on_grid:
                 # The grid would pull an off-scale vertex onto the axis, and turn its edges.
                 shape = as_polygon(gate, axes)
-            resolution = (shape.resolution or FINE_GRID) if has_grid(axes) else 0
+            resolution = (shape.resolution or FINE_GRID) if on_grid else 0
             shape = replace(shape, resolution=resolution)
         return [replace(gate, dimensions=axes, shape=shape)]
 

@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from cytosift._util.files import reading
 from cytosift.data.keywords import number
 from cytosift.errors import FileError
 from cytosift.io import xml
 from cytosift.io.export.originals import ORIGINALS, restore_originals
-from cytosift.io.flowjo.axes import Axes, Matrices
+from cytosift.io.flowjo.axes import AxesReader
 from cytosift.io.flowjo.gates import read_gates
 from cytosift.io.recorded import GateDocument, RecordedSample, Template
 from cytosift.io.xml import Element
@@ -42,10 +40,10 @@ def read_workspace(root: Element, path: Path) -> GateDocument:
     for group in root.iterfind("Groups/GroupNode"):
         for member in group.iterfind("Group/SampleRefs/SampleRef"):
             groups.setdefault(member.get("sampleID"), []).append(group.get("name", ""))
-    matrices = Matrices(path)
-    with reading(path, KIND, ValueError, KeyError), np.errstate(all="ignore"):
+    axes = AxesReader(path)
+    with reading(path, KIND, ValueError, KeyError):
         samples = [
-            _sample(sample, node, groups.get(node.get("sampleID"), []), path, matrices)
+            _sample(sample, node, groups.get(node.get("sampleID"), []), path, axes)
             for sample in root.iterfind("SampleList/Sample")
             if (node := sample.find("SampleNode")) is not None
         ]
@@ -53,13 +51,13 @@ def read_workspace(root: Element, path: Path) -> GateDocument:
 
 
 def _sample(
-    sample: Element, node: Element, groups: list[str], path: Path, matrices: Matrices
+    sample: Element, node: Element, groups: list[str], path: Path, reader: AxesReader
 ) -> RecordedSample:
-    scales = sample.findall("Transformations/*")
-    gates = read_gates(node, Axes.of(scales, xml.child(sample, "spilloverMatrix"), matrices), path)
+    axes = reader.read(sample.findall("Transformations"), xml.child(sample, "spilloverMatrix"))
+    gates = read_gates(node, axes, path)
     restore_originals(sample.find(ORIGINALS), gates)
     keywords = {
-        k.get("name", ""): k.get("value", "").strip() for k in sample.iterfind("Keywords/*")
+        k.get("name", ""): k.get("value", "").strip() for k in xml.children(sample, "Keywords/*")
     }
     # FlowJo 10.0.5 and 10.0.6 stored 0, and later ones store -1, for what they had not computed.
     if (events := number(node.get("count", ""))) <= 0:
@@ -80,7 +78,7 @@ def _templates(root: Element, path: Path) -> list[Template]:
     matrices = list(xml.children(root, "Matrices/spilloverMatrix"))
     # A file brings its own matrix from the instrument; one that was made in FlowJo replaces it.
     made = [m for m in matrices if not m.get("name", "").startswith("Acquisition-defined")]
-    scales = root.findall("Cytometers/Cytometer/TransformStore//Transforms/*")
+    scales = root.findall("Cytometers/Cytometer/TransformStore//Transforms")
     templates = []
     for group in root.iterfind("Groups/GroupNode[Subpopulations]"):
         if len(made) > 1:
@@ -88,9 +86,8 @@ def _templates(root: Element, path: Path) -> list[Template]:
                 f"{path} has {len(made)} compensation matrices, and does not say which file takes "
                 "which. Apply the template to the files in FlowJo, and give that workspace."
             )
-        axes = Axes.of(
-            scales or root.findall(".//Transformations/*"), next(iter(made), None), Matrices(path)
-        )
+        lists = [*filter(len, scales)] or root.findall(".//Transformations")
+        axes = AxesReader(path).read(lists, next(iter(made), None))
         gates = read_gates(group, axes, path)
         gates.counts.clear()
         rules = [xml.attributes(rule) for rule in group.iterfind("Group/Criteria/Criterion")]

@@ -15,12 +15,12 @@ import numpy as np
 
 from cytosift._util.files import atomic_path
 from cytosift.data.header import Header
+from cytosift.gates.grid import CHANNELS
 from cytosift.gates.transforms import AnyTransform, Arcsinh, Linear
 from cytosift.gates.tree import GateTree
 from cytosift.io import xml
 from cytosift.io.export.originals import originals_element
 from cytosift.io.flowjo.axes import SCALES
-from cytosift.io.flowjo.gates import CHANNELS
 from cytosift.io.flowjo.nodes import NODE, SAMPLE_NUMBER, PopulationNodes
 from cytosift.io.flowjo.plan import PREFIX, FlowJoPlan, usual_scale
 from cytosift.io.recorded import FLAGGED, MATRIX_KEYWORD, SAMPLE_KEYWORD, seconds_per_step

@@ -188,8 +188,7 @@ def _drawn(node: _Node, definitions: Definitions) -> tuple[tuple[Dimension, ...]
         sides, bounds = _quadrant(element, node.quadrant)
     else:
         sides = list(xml.children(element, "dimension"))
-        ends = [{"min": "-inf", "max": "inf"} | xml.attributes(side) for side in sides]
-        bounds = [(float(end["min"]), float(end["max"])) for end in ends]
+        bounds = [*map(xml.bounds, sides)]
     read = [definitions.dimension(side) for side in sides]
     dimensions, scales = tuple(d for d, _ in read), [scale for _, scale in read]
     if kind in ("RectangleGate", "QuadrantGate"):

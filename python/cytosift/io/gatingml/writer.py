@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import starmap
 
 import numpy as np
 from msgspec.structs import replace
@@ -33,6 +34,7 @@ class GatingMLPlan(Plan):
     def __init__(self, tree: GateTree, header: Header | None = None) -> None:
         super().__init__(on_channels(tree, header))
         self._header = header
+        self._axes: dict[tuple[Dimension, bool, bool], Dimension] = {}
         self.fill(self._stand_ins)
 
     def text(self) -> str:
@@ -41,7 +43,7 @@ class GatingMLPlan(Plan):
     def _stand_ins(self, gate: Gate) -> list[Gate]:
         if isinstance(gate.shape, Boolean):
             return [replace(gate, shape=without_outside(gate), inside=True)]
-        axes = tuple(self._axis(gate, k) for k in range(len(gate.dimensions)))
+        axes = self._axes_of(gate)
         is_curly = isinstance(gate.shape, Quadrant) and gate.shape.curly
         shape = as_polygon(gate, axes) if is_curly else redrawn(gate, axes)
         if shape is None:
@@ -54,20 +56,27 @@ class GatingMLPlan(Plan):
         outside = replace(gate, dimensions=(), shape=Boolean("and", (), (path,)), inside=True)
         return [Gate(path[-1], path, axes, shape, helper=True), outside]
 
-    def _axis(self, gate: Gate, k: int) -> Dimension:
+    def _axes_of(self, gate: Gate) -> tuple[Dimension, ...]:
+        is_flat = len(gate.dimensions) == 1 or gate.kind in ("rectangle", "quadrant")
+        axes = []
+        for k, own in enumerate(gate.dimensions):
+            holds_zero = not is_flat and isinstance(own.transform, Log) and _may_hold_zero(gate, k)
+            key = own, is_flat, holds_zero
+            axes.append(self._axes.get(key) or self._axes.setdefault(key, self._axis(*key)))
+        return tuple(axes)
+
+    def _axis(self, own: Dimension, is_flat: bool, holds_zero: bool) -> Dimension:
         """Bounds are written untransformed, so that no rounding moves an event across them."""
-        own, shape = gate.dimensions[k], gate.shape
         scale, factor = own.transform, own.factor if name_key(own.detector) == "time" else 1.0
         if self._header is not None:
             factor = seconds_per_step(own.detector, self._header)
-        is_flat = len(gate.dimensions) == 1 or shape.kind in ("rectangle", "quadrant")
         if is_flat or isinstance(scale, Linear):
             scale = Linear()
         elif isinstance(scale, Biex):
             scale = _as_logicle(scale)
         elif isinstance(scale, Arcsinh) and scale.negative_decades < 0:
             scale = replace(scale, negative_decades=0.0)
-        elif isinstance(scale, Log) and _may_hold_zero(gate, k):
+        elif isinstance(scale, Log) and holds_zero:
             scale = Arcsinh(float(scale.inverse(1.0)), scale.decades + 2)
         return Dimension("", own.detector, own.compensation, scale, factor=factor, ratio=own.ratio)
 
@@ -108,10 +117,7 @@ class _Document:
         )
 
     def _new_id(self, name: str) -> str:
-        stem = _NOT_IN_ID.sub("_", name.replace("+", "pos"))
-        # Cytobank's own populations have ids of this form.
-        if not stem[:1].isalpha() or stem.startswith("GateSet_") or stem == "root":
-            stem = f"_{stem}"
+        stem = _as_id(name)
         found, copy = stem, 1
         while found in self._taken:
             copy += 1
@@ -124,7 +130,7 @@ class _Document:
         if isinstance(shape, Boolean):
             tag, content = "BooleanGate", self._boolean(shape)
         elif isinstance(shape, Rectangle | Quadrant):
-            ends = (elements.bounds(*bounds) for bounds in shape.bounds)
+            ends = starmap(elements.bounds, shape.bounds)
             tag, content = "RectangleGate", "".join(map(self._dimension, gate.dimensions, ends))
         elif isinstance(shape, Polygon):
             corners = elements.vertices(_placed(shape.vertices, gate.dimensions))
@@ -153,9 +159,9 @@ class _Document:
         return f"<gating:{shape.operator}>\n{content}</gating:{shape.operator}>\n"
 
     def _dimension(self, dimension: Dimension, ends: str = "") -> str:
-        if dimension not in self._references:
-            self._references[dimension] = self._referred(dimension)
-        given, content = self._references[dimension]
+        if (referred := self._references.get(dimension)) is None:
+            referred = self._references[dimension] = self._referred(dimension)
+        given, content = referred
         return f"<gating:dimension {given}{ends}>{content}</gating:dimension>\n"
 
     def _referred(self, dimension: Dimension) -> tuple[str, str]:
@@ -200,6 +206,14 @@ class _Document:
         return self._defined[matrix]
 
 
+@lru_cache(1024)
+def _as_id(name: str) -> str:
+    stem = _NOT_IN_ID.sub("_", name.replace("+", "pos"))
+    # Cytobank's own populations have ids of this form.
+    is_free = stem[:1].isalpha() and not stem.startswith("GateSet_") and stem != "root"
+    return stem if is_free else f"_{stem}"
+
+
 def _parameters(**values: float) -> str:
     return "".join(f' transforms:{key}="{float(value)!r}"' for key, value in values.items())
 
@@ -230,13 +244,16 @@ def _spectra(channels: tuple[str, ...], numbers: bytes) -> str:
 
 def _placed(
     points: Iterable[Iterable[float]], dimensions: Iterable[Dimension]
-) -> list[list[float]]:
+) -> Iterator[tuple[float, ...]]:
     """In the standard's coordinates: positions, or values where there is no transform."""
-    columns = np.array(points, float).T
-    for values, dimension in zip(columns, dimensions, strict=True):
-        if not isinstance(dimension.transform, Linear):
-            values[:] = dimension.transform.forward(values).clip(-1e6, 1e6)
-    return list(columns.T.tolist())
+    columns: list[Iterable[float]] = []
+    for values, dimension in zip(zip(*points, strict=True), dimensions, strict=True):
+        if isinstance(dimension.transform, Linear):
+            columns.append(map(float, values))
+        else:
+            positions = dimension.transform.curve.positions(values)
+            columns.append([at if abs(at) < 1e6 else math.copysign(1e6, at) for at in positions])
+    return zip(*columns, strict=True)
 
 
 def _ellipsoid(gate: Gate) -> str:
@@ -249,7 +266,7 @@ def _ellipsoid(gate: Gate) -> str:
     spans = [Linear().high if isinstance(d.transform, Linear) else 1.0 for d in gate.dimensions]
     covariance = (np.array(shape.covariance) * np.outer(spans, spans)).tolist()
     rows = "".join(f"<gating:row>{listed('entry', row)}</gating:row>" for row in covariance)
-    mean = listed("coordinate", _placed([shape.centre], gate.dimensions)[0])
+    mean = listed("coordinate", next(_placed([shape.centre], gate.dimensions)))
     return (
         f"<gating:mean>{mean}</gating:mean>\n<gating:covarianceMatrix>{rows}"
         '</gating:covarianceMatrix>\n<gating:distanceSquare data-type:value="1"/>\n'

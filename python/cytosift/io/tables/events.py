@@ -1,8 +1,12 @@
 """Events as a CSV, TSV or Parquet table, with gates in `gate:<name>` and `label` columns."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -85,10 +89,12 @@ def _read_parquet(
 ) -> tuple[Header, Floats, dict[str, Mask]]:
     """Even without events the first few are read, since they tell the state of the values."""
     # Arrow's errors have many types.
-    with reading(path, "a Parquet file", Exception), path.open("rb") as stream:
+    with reading(path, "a Parquet file", Exception), ExitStack() as stack:
         import pyarrow as pa
         from pyarrow import parquet
 
+        # Arrow's threads would wait for the GIL at each read of a Python file.
+        stream = stack.enter_context(pa.OSFile(os.fsencode(path)))
         file = parquet.ParquetFile(stream)
         gating = [name for name in file.schema_arrow.names if holds_gates(name)]
         numeric = [
@@ -99,7 +105,7 @@ def _read_parquet(
         ]
         header = _header(path, numeric, gating, file.metadata.num_rows)
         gating = gating if gates else []
-        table = file.read(numeric * with_events + gating, use_threads=False)
+        table = file.read(numeric * with_events + gating, use_threads=job().threads > 1)
         coded: dict[str, Coded] = {name: _coded(table.column(name)) for name in gating}
         if not with_events:
             batches = file.iter_batches(_FIRST_ROWS, columns=numeric, use_threads=False)
@@ -249,8 +255,12 @@ def _without_empty_rows(table: Any, numeric: Sequence[int]) -> Any:
 
 def _events(table: Any) -> Floats:
     """An Arrow table of float32 columns as rows, in blocks that fit the cache."""
-    events, start = np.empty(table.shape, np.float32), 0
-    for batch in filter(len, table.to_batches(_BLOCK_ROWS)):
-        events[start : start + len(batch)] = batch.to_tensor(null_to_nan=True).to_numpy()
-        start += len(batch)
+    events = np.empty(table.shape, np.float32)
+    batches = [*filter(len, table.to_batches(_BLOCK_ROWS))]
+
+    def fill(batch: Any, end: int) -> None:
+        events[end - len(batch) : end] = batch.to_tensor(null_to_nan=True).to_numpy()
+
+    with ThreadPoolExecutor(job().threads) as pool:
+        list(pool.map(fill, batches, accumulate(map(len, batches))))
     return events
