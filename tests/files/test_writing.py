@@ -102,8 +102,10 @@ def test_medians_are_compensated_scale_values(sample):
 
 
 def test_tables_hold_no_formulas(tmp_path):
-    write_table(tmp_path / "t.csv", pd.DataFrame({"=a": ["@x", "-1.5", "-CD4"], "n": [-1, 2, 3]}))
-    assert (tmp_path / "t.csv").read_text().split() == ["'=a,n", "'@x,-1", "-1.5,2", "'-CD4,3"]
+    columns = {"=a": ["@x", "-1.5", "-CD4"], "n": pd.array([-1, None, 3])}
+    write_table(tmp_path / "t.csv", pd.DataFrame(columns | {"f": np.float32([0.1, 2, np.nan])}))
+    lines = (tmp_path / "t.csv").read_text().split()
+    assert lines == ["'=a,n,f", "'@x,-1,0.1", "-1.5,,2.0", "'-CD4,3,"]
 
 
 @given(st.lists(st.text("aA./\\: =\0é", max_size=4) | st.text(min_size=90), unique=True))

@@ -10,7 +10,7 @@ from cytosift._util.arrays import Doubles
 from cytosift._util.names import listing
 from cytosift.assay import statistics
 from cytosift.assay.design import Design, SampleMetadata
-from cytosift.data.counts import with_metadata
+from cytosift.io.tables.results import with_metadata
 
 Row = Mapping[str, Any]
 

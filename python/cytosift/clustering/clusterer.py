@@ -22,7 +22,7 @@ from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError, ModelError
-from cytosift.io.tables.rows import as_frame
+from cytosift.io.tables.results import as_frame
 from cytosift.persistence.models import write_model
 from cytosift.prepare.preparation import Preparation
 

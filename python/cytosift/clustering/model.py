@@ -21,9 +21,9 @@ from cytosift.clustering.pool import Pool, prepared, prepared_blocks, strided
 from cytosift.clustering.result import ClusterResult
 from cytosift.clustering.review import cluster_flags, crowding_flags, misfit_flags
 from cytosift.clustering.within import Parent
-from cytosift.data.counts import with_metadata
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError, note
+from cytosift.io.tables.results import with_metadata
 from cytosift.prepare.preparation import Preparation, row_blocks
 from cytosift.qc.flags import Flag, compensation_flags
 from cytosift.qc.value_range import ValueRange

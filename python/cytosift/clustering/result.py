@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cytosift._util.arrays import Labels, Mask
-from cytosift.data.counts import COUNT_COLUMNS, count_row, with_metadata
 from cytosift.data.header import Header
-from cytosift.io.tables.rows import as_frame
+from cytosift.io.tables.results import COUNT_COLUMNS, as_frame, count_row, with_metadata
 from cytosift.qc.flags import Flag, review_text
 
 if TYPE_CHECKING:

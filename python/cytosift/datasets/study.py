@@ -15,7 +15,7 @@ from cytosift.datasets.challenge import MARKERS, N_SAMPLES, challenge_metadata, 
 from cytosift.datasets.cytokines import TUBES, cytokine_tube
 from cytosift.io.clr import write_clr
 from cytosift.io.fcs.writer import write_fcs
-from cytosift.io.tables.rows import write_rows
+from cytosift.io.tables.results import write_rows
 
 LABS = ("north", "east", "south", "west")
 EVENTS = 100_000

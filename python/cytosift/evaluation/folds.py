@@ -13,7 +13,6 @@ from cytosift._util.arrays import Floats, Indices
 from cytosift._util.names import listing, spelled
 from cytosift.cohort.cohort import Cohort
 from cytosift.cohort.entry import Entry
-from cytosift.data.counts import with_metadata
 from cytosift.data.header import Header
 from cytosift.errors import GateError, MarkerError, note
 from cytosift.gates.gate import Gate
@@ -24,6 +23,7 @@ from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.populations import drawn_on
 from cytosift.gating.result import GatingResult
 from cytosift.gating.training import Memo
+from cytosift.io.tables.results import with_metadata
 from cytosift.metrics import Agreement
 from cytosift.prepare.markers import shared_markers
 from cytosift.qc.flags import Flag, review_text

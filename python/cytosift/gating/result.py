@@ -10,7 +10,6 @@ import numpy as np
 
 from cytosift._util.arrays import Floats, Mask
 from cytosift.assay.statistics import percent_interval
-from cytosift.data.counts import count_row, with_metadata
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
 from cytosift.gates.kernel import evaluate_changes
@@ -18,6 +17,7 @@ from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
 from cytosift.gating.populations import lineage
+from cytosift.io.tables.results import count_row, with_metadata
 from cytosift.qc.flags import Flag, review_text
 
 if TYPE_CHECKING:

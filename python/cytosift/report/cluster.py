@@ -11,7 +11,7 @@ from cytosift._util.sampling import evenly_spaced
 from cytosift.clustering.clusterer import Clusterer
 from cytosift.clustering.model import ClusterModel
 from cytosift.cohort.entry import Entry
-from cytosift.io.tables.rows import Row
+from cytosift.io.tables.results import Row
 from cytosift.plot.cluster_events import MEMBER_DOTS, Dots
 from cytosift.plot.cluster_layout import BinMap, Heatmap, Reachability, cluster_colors, title
 from cytosift.plot.colors import BLUE, DISC, PALE

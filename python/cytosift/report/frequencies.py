@@ -10,7 +10,7 @@ import numpy as np
 
 from cytosift._util.arrays import Doubles, Indices
 from cytosift.gates.shapes import Point
-from cytosift.io.tables.rows import Row
+from cytosift.io.tables.results import Row
 from cytosift.plot.colors import BLUE, RED
 from cytosift.plot.text import path_ending
 from cytosift.plot.ticks import dot_offsets, round_step

@@ -15,7 +15,7 @@ from cytosift.gates.density import Density
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
 from cytosift.io.corrections import FORMAT, VERSION
-from cytosift.io.tables.rows import Row
+from cytosift.io.tables.results import Row
 from cytosift.qc.flags import FlagTable
 from cytosift.report.page import render
 from cytosift.report.sample_plots import (

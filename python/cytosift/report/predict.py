@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from cytosift._util.names import listing, spelled
 from cytosift.assay.design import Design
-from cytosift.io.tables.rows import Row, columns_of
+from cytosift.io.tables.results import Row, columns_of
 from cytosift.qc.flags import FlagTable
 from cytosift.report.frequencies import Conditions, frequency_chart
 from cytosift.report.gallery import Galleries, flag_blocks, flagged_samples, pictured

@@ -9,7 +9,7 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from cytosift._util.names import plain
-from cytosift.io.tables.rows import Row, columns_of
+from cytosift.io.tables.results import Row, columns_of
 from cytosift.plot.text import significant
 
 if TYPE_CHECKING:

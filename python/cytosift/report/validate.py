@@ -16,7 +16,7 @@ from cytosift.gates.density import histograms, plots_of
 from cytosift.gates.kernel import evaluate
 from cytosift.gates.masks import pack
 from cytosift.gates.tree import GateTree
-from cytosift.io.tables.rows import Row
+from cytosift.io.tables.results import Row
 from cytosift.plot.colors import MEMBERS, MISSED, PALE, palette
 from cytosift.plot.outlines import line
 from cytosift.plot.text import path_ending

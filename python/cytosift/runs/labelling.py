@@ -14,13 +14,12 @@ from cytosift._util.arrays import Mask
 from cytosift._util.names import Metadata
 from cytosift.assay.rows import RESPONSE_COLUMNS, wide_rows
 from cytosift.cohort.entry import Entry
-from cytosift.data.counts import COUNT_COLUMNS
 from cytosift.data.sample import Sample
 from cytosift.errors import CytosiftError
 from cytosift.gates.medians import median_values
 from cytosift.io.clr import write_clr
 from cytosift.io.fcs.writer import write_fcs, write_populations
-from cytosift.io.tables.rows import Row, as_frame
+from cytosift.io.tables.results import COUNT_COLUMNS, Row, as_frame
 from cytosift.prepare.markers import choose_markers
 from cytosift.prepare.panel import locate
 from cytosift.prepare.preparation import Preparation

@@ -11,7 +11,7 @@ from cytosift.data.sample import Sample
 from cytosift.gates.density import densities
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.result import GatingResult
-from cytosift.io.tables.rows import Row
+from cytosift.io.tables.results import Row
 from cytosift.qc.flags import FlagTable
 from cytosift.report.sample_plots import PlotIndex, as_script, from_script, sample_plots
 from cytosift.runs.inputs import Inputs

@@ -16,8 +16,8 @@ from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort, Sources
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.groups import group_labels, select
-from cytosift.data.counts import with_metadata
 from cytosift.errors import SettingError
+from cytosift.io.tables.results import with_metadata
 from cytosift.metrics import same_group_auc, same_group_roc
 from cytosift.qc.flags import Flag, review_text
 from cytosift.similarity.batches import find_batches

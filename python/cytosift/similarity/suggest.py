@@ -17,8 +17,8 @@ from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import Cohort, Sources
 from cytosift.cohort.entry import Entry
 from cytosift.cohort.usable import usable
-from cytosift.data.counts import with_metadata
 from cytosift.errors import DataError, SettingError
+from cytosift.io.tables.results import with_metadata
 from cytosift.similarity.landmarks import squared_hellinger
 from cytosift.similarity.summaries import CommonScale, SampleSummary
 

@@ -20,8 +20,7 @@ from cytosift._util.names import listing
 from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
 from cytosift.errors import OutputError, note, recording_notes
-from cytosift.io.tables.results import safe_name, write_table
-from cytosift.io.tables.rows import Row, write_rows
+from cytosift.io.tables.results import Row, safe_name, write_rows, write_table
 from cytosift.persistence.container import State
 from cytosift.runs.inputs import Inputs
 from cytosift.runs.store.folder import Folder, claim_folder
