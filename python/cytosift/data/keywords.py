@@ -59,6 +59,11 @@ def channel_numbers(keywords: Mapping[str, str], channels: Sequence[str]) -> lis
     return [places.get(channel) for channel in channels]
 
 
+def time_step(keywords: Mapping[str, str]) -> float:
+    """The seconds in one unit of the time channel; 1 if that is not given."""
+    return number(keywords.get("$TIMESTEP", "")) or 1.0
+
+
 def stored_range(keywords: Mapping[str, str], j: int) -> float:
     """$PnR of column `j`; 0 if it is not given."""
     return max(number(keywords.get(f"$P{j + 1}R", "")), 0.0)

@@ -12,7 +12,7 @@ import numpy as np
 from cytosift._util.names import name_key
 from cytosift.data.columns import MAX_POPULATIONS
 from cytosift.data.header import Header
-from cytosift.data.keywords import number
+from cytosift.data.keywords import time_step
 from cytosift.data.spillover import Spillover
 from cytosift.errors import FileError
 from cytosift.gates.gate import Gate
@@ -131,8 +131,7 @@ class GateDocument:
 
 def seconds_per_step(channel: str, header: Header) -> float:
     """FlowJo and Gating-ML give time in seconds. For any other channel this is 1."""
-    is_time = name_key(channel) == "time"
-    return (number(header.keywords.get("$TIMESTEP", "")) or 1.0) if is_time else 1.0
+    return time_step(header.keywords) if name_key(channel) == "time" else 1.0
 
 
 def past_limit(path: Path, what: str) -> FileError:

@@ -87,7 +87,7 @@ class Flow:
         room = max(0.02 * (last - first), 1.0)
         edges = np.array([first - room, *starts[changes], last + room])
         odd = unsteady[[0, *changes]]
-        factor = fcs.number(header.keywords.get("$TIMESTEP", "")) or 1.0
+        factor = fcs.time_step(header.keywords)
         stretches = list(pairwise((edges * factor).tolist()))
         names = header.markers[column], header.channels[column]
         scale = Linear(first * factor, (last + room) * factor)

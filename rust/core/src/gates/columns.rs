@@ -46,6 +46,13 @@ impl<'a> Columns<'a> {
         self.columns.iter_mut().for_each(Vec::clear);
     }
 
+    /// Frees the channels, and each parameter that is not `kept`.
+    pub fn retain(&mut self, kept: &[usize]) {
+        for (_, column) in self.columns.iter_mut().enumerate().filter(|(i, _)| !kept.contains(i)) {
+            *column = Vec::new();
+        }
+    }
+
     /// A parameter that [`Self::compute`] has been asked for.
     #[inline(always)]
     pub fn get(&self, parameter: usize) -> &[f32] {
