@@ -50,9 +50,9 @@ class BoostedTrees:
 
     def offset(self, events):
         reference = self.mixture
-        standard = reference.landmarks.standardised(self.subsample(events, 5_000))
+        some, scaling = self.subsample(events, 5_000), reference.landmarks.scaling
         mixture = reference.means, reference.variances, reference.shares
-        shift = _core.mixture_drift(job(), mixture, standard)[0]
+        shift = _core.mixture_drift(job(), mixture, some, scaling)[0]
         return BINS / 2 - reference.landmarks.mean * self.gain - shift * BINS_PER_SD
 
     def learn(self, name, samples, offsets):

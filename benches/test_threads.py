@@ -4,6 +4,7 @@ import cytosift as cs
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift.prepare.preparation import Preparation
+from cytosift.similarity.landmarks import Landmarks
 from timing import on_threads
 from tubes import tube
 
@@ -17,11 +18,12 @@ def test_two_threads():
     population = model.groups_[0].method.populations[0]
     arcsinh = Preparation.plan([sample.header], transform=5)
     few = [tube(seed, 20_000, 12, 1) for seed in range(12)]
+    landmarks = Landmarks.of([events], 0)
     kernels = {
         "transform": lambda: arcsinh.apply(sample),
         "faithful downsampling": lambda: cs.faithful_downsample(events),
         "equation 5": lambda: cs.hellinger_matrix(few, method="paper"),
-        "nearest landmarks": lambda: _core.nearest_landmarks(job(), events[:500_000], some),
+        "nearest landmarks": lambda: landmarks.nearest(events[:500_000]),
         "prefilter and scores": lambda: population.boundary.scores(
             events, population.placement.middles
         ),

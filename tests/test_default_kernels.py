@@ -28,6 +28,18 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
 
 
+def unscaled(markers):
+    return tuple(np.full(markers, value, np.float32) for value in (-np.inf, np.inf, 0, 1))
+
+
+@given(sizes, widths)
+def test_marker_histograms(n, d):
+    events = normal(n, d)
+    found = _core.marker_histograms(job(), events, [-1] * d, [1] * d, 8)
+    expected = [np.histogram(values.clip(-1, 1), 8, (-1, 1))[0] for values in events.T]
+    np.testing.assert_array_equal(found, expected)
+
+
 @given(sizes, widths)
 def test_standardise(n, d):
     events, (low, high, mean, inverse_sd) = normal(n, d), np.sort(normal(4, d, seed=1), axis=0)
@@ -39,7 +51,7 @@ def test_standardise(n, d):
 def test_nearest_landmarks(n, k, d):
     events, landmarks = normal(n, d), normal(k, d, seed=1)
     distances = cdist(events, landmarks, "sqeuclidean")
-    found = _core.nearest_landmarks(job(), events, landmarks)
+    found = _core.nearest_landmarks(job(), events, unscaled(d), landmarks)
     assert distances[np.arange(n), found] == pytest.approx(distances.min(1), abs=1e-4)
 
 
@@ -70,7 +82,8 @@ def test_drift_is_found_whatever_the_composition():
     mixture = means, np.full((3, 2), 0.05, np.float32), np.full(3, 1 / 3, np.float32)
     kinds = np.random.default_rng(0).choice(3, 5_000, p=[0.7, 0.25, 0.05])
     events = means[kinds] + 0.22 * normal(5_000, 2) + np.float32([0.5, -0.3])
-    assert _core.mixture_drift(job(), mixture, events)[0] == pytest.approx([0.5, -0.3], abs=0.02)
+    shift = _core.mixture_drift(job(), mixture, events, unscaled(2))[0]
+    assert shift == pytest.approx([0.5, -0.3], abs=0.02)
 
 
 OUTLINE = Boundary(

@@ -27,9 +27,9 @@ def test_intervals_cover_nine_manual_counts_in_ten():
 
 def test_a_sure_gate_leaves_counting_error():
     calibration = Calibration(0, 0.1, 0, 0, 0)
-    assert calibration.interval(np.ones(400, "f"), 10_000) == (368, 432)
-    assert calibration.interval(np.ones(0, "f"), 10_000) == (0, 1)
-    assert calibration.interval(np.ones(400, "f"), 400)[1] == 400
+    assert calibration.interval(ExpectedErrors.of(np.ones(400, "f")), 10_000) == (368, 432)
+    assert calibration.interval(ExpectedErrors.of(np.ones(0, "f")), 10_000) == (0, 1)
+    assert calibration.interval(ExpectedErrors.of(np.ones(400, "f")), 400)[1] == 400
 
 
 def test_intervals_widen_far_from_training():

@@ -6,9 +6,8 @@ import pytest
 import cytosift as cs
 from blobs import blob_sample
 from cytosift.datasets.challenge import challenge_metadata, challenge_sample
-from cytosift.gating.intervals import Calibration
-from cytosift.gating.labelled.method import Calls
-from cytosift.gating.review import _disputed
+from cytosift.gating.intervals import Calibration, ExpectedErrors
+from cytosift.gating.labelled.assessment import _disputed
 from cytosift.qc.staining import Staining, profile
 from cytosift.qc.timing import Timeline
 
@@ -117,7 +116,7 @@ def test_row_order_is_time_in_fcs_files_only():
 
 def test_doubt_needs_many_events_and_more_than_in_training():
     def disputed(score, events, calibration):
-        return _disputed(Calls(np.arange(events), np.full(events, score, "f"), calibration))
+        return _disputed(ExpectedErrors.of(np.full(events, score, "f")), calibration)
 
     sure, vague = Calibration(2, 0.1, 0.2, 0, 0), Calibration(2, 0.1, 3.0, 0, 0)
     assert "90 events in doubt" in disputed(0.3, 300, sure)[0].text

@@ -52,7 +52,7 @@ class ExpectedErrors(NamedTuple):
 class LeftOutCount:
     """A training sample, predicted with cuts from the other samples."""
 
-    doubt: ExpectedErrors
+    errors: ExpectedErrors
     true: float
     false_calls: float
     events: int
@@ -67,9 +67,9 @@ class LeftOutCount:
     @property
     def stretch(self) -> float:
         """The least that its interval needed to hold the manual count."""
-        count, wrongly_in, wrongly_out = self.doubt
-        doubt, counting = (wrongly_in, count) if self.true < count else (wrongly_out, count + 1)
-        return math.sqrt(max((self.true - count) ** 2 - Z**2 * counting, 0)) / max(doubt, 0.1)
+        count, wrongly_in, wrongly_out = self.errors
+        wrong, counting = (wrongly_in, count) if self.true < count else (wrongly_out, count + 1)
+        return math.sqrt(max((self.true - count) ** 2 - Z**2 * counting, 0)) / max(wrong, 0.1)
 
 
 @dataclass(frozen=True)
@@ -103,17 +103,17 @@ class Calibration:
         needs = [r.stretch / _widening(g / usual_gap) for r, g in zip(left_out, gaps, strict=True)]
         needed = float(np.quantile(needs, COVERAGE))
         stretch = (count * needed + FIRST_SAMPLES * FIRST_STRETCH) / (count + FIRST_SAMPLES)
-        usual_doubt = float(np.quantile([r.doubt.ratio for r in left_out], COVERAGE))
-        columns = np.array([(r.true, r.doubt.called, r.false_calls, r.events) for r in left_out]).T
+        usual_doubt = float(np.quantile([r.errors.ratio for r in left_out], COVERAGE))
+        columns = np.array([(r.true, r.errors.called, r.false_calls, r.events) for r in left_out]).T
         return cls(stretch, usual_gap, usual_doubt, *background(*columns))
 
     def at(self, gap: float) -> "Calibration":
         """For a sample with this divergence from its nearest training sample."""
         return replace(self, stretch=self.stretch * _widening(gap / self.usual_gap))
 
-    def interval(self, scores: Floats, events: int) -> tuple[int, int]:
-        """A 90% interval for the count of a sample whose events have these `scores`."""
-        count, wrongly_in, wrongly_out = ExpectedErrors.of(scores)
+    def interval(self, errors: ExpectedErrors, events: int) -> tuple[int, int]:
+        """A 90% interval for the count of a sample of so many `events`."""
+        count, wrongly_in, wrongly_out = errors
         below = math.hypot(Z * math.sqrt(count), self.stretch * wrongly_in)
         above = math.hypot(Z * math.sqrt(count + 1), self.stretch * wrongly_out)
         return max(0, math.ceil(count - below)), min(events, math.floor(count + above))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from cytosift._util.names import as_names, listing, name_key, spelled, without_prefix
@@ -83,7 +82,7 @@ def choose_markers(
         chosen += [marker for marker in dict.fromkeys(drawn) if marker not in chosen]
         left["Markers left out, since not every file has them"] = signals
         left["Channels left out, since they hold no marker"] = [
-            m for m in named if m not in signals
+            m for m in named if auxiliary.issuperset(m.detectors)
         ]
         if chosen and not drawn and len(panels) > 1 and all(is_scatter(m.name) for m in chosen):
             _refuse_strays(headers)
@@ -97,9 +96,8 @@ def choose_markers(
             "Rename the channels that are the same marker, or leave files out."
         )
     _check_every_panel(chosen, distinct.values())
-    lists = {
-        text: dict.fromkeys(m.name for m in ms if m not in chosen) for text, ms in left.items()
-    }
+    used = set(chosen)
+    lists = {text: dict.fromkeys(m.name for m in ms if m not in used) for text, ms in left.items()}
     return tuple(chosen), [f"{text}: {listing(names)}." for text, names in lists.items() if names]
 
 
@@ -191,7 +189,7 @@ def _known_markers(panels: Sequence[Panel]) -> list[Marker]:
             if channel.label and uses[channel.label] == 1:
                 old = named.get(channel.label, Marker(channel.marker, (channel.label,), ()))
                 detectors = tuple(sorted({*old.detectors, channel.detector}))
-                named[channel.label] = replace(old, detectors=detectors)
+                named[channel.label] = old._replace(detectors=detectors)
     _merge_extended(named, panels)
     by_name = {key: marker for marker in named.values() for key in marker.names}
     claimed = {detector for marker in named.values() for detector in marker.detectors}

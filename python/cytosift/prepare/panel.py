@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
+from typing import NamedTuple
 
 from cytosift._util.names import is_compensated, listing, name_key, r_key, unnamed, without_prefix
 from cytosift.data.header import Header
@@ -17,8 +18,7 @@ _SYNONYMS = {"cd3e": "cd3", "cd8a": "cd8", "tnfa": "tnf"}
 _MOST_WORDS = 12
 
 
-@dataclass(frozen=True)
-class Marker:
+class Marker(NamedTuple):
     """A marker, with the keys of the names and detectors that it is known by.
 
     One without `names` stands for a detector, whatever is on it.
@@ -29,8 +29,7 @@ class Marker:
     detectors: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Channel:
+class Channel(NamedTuple):
     """A column of a file. `label` is the key of its marker name, and empty if it has none."""
 
     column: int
@@ -160,7 +159,8 @@ def _locate(
     return tuple(taken)
 
 
-def match_notes(markers: Sequence[Marker], found: Sequence[Channel]) -> list[str]:
+@lru_cache(256)
+def match_notes(markers: tuple[Marker, ...], found: Panel) -> tuple[str, ...]:
     """Says which markers were found by something other than their name."""
     blank, longer = [], []
     for marker, channel in zip(markers, found, strict=True):
@@ -177,7 +177,7 @@ def match_notes(markers: Sequence[Marker], found: Sequence[Channel]) -> list[str
         ("Channels with no marker name were matched by their detector", blank),
         ("Two names were matched, since one respells or extends the other", longer),
     )
-    return [f"{text}: {listing(pairs)}." for text, pairs in kinds if pairs]
+    return tuple(f"{text}: {listing(pairs)}." for text, pairs in kinds if pairs)
 
 
 def renamed(header: Header, rename: Mapping[str, str]) -> Header:

@@ -101,14 +101,22 @@ class Preparation:
         events = np.require(chosen, np.float32, ["C", "A"])
         untouched = mixing is None and not any(self.curved) and set(self.divisors) == {1.0}
         if untouched and sources == list(range(events.shape[1])):
-            out, sound = events, _core.all_measurable(job(), events)
+            out, usable = events, _core.all_measurable(job(), events)
         else:
             out = np.empty((len(events), len(found)), np.float32)
             gains = [1 / divisor for divisor in self.divisors]
-            sound = _core.prepare_events(job(), events, sources, mixing, gains, self.curved, out)
-        if not sound:
+            usable = _core.prepare_events(job(), events, sources, mixing, gains, self.curved, out)
+        if not usable:
             raise _unusable(sample, sources)
         return out
+
+    def check(self, sample: Sample) -> None:
+        """Raises `DataError` if a value that `apply` would read is not a usable number."""
+        for rows in row_blocks(sample):
+            if not _core.all_measurable(
+                job(), np.require(sample.events[rows], np.float32, ["C", "A"])
+            ):
+                self.apply(sample, rows)
 
     def to_instrument(self, j: int, values: ArrayLike) -> Doubles:
         """Values of feature `j` as compensated scale values."""

@@ -81,7 +81,7 @@ class Difference:
         ):
             # Centres that all have one value in a marker are blind to it.
             blind = np.where(np.arange(centres.shape[1]) == j, np.float32(0), centres)
-            cells = replace(self.landmarks, points=blind).nearest(self._standard)
+            cells = replace(self.landmarks, points=blind).nearest(self.events)
             added = max(0.0, _distance(cells * _STEPS + steps) - _distance(cells))
             alone = _distance(steps)
             rows.append((marker, (alone + added) / 2, alone, added))
@@ -132,7 +132,7 @@ class Difference:
 
     @cached_property
     def _regions(self) -> Indices:
-        return self.landmarks.nearest(self._standard)
+        return self.landmarks.nearest(self.events)
 
     @cached_property
     def _change(self) -> Doubles:

@@ -112,7 +112,7 @@ def read_subsample(preparation: Preparation, seed: int, size: int, entry: Entry)
 
 def _signature(landmarks: Landmarks, preparation: Preparation, seed: int, entry: Entry) -> Floats:
     subsample = read_subsample(preparation, seed, SUBSAMPLE_EVENTS, entry)
-    return landmarks.signature(landmarks.standardised(subsample))
+    return landmarks.signature(subsample)
 
 
 def _summary(preparation: Preparation, seed: int, entry: Entry) -> Summary:

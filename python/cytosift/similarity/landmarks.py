@@ -54,17 +54,22 @@ class Landmarks:
         chosen = faithful_downsample(standard, n=count, random_state=seed).indices
         return replace(bare, points=standard[chosen])
 
+    @property
+    def scaling(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """What a kernel needs to standardise events."""
+        return self.low, self.high, self.mean, self.inverse_sd
+
     def standardised(self, events: Floats) -> Floats:
-        return _core.standardise(job(), events, (self.low, self.high, self.mean, self.inverse_sd))
+        return _core.standardise(job(), events, self.scaling)
 
-    def nearest(self, standard: Floats) -> Indices:
-        """The landmark of each standardised event."""
-        return _core.nearest_landmarks(job(), standard, self.points).astype(np.int64)
+    def nearest(self, events: Floats) -> Indices:
+        """The landmark of each prepared event."""
+        return _core.nearest_landmarks(job(), events, self.scaling, self.points).astype(np.int64)
 
-    def signature(self, standard: Floats) -> Floats:
-        """The root of the share of these standardised events at each landmark."""
-        counts = np.bincount(self.nearest(standard), minlength=len(self.points))
-        return np.sqrt(counts / len(standard)).astype(np.float32)
+    def signature(self, events: Floats) -> Floats:
+        """The root of the share of these prepared events at each landmark."""
+        counts = np.bincount(self.nearest(events), minlength=len(self.points))
+        return np.sqrt(counts / len(events)).astype(np.float32)
 
 
 def squared_hellinger(signatures: Floats, others: Floats) -> Floats:

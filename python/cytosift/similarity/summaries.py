@@ -79,7 +79,7 @@ class CommonScale:
         self.value_range.require(header, self.preparation, events)
         return SampleSummary(
             header.n_events,
-            landmarks.signature(landmarks.standardised(events)),
+            landmarks.signature(events),
             events[: self.kept].copy(),
             compensation_flags(header, self.preparation),
             any(mask.any() for mask in sample.gates.values()),

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from cytosift import _core
 from cytosift._parallel.resources import job
@@ -12,13 +11,10 @@ from cytosift._util.arrays import Doubles, Floats
 BINS = _core.WARP_BINS
 
 
-def histograms(values: Floats, low: ArrayLike, high: ArrayLike) -> Floats:
+def histograms(values: Floats, low: Floats, high: Floats) -> Floats:
     """(markers, BINS) counts of (events, markers) values, on axes from `low` to `high`."""
-    start, end = np.asarray(low, np.float32), np.asarray(high, np.float32)
-    bins = np.clip((values - start) * (BINS / (end - start)), 0, BINS - 1).astype(np.intp)
-    markers = values.shape[1]
-    counts = np.bincount((bins + BINS * np.arange(markers)).ravel(), minlength=BINS * markers)
-    return counts.reshape(markers, BINS).astype(np.float32)
+    events = np.require(values, np.float32, ["C", "A"])
+    return _core.marker_histograms(job(), events, low.tolist(), high.tolist(), BINS)
 
 
 class Warps(NamedTuple):
@@ -46,9 +42,3 @@ class Warps(NamedTuple):
         """From two results of `histograms`, on the same axes."""
         moves, rest = _core.warps(job(), *(np.ascontiguousarray(h, np.float32) for h in (old, new)))
         return cls(moves, *np.array(rest))
-
-    def shift(self, marker: int, positions: ArrayLike) -> Doubles:
-        """How far positions in the old file move, as far as the map is trusted."""
-        knots = np.linspace(0, 1, self.moves.shape[1])
-        moves = self.trust[marker] * self.moves[marker]
-        return np.asarray(np.interp(np.asarray(positions, np.float64), knots, moves))

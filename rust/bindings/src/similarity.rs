@@ -1,7 +1,8 @@
 //! How alike events and samples are: landmarks, drift from a mixture, and the SVMs' kernel.
 
+use cytosift_core::landmarks::{self, Scaling};
+use cytosift_core::laplacian;
 use cytosift_core::mixture::Mixture;
-use cytosift_core::{landmarks, laplacian};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -10,6 +11,18 @@ use crate::job::Job;
 
 /// Means, variances and shares.
 type PlainMixture<'py> = (Table<'py>, Table<'py>, PyReadonlyArray1<'py, f32>);
+
+/// The fields of `Scaling`, in order.
+type PlainScaling<'py> = [PyReadonlyArray1<'py, f32>; 4];
+
+fn scaling<'a>([low, high, mean, gain]: &'a PlainScaling) -> PyResult<Scaling<'a>> {
+    Ok(Scaling {
+        low: low.as_slice()?,
+        high: high.as_slice()?,
+        mean: mean.as_slice()?,
+        gain: gain.as_slice()?,
+    })
+}
 
 fn mixture((means, variances, shares): &PlainMixture) -> PyResult<Mixture> {
     Ok(Mixture {
@@ -24,10 +37,23 @@ fn standardise<'py>(
     py: Python<'py>,
     job: &Job,
     events: Table<'_>,
-    scaling: [Vec<f32>; 4],
+    units: PlainScaling<'_>,
 ) -> PyResult<Rows<'py>> {
-    let (events, scaling) = (matrix(&events)?, scaling.each_ref().map(Vec::as_slice));
-    table(py, job.run(py, |_| landmarks::standardise(events, scaling))?, events.columns())
+    let (events, scaling) = (matrix(&events)?, scaling(&units)?);
+    table(py, job.run(py, |_| scaling.standardise(events))?, events.columns())
+}
+
+#[pyfunction]
+fn marker_histograms<'py>(
+    py: Python<'py>,
+    job: &Job,
+    events: Table<'_>,
+    low: Vec<f32>,
+    high: Vec<f32>,
+    bins: usize,
+) -> PyResult<Rows<'py>> {
+    let events = matrix(&events)?;
+    table(py, job.run(py, |_| landmarks::histograms(events, &low, &high, bins))?, bins)
 }
 
 #[pyfunction]
@@ -35,10 +61,11 @@ fn nearest_landmarks<'py>(
     py: Python<'py>,
     job: &Job,
     events: Table<'_>,
+    units: PlainScaling<'_>,
     landmarks: Table<'_>,
 ) -> PyResult<Vector<'py, u32>> {
-    let (events, points) = (matrix(&events)?, matrix(&landmarks)?);
-    let found = job.run(py, |context| landmarks::nearest(context, events, points))?;
+    let (events, scaling, points) = (matrix(&events)?, scaling(&units)?, matrix(&landmarks)?);
+    let found = job.run(py, |context| landmarks::nearest(context, events, scaling, points))?;
     Ok(found.into_pyarray(py))
 }
 
@@ -63,9 +90,10 @@ fn mixture_drift<'py>(
     job: &Job,
     reference: PlainMixture<'_>,
     events: Table<'_>,
+    units: PlainScaling<'_>,
 ) -> PyResult<(Vector<'py>, Rows<'py>, Vector<'py>)> {
-    let (reference, events) = (mixture(&reference)?, matrix(&events)?);
-    let drift = job.run(py, |context| reference.drift(context, events))?;
+    let (reference, events, scaling) = (mixture(&reference)?, matrix(&events)?, scaling(&units)?);
+    let drift = job.run(py, |context| reference.drift(context, events, scaling))?;
     let means = table(py, drift.means, events.columns())?;
     Ok((drift.shift.into_pyarray(py), means, drift.trust.into_pyarray(py)))
 }
@@ -93,6 +121,7 @@ fn laplacian_decisions<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(standardise, module)?)?;
+    module.add_function(wrap_pyfunction!(marker_histograms, module)?)?;
     module.add_function(wrap_pyfunction!(nearest_landmarks, module)?)?;
     module.add_function(wrap_pyfunction!(refit_mixture, module)?)?;
     module.add_function(wrap_pyfunction!(mixture_drift, module)?)?;

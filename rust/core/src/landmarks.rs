@@ -1,4 +1,4 @@
-//! Standardised events and the nearest landmark of each, from which a sample's signature is counted.
+//! What a sample is compared by: its markers' histograms, and each event's nearest landmark.
 
 use fearless_simd::{dispatch, f32x16, prelude::*, u32x16};
 use fearless_simd_macros::simd;
@@ -11,32 +11,69 @@ use crate::simd::{Blocks, LANES};
 
 const CHUNK: usize = 512;
 
-/// Each value, held within its column's `low` and `high`, less the `mean`, times the `gain`.
-pub fn standardise(events: Matrix, [low, high, mean, gain]: [&[f32]; 4]) -> Result<Vec<f32>> {
-    let columns = events.columns();
-    require([low, high, mean, gain].map(<[f32]>::len) == [columns; 4], "the markers differ")?;
-    // Several rows at a time fill the vectors, however few the markers.
-    let [low, high, mean, gain] = [low, high, mean, gain].map(|row| row.repeat(LANES));
-    let mut standard = Vec::with_capacity(events.values().len());
-    for values in events.values().chunks(LANES * columns) {
-        let held =
-            values.iter().zip(&low).zip(&high).map(|((v, &low), &high)| v.max(low).min(high));
-        standard.extend(held.zip(&mean).zip(&gain).map(|((v, mean), gain)| (v - mean) * gain));
+/// Per marker: a value is held within `low` and `high`, less the `mean`, times the `gain`.
+#[derive(Clone, Copy, Debug)]
+pub struct Scaling<'a> {
+    pub low: &'a [f32],
+    pub high: &'a [f32],
+    pub mean: &'a [f32],
+    pub gain: &'a [f32],
+}
+
+impl Scaling<'_> {
+    pub fn standardise(&self, events: Matrix) -> Result<Vec<f32>> {
+        let lengths = [self.low, self.high, self.mean, self.gain].map(<[f32]>::len);
+        require(lengths == [events.columns(); 4], "the scaling and the events differ in markers")?;
+        // Several rows at a time fill the vectors, however few the markers.
+        let [low, high, mean, gain] =
+            [self.low, self.high, self.mean, self.gain].map(|row| row.repeat(LANES));
+        let mut standard = Vec::with_capacity(events.values().len());
+        for values in events.values().chunks(low.len()) {
+            let held =
+                values.iter().zip(&low).zip(&high).map(|((v, &low), &high)| v.max(low).min(high));
+            standard.extend(held.zip(&mean).zip(&gain).map(|((v, mean), gain)| (v - mean) * gain));
+        }
+        Ok(standard)
     }
-    Ok(standard)
+
+    /// Kernels standardise a chunk at a time, which spares them a copy of all events.
+    pub fn blocks(&self, chunk: Matrix) -> Result<Blocks> {
+        Ok(Blocks::of(Matrix::new(&self.standardise(chunk)?, chunk.columns())?))
+    }
+}
+
+/// Per marker, the events in each of `bins` steps from `low` to `high`. The ends take all beyond.
+pub fn histograms(events: Matrix, low: &[f32], high: &[f32], bins: usize) -> Result<Vec<f32>> {
+    let markers = events.columns();
+    require(low.len() == markers && high.len() == markers, "each marker needs an axis")?;
+    require(bins > 0, "a histogram needs a bin")?;
+    let gains: Vec<f32> = low.iter().zip(high).map(|(l, h)| bins as f32 / (h - l)).collect();
+    let mut counts = vec![0_u32; markers * bins];
+    for row in events.rows() {
+        let places = row.iter().zip(low).zip(&gains).map(|((v, low), gain)| (v - low) * gain);
+        for (counts, place) in counts.chunks_exact_mut(bins).zip(places) {
+            counts[(place as u32 as usize).min(bins - 1)] += 1;
+        }
+    }
+    Ok(counts.into_iter().map(|count| count as f32).collect())
 }
 
 /// For each event, the index of the nearest landmark; the lowest wins a tie.
 ///
-/// Distances come from dot products, so values should be centred and of a few units.
-pub fn nearest(context: &Context, events: Matrix, landmarks: Matrix) -> Result<Vec<u32>> {
+/// Distances come from dot products, so the landmarks are standardised, as the events will be.
+pub fn nearest(
+    context: &Context,
+    events: Matrix,
+    scaling: Scaling,
+    landmarks: Matrix,
+) -> Result<Vec<u32>> {
     require(!landmarks.is_empty(), "there must be a landmark")?;
     require(events.columns() == landmarks.columns(), "events and landmarks differ in markers")?;
     let halves: Vec<f32> =
         landmarks.rows().map(|row| row.iter().map(|v| 0.5 * v * v).sum()).collect();
     let mut found = vec![0; events.len()];
     events.par_chunks(CHUNK).zip(found.par_chunks_mut(CHUNK)).try_for_each(|(chunk, found)| {
-        let blocks = Blocks::from_rows(chunk.rows(), chunk.columns(), 0.0);
+        let blocks = scaling.blocks(chunk)?;
         dispatch!(context.level, simd => search(simd, &blocks, landmarks, &halves, found));
         context.check()
     })?;

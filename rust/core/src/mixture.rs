@@ -11,13 +11,18 @@ use rayon::prelude::*;
 
 use crate::context::Context;
 use crate::error::{Result, require};
+use crate::landmarks::Scaling;
 use crate::matrix::Matrix;
-use crate::simd::{Blocks, Lanes, exp2};
+use crate::simd::{Blocks, LANES, Lanes, exp2};
 
 const CHUNK: usize = 1024;
+/// Blocks that share the loads of a component's parameters and sums.
+const TILE: usize = 4;
+/// Only the last step of a drift needs more events than these.
+const FIRST_EVENTS: usize = 2 * CHUNK;
 const VARIANCE_FLOOR: f32 = 0.01;
-const STRANGER_VARIANCE: f32 = 4.0;
-const STRANGER_SHARE: f32 = 1e-3;
+const UNKNOWN_TYPE_VARIANCE: f32 = 4.0;
+const UNKNOWN_TYPE_SHARE: f32 = 1e-3;
 /// The components first move as one, blurred at the start so that they find a distant batch.
 const SHIFT_STEPS: usize = 8;
 const BLUR: f32 = 0.5;
@@ -50,18 +55,37 @@ pub struct Drift {
 }
 
 /// Per component: the summed responsibilities, and their first and second moments.
+///
+/// A drift needs no `squares`, and leaves them empty.
 struct Moments {
     counts: Vec<f32>,
     sums: Vec<f32>,
     squares: Vec<f32>,
 }
 
+impl Moments {
+    fn sum(parts: Vec<Self>) -> Self {
+        let total = |field: fn(&Self) -> &Vec<f32>| {
+            let sum_at = |at: usize| parts.iter().map(|part| field(part)[at]).sum();
+            (0..field(&parts[0]).len()).map(sum_at).collect()
+        };
+        Self {
+            counts: total(|m| &m.counts),
+            sums: total(|m| &m.sums),
+            squares: total(|m| &m.squares),
+        }
+    }
+}
+
 impl Mixture {
     /// Improves the components by `steps` rounds of expectation-maximisation.
     pub fn refit(mut self, context: &Context, events: Matrix, steps: usize) -> Result<Self> {
-        let (chunks, width) = (self.chunks(events)?, events.columns());
+        let width = self.width(events)?;
+        let chunks: Vec<Blocks> = events.par_chunks(CHUNK).map(Blocks::of).collect();
         for _ in 0..steps {
-            let moments = self.moments(context, &chunks, &vec![0.0; width])?;
+            let densities = self.densities(&vec![0.0; width]);
+            let parts = chunks.par_iter().map(|chunk| densities.moments::<true>(context, chunk));
+            let moments = Moments::sum(parts.collect::<Result<_>>()?);
             for (k, &count) in moments.counts.iter().enumerate() {
                 self.shares[k] = (count + 1e-3) / events.len() as f32;
                 for at in (k * width..(k + 1) * width).filter(|_| count > 1e-2) {
@@ -76,12 +100,14 @@ impl Mixture {
     }
 
     /// The drift of a sample, from events in random order.
-    pub fn drift(&self, context: &Context, events: Matrix) -> Result<Drift> {
-        let (chunks, width) = (self.chunks(events)?, events.columns());
+    pub fn drift(&self, context: &Context, events: Matrix, scaling: Scaling) -> Result<Drift> {
+        let width = self.width(events)?;
+        let first = events.par_chunks(CHUNK).take(FIRST_EVENTS / CHUNK);
+        let first: Vec<Blocks> = first.map(|chunk| scaling.blocks(chunk)).collect::<Result<_>>()?;
         let mut local = self.clone();
         local.means.extend(vec![0.0; width]);
-        local.variances.extend(vec![STRANGER_VARIANCE; width]);
-        local.shares.push(STRANGER_SHARE);
+        local.variances.extend(vec![UNKNOWN_TYPE_VARIANCE; width]);
+        local.shares.push(UNKNOWN_TYPE_SHARE);
         let usual = local.shares.clone();
         let mut drift = Drift {
             shift: vec![0.0; width],
@@ -97,10 +123,15 @@ impl Mixture {
                     local.means[at] = self.means[at] + ROAM * drift.trust[at / width] * apart;
                 }
             }
-            // Only the last step needs more than the first two thousand events.
+            let densities = local.densities(&drift.shift);
             let last = step + 1 == SHIFT_STEPS + ROAM_STEPS;
-            let some = &chunks[..if last { chunks.len() } else { chunks.len().min(2) }];
-            let moments = local.moments(context, some, &drift.shift)?;
+            let parts =
+                events.par_chunks(CHUNK).take(if last { events.len() } else { first.len() });
+            let parts = parts.enumerate().map(|(number, chunk)| match first.get(number) {
+                Some(blocks) => densities.moments::<false>(context, blocks),
+                None => densities.moments::<false>(context, &scaling.blocks(chunk)?),
+            });
+            let moments = Moments::sum(parts.collect::<Result<_>>()?);
             let total: f32 = moments.counts.iter().sum();
             for (k, share) in local.shares.iter_mut().enumerate() {
                 *share = (1.0 - SHARE_MEMORY) * moments.counts[k] / total + SHARE_MEMORY * usual[k];
@@ -112,7 +143,7 @@ impl Mixture {
 
     fn update(&self, drift: &mut Drift, moments: &Moments, total: f32) {
         let width = drift.shift.len();
-        let (mut pull, mut mass) = (vec![0.0; width], vec![1.0; width]);
+        let (mut gradient, mut mass) = (vec![0.0; width], vec![1.0; width]);
         for (k, &share) in self.shares.iter().enumerate() {
             let count = moments.counts[k].max(1e-3);
             let familiar = (SWOLLEN * share * total / count).min(1.0).powi(4);
@@ -120,101 +151,127 @@ impl Mixture {
             for (j, at) in (k * width..(k + 1) * width).enumerate() {
                 drift.means[at] = moments.sums[at] / count;
                 let weight = familiar * count / self.variances[at];
-                pull[j] += weight * (drift.means[at] - self.means[at]);
+                gradient[j] += weight * (drift.means[at] - self.means[at]);
                 mass[j] += weight;
             }
         }
-        drift.shift = pull.iter().zip(mass).map(|(pull, mass)| pull / mass).collect();
+        drift.shift = gradient.iter().zip(mass).map(|(gradient, mass)| gradient / mass).collect();
     }
 
-    /// Events in blocks, with a last column that is 1 for events and 0 for padding.
-    fn chunks(&self, events: Matrix) -> Result<Vec<(Blocks, Vec<Lanes>)>> {
+    /// The number of markers, which the events must share.
+    fn width(&self, events: Matrix) -> Result<usize> {
         let size = self.shares.len() * events.columns();
         require(size > 0 && !events.is_empty(), "a mixture needs a component and an event")?;
         require(
             self.means.len() == size && self.variances.len() == size,
             "the mixture and the events differ in markers",
         )?;
-        let pack = |chunk: Matrix| {
-            let present = Lanes::pack(chunk.rows().map(|_| 1.0), 0.0);
-            (Blocks::from_rows(chunk.rows(), chunk.columns(), 0.0), present)
-        };
-        Ok(events.par_chunks(CHUNK).map(pack).collect())
+        Ok(events.columns())
     }
 
-    fn moments(
-        &self,
-        context: &Context,
-        chunks: &[(Blocks, Vec<Lanes>)],
-        shift: &[f32],
-    ) -> Result<Moments> {
-        context.check()?;
-        let width = shift.len();
+    fn densities(&self, shift: &[f32]) -> Densities {
         let scales: Vec<f32> = self.variances.iter().map(|v| (0.5 * LOG2_E / v).sqrt()).collect();
         let centres = self.means.iter().zip(shift.iter().cycle()).map(|(mean, shift)| mean + shift);
-        let axes: Vec<[f32; 2]> = centres.zip(&scales).map(|(c, &s)| [s, -c * s]).collect();
-        let heights: Vec<f32> = (self.shares.iter().zip(scales.chunks(width)))
+        let axes = centres.zip(&scales).map(|(c, &s)| [s, -c * s]).collect();
+        let heights = (self.shares.iter().zip(scales.chunks(shift.len())))
             .map(|(share, scales)| share.log2() + scales.iter().map(|s| s.log2()).sum::<f32>())
             .collect();
-        let parts: Vec<Vec<f32>> = (chunks.par_iter())
-            .map(|(blocks, present)| {
-                dispatch!(context.level, simd => accumulate(simd, blocks, present, &axes, &heights))
-            })
-            .collect();
-        let mut counts: Vec<f32> =
-            (0..parts[0].len()).map(|at| parts.iter().map(|part| part[at]).sum()).collect();
-        let squares = counts.split_off(heights.len() + axes.len());
-        let sums = counts.split_off(heights.len());
-        Ok(Moments { counts, sums, squares })
+        Densities { axes, heights }
     }
 }
 
-/// The fields of `Moments`, end to end. Component k has log2 density
-/// `heights[k]` - Σ (x * scale + offset)² over its `axes`.
-#[simd]
-fn accumulate<S: Simd>(
-    simd: S,
-    blocks: &Blocks,
-    present: &[Lanes],
-    axes: &[[f32; 2]],
-    heights: &[f32],
-) -> Vec<f32> {
-    let (zero, width) = (f32x16::splat(simd, 0.0), axes.len() / heights.len());
-    let mut totals = vec![zero; heights.len() + 2 * axes.len()];
-    let (counts, rest) = totals.split_at_mut(heights.len());
-    let (sums, squares) = rest.split_at_mut(axes.len());
-    let mut densities = vec![zero; heights.len()];
-    for (block, present) in blocks.iter().zip(present) {
-        let mut least = f32x16::splat(simd, f32::MAX);
-        for ((density, axes), &height) in densities.iter_mut().zip(axes.chunks(width)).zip(heights)
+/// Component k has log2 density `heights[k]` - Σ (x * scale + offset)² over its `axes`.
+struct Densities {
+    axes: Vec<[f32; 2]>,
+    heights: Vec<f32>,
+}
+
+impl Densities {
+    fn moments<const SQUARES: bool>(&self, context: &Context, blocks: &Blocks) -> Result<Moments> {
+        context.check()?;
+        Ok(dispatch!(context.level, simd => accumulate::<_, SQUARES>(simd, self, blocks)))
+    }
+
+    /// Per component, its density at each event over that of the event's likeliest component.
+    #[inline(always)]
+    fn relative<S: Simd>(&self, simd: S, tile: [&[Lanes]; TILE], out: &mut [[f32x16<S>; TILE]]) {
+        let width = tile[0].len();
+        let mut least = [f32x16::splat(simd, f32::MAX); TILE];
+        for ((out, axes), &height) in out.iter_mut().zip(self.axes.chunks(width)).zip(&self.heights)
         {
-            let mut depth = f32x16::splat(simd, -height);
-            for (lanes, &[scale, offset]) in block.iter().zip(axes) {
-                let distance = lanes.load(simd).mul_add(scale, offset);
-                depth = distance.mul_add(distance, depth);
+            let mut depths = [f32x16::splat(simd, -height); TILE];
+            for (j, &[scale, offset]) in (0..width).zip(axes) {
+                for i in 0..TILE {
+                    let distance = tile[i][j].load(simd).mul_add(scale, offset);
+                    depths[i] = distance.mul_add(distance, depths[i]);
+                }
             }
-            (*density, least) = (depth, least.min(depth));
+            for i in 0..TILE {
+                least[i] = least[i].min(depths[i]);
+            }
+            *out = depths;
         }
-        let mut total = zero;
-        for density in &mut densities {
-            *density = exp2((least - *density).max(-40.0));
-            total += *density;
-        }
-        let unit = present.load(simd) / total;
-        let rows = sums.chunks_mut(width).zip(squares.chunks_mut(width));
-        for ((&density, count), (sums, squares)) in densities.iter().zip(&mut *counts).zip(rows) {
-            let share = density * unit;
-            *count += share;
-            for ((lanes, sum), square) in block.iter().zip(sums).zip(squares) {
-                let weighted = share * lanes.load(simd);
-                *sum += weighted;
-                *square = weighted.mul_add(lanes.load(simd), *square);
+        for depths in out {
+            for i in 0..TILE {
+                depths[i] = exp2((least[i] - depths[i]).max(-40.0));
             }
         }
     }
-    let mut reduced = Vec::with_capacity(totals.len());
-    for total in totals {
-        reduced.push(total.reduce_sum());
+}
+
+#[simd]
+fn accumulate<S: Simd, const SQUARES: bool>(
+    simd: S,
+    mixture: &Densities,
+    blocks: &Blocks,
+) -> Moments {
+    let (zero, components) = (f32x16::splat(simd, 0.0), mixture.heights.len());
+    let (width, last) = (mixture.axes.len() / components, (blocks.len() - 1) / LANES);
+    let (mut counts, mut sums) = (vec![zero; components], vec![zero; components * width]);
+    let mut squares = vec![zero; if SQUARES { sums.len() } else { 0 }];
+    let mut densities = vec![[zero; TILE]; components];
+    let lanes = Lanes(std::array::from_fn(|lane| lane as f32)).load(simd);
+    for first in (0..=last).step_by(TILE) {
+        let tile = std::array::from_fn(|i| &blocks.block((first + i).min(last))[..width]);
+        mixture.relative(simd, tile, &mut densities);
+        let mut units = [zero; TILE];
+        for (i, unit) in units.iter_mut().enumerate() {
+            for densities in &densities {
+                *unit += densities[i];
+            }
+            // The lanes past the last event weigh nothing.
+            let left = blocks.len().saturating_sub((first + i) * LANES);
+            *unit = lanes.simd_lt(left as f32).select((zero + 1.0) / *unit, zero);
+        }
+        for (k, sums) in sums.chunks_exact_mut(width).enumerate() {
+            let mut shares = densities[k];
+            for i in 0..TILE {
+                shares[i] *= units[i];
+                counts[k] += shares[i];
+            }
+            for (j, total) in (0..width).zip(sums) {
+                let (mut sum, mut square) =
+                    (*total, if SQUARES { squares[k * width + j] } else { zero });
+                for i in 0..TILE {
+                    let weighted = shares[i] * tile[i][j].load(simd);
+                    sum += weighted;
+                    square = weighted.mul_add(tile[i][j].load(simd), square);
+                }
+                *total = sum;
+                if SQUARES {
+                    squares[k * width + j] = square;
+                }
+            }
+        }
     }
-    reduced
+    Moments { counts: reduced(counts), sums: reduced(sums), squares: reduced(squares) }
+}
+
+#[inline(always)]
+fn reduced<S: Simd>(vectors: Vec<f32x16<S>>) -> Vec<f32> {
+    let mut totals = Vec::with_capacity(vectors.len());
+    for vector in vectors {
+        totals.push(vector.reduce_sum());
+    }
+    totals
 }

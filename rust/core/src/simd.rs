@@ -5,6 +5,8 @@
 
 use fearless_simd::{f32x16, i32x16, prelude::*, u32x16};
 
+use crate::matrix::Matrix;
+
 pub const LANES: usize = 16;
 
 /// One marker's values for sixteen points, on its own cache line.
@@ -44,6 +46,18 @@ impl Blocks {
     /// Unused lanes of the last block hold `padding` in every column.
     pub fn new(columns: usize, padding: f32) -> Self {
         Self { lanes: Vec::new(), columns, len: 0, padding }
+    }
+
+    /// Padded with zeros.
+    pub fn of(points: Matrix) -> Self {
+        let columns = points.columns();
+        let mut lanes = vec![Lanes([0.0; LANES]); points.len().div_ceil(LANES) * columns];
+        for (block, points) in lanes.chunks_exact_mut(columns).zip(points.chunks(LANES)) {
+            for (lane, point) in (0..LANES).zip(points.rows()) {
+                block.iter_mut().zip(point).for_each(|(lanes, &value)| lanes.0[lane] = value);
+            }
+        }
+        Self { lanes, columns, len: points.len(), padding: 0.0 }
     }
 
     pub fn from_rows<'a>(

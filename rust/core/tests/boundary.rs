@@ -10,6 +10,12 @@ use cytosift_core::{landmarks, laplacian};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
+const UNSCALED: landmarks::Scaling = landmarks::Scaling {
+    low: &[f32::MIN; MARKERS],
+    high: &[f32::MAX; MARKERS],
+    mean: &[0.0; MARKERS],
+    gain: &[1.0; MARKERS],
+};
 const MARKERS: usize = 4;
 
 fn uniform(events: usize, seed: u64) -> Vec<f32> {
@@ -56,7 +62,7 @@ fn landmarks_and_kernel_sums_match_plain_loops() {
         a.iter().zip(b).map(|(a, b)| (a - b).abs().powi(power)).sum()
     };
     for context in Context::every_level() {
-        let nearest = landmarks::nearest(&context, events, points).unwrap();
+        let nearest = landmarks::nearest(&context, events, UNSCALED, points).unwrap();
         let sums = laplacian::decisions(&context, events, points, &[1.0; 19]).unwrap();
         for ((event, nearest), sum) in events.rows().zip(nearest).zip(sums) {
             let least = points.rows().map(|p| distance(event, p, 2)).fold(f32::MAX, f32::min);
@@ -74,7 +80,7 @@ fn one_component_finds_the_shift_of_the_mean() {
     let mixture =
         Mixture { means: vec![0.0; MARKERS], variances: vec![0.12; MARKERS], shares: vec![1.0] };
     for context in Context::every_level() {
-        let drift = mixture.drift(&context, events).unwrap();
+        let drift = mixture.drift(&context, events, UNSCALED).unwrap();
         assert!(drift.shift.iter().all(|shift| (shift - 0.7).abs() < 0.03), "{drift:?}");
     }
 }

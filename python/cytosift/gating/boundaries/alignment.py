@@ -13,7 +13,7 @@ from cytosift.qc.flags import Flag
 from cytosift.similarity.landmarks import squared_hellinger
 from cytosift.similarity.warp import Warps, histograms
 
-# These were tuned on the gain trials of docs/benchmarks/gating.md, and on its sound samples.
+# These were tuned on the gain trials of docs/benchmarks/gating.md, and on its unaltered samples.
 EVENTS = 5_000
 # A sample is stained like a training sample if its median marker has less evidence of drift.
 FAMILIAR = 0.02
@@ -59,8 +59,8 @@ class Alignment:
             return cls()
         scaling, events = reference.mixture.landmarks, subsample[:EVENTS]
         new = histograms(events, scaling.low, scaling.high)
-        likeness = np.einsum("smb,mb->sm", reference.histogram_roots, np.sqrt(new))
-        closest = reference.histograms[likeness.argmax(0), np.arange(len(new))]
+        overlap = np.einsum("smb,mb->sm", reference.histogram_roots, np.sqrt(new))
+        closest = reference.histograms[overlap.argmax(0), np.arange(len(new))]
         warps = Warps.between(closest.astype(np.float32), new)
         familiar = bool(np.sort(warps.evidence)[(len(new) - 1) // 2] < FAMILIAR)
         slight = {}
@@ -74,9 +74,10 @@ class Alignment:
 
         # The sample that is closest in a drifted marker would take a part of the drift for its own.
         plain = warps.evidence > PLAIN
-        old = reference.histograms[(likeness @ np.where(plain, 0.01, 1)).argmax()]
+        old = reference.histograms[(overlap @ np.where(plain, 0.01, 1)).argmax()]
         whole = cls(slight)._following(reference, old, new, np.flatnonzero(plain), familiar)
-        undone = whole.undo(events)
+        undone = events.copy()
+        whole.undo(undone)
         if familiar and plain.sum() == 1:
             # One marker weighs too little among all, so its own histogram decides.
             j, aligned = int(plain.argmax()), histograms(undone, scaling.low, scaling.high)
@@ -110,14 +111,10 @@ class Alignment:
             brighter[j] = bool((own * np.sign(knots[j])) @ weights > 0)
         return Alignment(maps, brighter)
 
-    def undo(self, events: Floats) -> Floats:
-        """A sample's events as they would lie in training."""
-        if not self.maps:
-            return events
-        undone = events.copy()
+    def undo(self, events: Floats) -> None:
+        """Move a sample's events, in place, to where they would lie in training."""
         for j, (old, new) in self.maps.items():
-            undone[:, j] += np.interp(events[:, j], new, old - new)
-        return undone
+            events[:, j] += np.interp(events[:, j], new, old - new)
 
     def moves(self, boundary: Boundary, thresholds: Doubles) -> Doubles:
         """How far each threshold moves. A sloped edge goes by where it passes the centre."""
@@ -152,7 +149,7 @@ def _knots(reference: ReferenceCohort, warps: Warps) -> tuple[Doubles, Doubles]:
 
 def _gap(reference: ReferenceCohort, events: Floats) -> float:
     """The divergence of some events from the nearest training sample."""
-    signature = reference.mixture.signature(reference.mixture.landmarks.standardised(events))
+    signature = reference.mixture.signature(events)
     return float(squared_hellinger(signature, reference.known.signature).min())
 
 

@@ -139,7 +139,8 @@ class Boundary:
                 preparation.to_instrument(first, (threshold - other * self.centre[second]) / own)
             )
             digits = np.format_float_positional(value, 3, fractional=False, trim="-")
-            text += " or " if either else "; " * bool(text)
+            if text:
+                text += " or " if either else "; "
             text += f"{preparation.markers[first]} {'>' if own > 0 else '<'} {digits}"
             if abs(other) > SLIGHT_SLOPE * abs(own):
                 trend = "falling" if own * other > 0 else "rising"

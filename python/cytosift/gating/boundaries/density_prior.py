@@ -35,12 +35,10 @@ class DensityPrior:
     def fit(cls, profiles: Floats, offsets: Doubles) -> "DensityPrior":
         """From arrays with a first axis of samples."""
         crowding, totals = _crowding(profiles, offsets[..., None])
-        crowding, posterior = (
-            crowding[..., 0],
-            totals[..., 0] / (totals[..., 0] + ENOUGH_EVENTS) + 1e-6,
-        )
-        usual = (posterior * crowding).sum(0) / posterior.sum(0)
-        variance = ((posterior * (crowding - usual) ** 2).sum(0) + 1) / (posterior.sum(0) + 0.01)
+        crowding, totals = crowding[..., 0], totals[..., 0]
+        weights = totals / (totals + ENOUGH_EVENTS) + 1e-6
+        usual = (weights * crowding).sum(0) / weights.sum(0)
+        variance = ((weights * (crowding - usual) ** 2).sum(0) + 1) / (weights.sum(0) + 0.01)
         return cls(usual, variance + 0.1)
 
     def refine(
@@ -64,7 +62,7 @@ class DensityPrior:
 def _past_last_cloud(profiles: Floats, trials: Doubles, crowding: Doubles) -> Mask:
     """The trials that lie over a cloud's peak from the middle one, with no cells beyond them.
 
-    That space is emptier than any valley, but a threshold there would part nothing.
+    That space is emptier than any valley, but a threshold there would separate nothing.
     """
     middle, below = len(_TRIALS) // 2, profiles.cumsum(-1)
     bins = (trials / PROFILE_STEP + PROFILE_BINS / 2).clip(0, PROFILE_BINS - 1).astype(np.int64)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,13 @@ from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
 from cytosift.gating.boundaries.boundary import Boundary
 from cytosift.gating.boundaries.population import Population, TrainingEvents
-from cytosift.gating.boundaries.prediction import SampleGates, axis_ends
+from cytosift.gating.boundaries.prediction import SampleGates
 from cytosift.gating.boundaries.reference import ReferenceCohort, ReferenceMixture, SampleEmbedding
 from cytosift.gating.boundaries.shapes import Outline, axes_of
 from cytosift.gating.boundaries.weighted_events import Budget, WeightedEvents
 from cytosift.gating.labelled.fit_check import cautions
-from cytosift.gating.labelled.method import Prepared, TrainingSet, parent_mask
+from cytosift.gating.labelled.method import Prepared
+from cytosift.gating.labelled.training_set import TrainingSet, parent_mask
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import Landmarks
 from cytosift.similarity.warp import histograms
@@ -90,7 +91,8 @@ class BoundaryMethod:
         return cls(reference, [replace(p, rivals=r, caution=text) for p, r, text in checked])
 
     def predict(self, prepared: Prepared, eligible: Mask | None) -> SampleGates:
-        return SampleGates(self.reference, self.populations, prepared, eligible)
+        axes = axes_of(prepared.preparation, *self._axis_ends, prepared.sample.header)
+        return SampleGates(self.reference, self.populations, axes, prepared, eligible)
 
     def rivals(self, number: int) -> Sequence[int]:
         return self.populations[number].rivals
@@ -100,16 +102,26 @@ class BoundaryMethod:
     ) -> Outline | None:
         """A population's edges as they lie in the average training sample, if they explain it."""
         own = self.populations[number]
-        axes = axes_of(preparation, *axis_ends(self.reference, self.populations), header)
+        axes = axes_of(preparation, *self._axis_ends, header)
         middles, variance = own.placement.middles, own.placement.variances.sum(1)
         return Outline(own.boundary, middles, variance, axes) if own.has_shape else None
 
     def rules(self, preparation: Preparation) -> list[str]:
         """Each population's boundary in words, as it lies in the average training sample."""
         return [
-            p.boundary.rule(p.placement.middles, preparation) + "; refined by SVMs" * bool(p.svms)
+            p.boundary.rule(p.placement.middles, preparation)
+            + ("; refined by SVMs" if p.svms else "")
             for p in self.populations
         ]
+
+    @cached_property
+    def _axis_ends(self) -> tuple[Doubles, Doubles]:
+        """Per marker, the prepared values between which training's events and populations lie."""
+        scaling = self.reference.mixture.landmarks
+        centres = np.array([own.boundary.centre for own in self.populations], np.float64)
+        room = 1.5 / scaling.inverse_sd
+        low, high = centres.min(0) - room, centres.max(0) + room
+        return np.minimum(scaling.low, low), np.maximum(scaling.high, high)
 
     def state(self) -> dict[str, Any]:
         return {"kind": "boundaries", **asdict(self)}
@@ -176,7 +188,7 @@ def _collect(
     seed: int,
     item: tuple[Entry, Sequence[Doubles | None]],
 ) -> tuple[SampleEmbedding, Floats, dict[int, WeightedEvents]]:
-    """A sample's embedding, its histograms, and a pool for each population that it teaches."""
+    """A sample's embedding, its histograms, and a pool for each population that is gated in it."""
     entry, rough_thresholds = item
     sample = entry.load()
     events, pools = preparation.apply(sample), {}

@@ -171,7 +171,8 @@ class Population:
         chances *= np.float32(self.purity)
         if self.svms:
             hopeful = np.flatnonzero(chances > HOPELESS * self.purity)
-            aligned = placed.alignment.undo(events.take(rows[hopeful], 0))
+            aligned = events.take(rows[hopeful], 0)
+            placed.alignment.undo(aligned)
             features = self._features(reference, aligned, placed)
             chances[hopeful] = self.svms.revise(features, chances[hopeful])
         return rows, chances
@@ -270,9 +271,9 @@ def _unlabelled(
     unlabelled, filled = np.zeros(len(pools), bool), members > 0
     events = np.array([pool.weights.sum() for pool in pools])
     usual = np.median(members[filled] / events[filled])
-    cuts = np.median(thresholds.fitted[filled], axis=0)
+    usual_thresholds = np.median(thresholds.fitted[filled], axis=0)
     for i in np.flatnonzero(~filled).tolist():
-        held = pools[i].weights[boundary.holds(pools[i].events, cuts)]
+        held = pools[i].weights[boundary.holds(pools[i].events, usual_thresholds)]
         unlabelled[i] = len(held) and held.sum() >= max(
             LEAST_EVENTS, UNLABELLED_SHARE * usual * events[i]
         )

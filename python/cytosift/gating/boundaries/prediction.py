@@ -1,17 +1,22 @@
 """The default method applied to one sample."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
-from cytosift._util.arrays import Doubles, Floats, Indices, Mask
+from cytosift import _core
+from cytosift._util.arrays import Floats, Indices, Mask
 from cytosift._util.names import listing
+from cytosift.data.sample import Sample
+from cytosift.gates.masks import Words, unpack
 from cytosift.gating.boundaries.alignment import Alignment
 from cytosift.gating.boundaries.population import PlacedThresholds, Population
-from cytosift.gating.boundaries.reference import ReferenceCohort
-from cytosift.gating.boundaries.shapes import Axis, Outline, axes_of
-from cytosift.gating.labelled.method import Calls, Found, Parent, Prepared
+from cytosift.gating.boundaries.reference import ReferenceCohort, SampleEmbedding
+from cytosift.gating.boundaries.shapes import Axis, Outline
+from cytosift.gating.intervals import Calibration
+from cytosift.gating.labelled.method import Block, Prepared
+from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag
 
 NEIGHBORS = 50
@@ -27,111 +32,91 @@ class SampleGates:
         self,
         reference: ReferenceCohort,
         populations: Sequence[Population],
+        axes: Sequence[Axis],
         prepared: Prepared,
         eligible: Mask | None,
     ) -> None:
-        self._reference, self._populations = reference, populations
+        self._reference, self._populations, self._axes = reference, populations, axes
         self._prepared, self._eligible = prepared, eligible
-        self._steady: set[Population] = set()
         self._alignment = Alignment.of(reference, prepared.subsample)
-        self._subsample = self._alignment.undo(prepared.subsample)
-        self._embedding = reference.mixture.locate(self._subsample)
+        self._alignment.undo(prepared.subsample)
+        self._embedding = reference.mixture.locate(prepared.subsample)
         self._distances = reference.distances(self._embedding)
         order = np.argsort(self._distances[0], kind="stable")
         self.neighbors = (order if eligible is None else order[eligible[order]])[:NEIGHBORS]
         self.divergences = self._distances[0, self.neighbors]
 
-    def find(self, numbers: Sequence[int], parent: Parent | None) -> list[Found]:
-        populations = [self._populations[p] for p in numbers]
-        placed = [self._place(population, parent) for population in populations]
-        parts: list[list[tuple[Indices, Floats]]] = [[] for _ in placed]
-        for rows, block in self._prepared.blocks(parent and parent.calls.rows):
-            for population, thresholds, own in zip(populations, placed, parts, strict=True):
-                near, scores = population.scores(self._reference, block, thresholds)
-                own.append((near + rows.start if isinstance(rows, slice) else rows[near], scores))
-        self._steady.update(
-            p for p, own in zip(populations, placed, strict=True) if self._is_steady(p, own, parent)
-        )
-        return [self._found(*each) for each in zip(populations, placed, parts, strict=True)]
+    def find(self, numbers: Sequence[int], parent: Words | None) -> list["PlacedPopulation"]:
+        prepared, populations = self._prepared, [self._populations[p] for p in numbers]
+        events = within = prepared.subsample
+        if parent is not None:
+            within = events.compress(unpack(parent, len(prepared.sample.events))[prepared.rows], 0)
+        return [self._place(own, within if own.within_parent else events) for own in populations]
 
-    def _is_steady(
-        self, population: Population, placed: PlacedThresholds, parent: Parent | None
-    ) -> bool:
-        """Whether it hardly matters to a population if doubtful drift is followed."""
-        other, boundary = self._alignment.alternative, population.boundary
+    def _place(self, population: Population, events: Floats) -> "PlacedPopulation":
+        reference, embedding, prepared = self._reference, self._embedding, self._prepared
+        placed = population.place(reference, events, embedding, self._distances, self._eligible)
+        placed, boundary = placed._replace(alignment=self._alignment), population.boundary
+        gap = float(self._distances[0, population.placement.samples].min())
+        outline = Outline(boundary, placed.moved(boundary), placed.variance, self._axes)
+        return PlacedPopulation(
+            reference,
+            population,
+            prepared.preparation,
+            prepared.sample,
+            embedding,
+            placed,
+            outline if population.has_shape else None,
+            population.calibration and population.calibration.at(gap),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedPopulation:
+    """A population's boundary at one sample's thresholds. It is what the method has `Found`."""
+
+    reference: ReferenceCohort
+    population: Population
+    preparation: Preparation
+    sample: Sample
+    embedding: SampleEmbedding
+    placed: PlacedThresholds
+    outline: Outline | None
+    calibration: Calibration | None
+
+    def scores(self, block: Block) -> tuple[Indices, Floats]:
+        return self.population.scores(self.reference, block.events(self.preparation), self.placed)
+
+    def flags(self, called: Words, parent: Words | None) -> list[Flag]:
+        population, alignment = self.population, self.placed.alignment
+        boundary, markers = population.boundary, self.preparation.markers
+        flags = [Flag("poor_fit", population.caution)] if population.caution else []
+        if not self._is_steady(parent):
+            flags += alignment.flags(boundary.markers.ravel().tolist(), markers)
+        cramped = population.placement.cramped(self.reference, boundary, self.embedding)
+        if cramped.any() and not flags:
+            names = listing(markers[j] for j in np.unique(boundary.markers[cramped, 0]))
+            text = f"dim and bright cells lie much closer in {names} than in training"
+            flags.append(Flag("drift", text))
+        if len(population.outer_bounds.markers) and called.any():
+            some = self.preparation.apply(self.sample, _core.spaced_members(called, MOST_CHECKED))
+            alignment.undo(some)
+            flags += population.outer_bounds.flags(some, self.embedding.shift, markers)
+        return flags
+
+    def _is_steady(self, parent: Words | None) -> bool:
+        """Whether it hardly matters to the count if doubtful drift is followed."""
+        other, boundary = self.placed.alignment.alternative, self.population.boundary
         if not other or not (drifted := np.isin(boundary.markers, [*other.brighter]).any(1)).any():
             return False
-        own, middles = placed.moved(boundary), population.placement.middles
+        own, middles = self.placed.moved(boundary), self.population.placement.middles
         followed = np.where(drifted, middles + other.moves(boundary, middles), own)
         counts = np.full(2, CHANCE_EVENTS)
-        for _, block in self._prepared.blocks(parent and np.flatnonzero(parent.mask)):
+        for block in Block.all(self.sample):
+            rows = None if parent is None else np.flatnonzero(block.part_of(parent))
+            events = block.only(rows).events(self.preparation)
             counts += [
-                np.count_nonzero(boundary.scores(block, t, reach=0)[1] > 0.5)
+                np.count_nonzero(boundary.scores(events, t, reach=0)[1] > 0.5)
                 for t in (own, followed)
             ]
         return bool(counts.max() < TELLING_CHANGE * counts.min())
-
-    def _place(self, population: Population, parent: Parent | None) -> PlacedThresholds:
-        events = self._subsample
-        if parent and population.within_parent:
-            events = events[parent.mask[self._prepared.rows]]
-        placed = population.place(
-            self._reference, events, self._embedding, self._distances, self._eligible
-        )
-        return placed._replace(alignment=self._alignment)
-
-    def _found(
-        self,
-        population: Population,
-        placed: PlacedThresholds,
-        parts: Sequence[tuple[Indices, Floats]],
-    ) -> Found:
-        rows, scores = (
-            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        )
-        gap = float(self._distances[0, population.placement.samples].min())
-        calls = Calls(rows, scores, population.calibration and population.calibration.at(gap))
-        outline = None
-        if population.has_shape:
-            boundary = population.boundary
-            outline = Outline(boundary, placed.moved(boundary), placed.variance, self._axes)
-        return Found(calls, outline)
-
-    def flags(self, number: int, called: Indices) -> list[Flag]:
-        population, prepared = self._populations[number], self._prepared
-        flags = [Flag("poor_fit", population.caution)] if population.caution else []
-        markers = prepared.preparation.markers
-        if population not in self._steady:
-            flags += self._alignment.flags(population.boundary.markers.ravel().tolist(), markers)
-        cramped = population.placement.cramped(
-            self._reference, population.boundary, self._embedding
-        )
-        if cramped.any() and not flags:
-            names = listing(markers[j] for j in np.unique(population.boundary.markers[cramped, 0]))
-            text = f"dim and bright cells lie much closer in {names} than in training"
-            flags.append(Flag("drift", text))
-        if len(called) and len(population.outer_bounds.markers):
-            some = prepared.preparation.apply(
-                prepared.sample, called[:: len(called) // MOST_CHECKED + 1]
-            )
-            flags += population.outer_bounds.flags(
-                self._alignment.undo(some), self._embedding.shift, markers
-            )
-        return flags
-
-    @cached_property
-    def _axes(self) -> list[Axis]:
-        ends = axis_ends(self._reference, self._populations)
-        return axes_of(self._prepared.preparation, *ends, self._prepared.sample.header)
-
-
-def axis_ends(
-    reference: ReferenceCohort, populations: Sequence[Population]
-) -> tuple[Doubles, Doubles]:
-    """Per marker, the prepared values between which training's events and populations lie."""
-    scaling = reference.mixture.landmarks
-    centres = np.array([population.boundary.centre for population in populations], np.float64)
-    room = 1.5 / scaling.inverse_sd
-    return np.minimum(scaling.low, centres.min(0) - room), np.maximum(
-        scaling.high, centres.max(0) + room
-    )

@@ -57,7 +57,7 @@ class ReferenceMixture:
     def fit(cls, subsamples: Sequence[Floats], seed: int) -> "ReferenceMixture":
         landmarks = Landmarks.of(subsamples, seed, LANDMARKS)
         some = subsamples[:: -(-len(subsamples) // MOST_MIXTURE_SAMPLES)]
-        parts = [landmarks.standardised(part) for part in pool_parts(some)]
+        parts = pool_parts(some)
         # Started on a pool of batches, the mixture would learn the batches as cell types.
         signatures = np.stack([landmarks.signature(part) for part in parts])
         central = int(np.median(squared_hellinger(signatures, signatures), axis=1).argmin())
@@ -67,17 +67,21 @@ class ReferenceMixture:
         mixture = means, np.full_like(means, 0.3), np.full(count, 1 / count, np.float32)
         mixture = _core.refit_mixture(job(), mixture, start, 25)
         for _ in range(2):
-            aligned = [part - _core.mixture_drift(job(), mixture, part)[0] for part in parts]
+            aligned = [
+                landmarks.standardised(part)
+                - _core.mixture_drift(job(), mixture, part, landmarks.scaling)[0]
+                for part in parts
+            ]
             mixture = _core.refit_mixture(job(), mixture, np.concatenate(aligned), 15)
         return cls(landmarks, *mixture, SIGNATURE_EVENTS)
 
     def locate(self, subsample: Floats) -> SampleEmbedding:
-        standard = self.landmarks.standardised(subsample)
-        drift = _core.mixture_drift(job(), (self.means, self.variances, self.shares), standard)
-        return SampleEmbedding(self.signature(standard), *drift)
+        mixture = self.means, self.variances, self.shares
+        drift = _core.mixture_drift(job(), mixture, subsample, self.landmarks.scaling)
+        return SampleEmbedding(self.signature(subsample), *drift)
 
-    def signature(self, standard: Floats) -> Floats:
-        return self.landmarks.signature(standard[: self.signature_events])
+    def signature(self, subsample: Floats) -> Floats:
+        return self.landmarks.signature(subsample[: self.signature_events])
 
     def shares_of(self, standard: Floats, weights: Floats) -> Doubles:
         """How standardised events divide among the cell types."""
@@ -108,7 +112,7 @@ class ReferenceCohort:
 
     @cached_property
     def histogram_roots(self) -> Floats:
-        """The roots of the histograms' shares, which make their likeness a product."""
+        """The roots of the histograms' shares, which make their overlap a product."""
         assert self.histograms is not None
         return np.asarray(np.sqrt(self.histograms / self.histograms.sum(2)[..., None]), np.float32)
 

@@ -9,7 +9,7 @@ import numpy as np
 from cytosift._util.arrays import Doubles, Floats, Indices
 from cytosift._util.names import listing
 from cytosift.errors import GateError, note
-from cytosift.gating.labelled.method import TrainingSet
+from cytosift.gating.labelled.training_set import TrainingSet
 
 # Gates that were drawn on the markers in use come back with an F1 of 0.9 or more.
 GOOD, POOR, USELESS = 0.9, 0.8, 0.5

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from cytosift._parallel.resources import job
 from cytosift.cohort.cohort import Cohort
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
@@ -15,20 +16,16 @@ from cytosift.gates.tree import GateTree
 from cytosift.gating import populations as choice
 from cytosift.gating.boundaries.method import BoundaryMethod
 from cytosift.gating.boundaries.shapes import Outline
+from cytosift.gating.labelled.assessment import Assessment, ScoredEstimate
 from cytosift.gating.labelled.method import Prediction
-from cytosift.gating.labelled.panel_model import PanelModel
+from cytosift.gating.labelled.panel_model import PanelModel, SampleReview
+from cytosift.gating.labelled.scoring import Scorer
 from cytosift.gating.labelled.training import learn
 from cytosift.gating.labelled.tree import GrowingTree, as_outline
 from cytosift.gating.result import Estimate
-from cytosift.gating.review import SampleReview, ScoredEstimate
 from cytosift.gating.training import Memo, Settings
 from cytosift.prepare.panel import check_widths, lacking
 from cytosift.prepare.preparation import Preparation
-from cytosift.qc.flags import Flag
-from cytosift.qc.timing import Timeline
-
-# Flags of a parent that also concern the populations within it.
-INHERITED = "poor_fit", "drift"
 
 Summary = dict[str, Outline]
 """The edges of each population that has a shape, as they lie in one sample."""
@@ -112,22 +109,11 @@ class LabelledModel:
         A gate among the `corrections`, or else in `shared`, replaces the one at its path.
         """
         grown = GrowingTree(sample, above, shared.gates if shared else (), corrections)
-        needed = self._with_ancestors(wanted, grown)
+        needed = self._with_ancestors(wanted, grown.masks)
         predictions = self._predict(sample, needed)
-        self._grow(grown, predictions, needed)
-        timeline = Timeline.of(sample)
-        estimates: dict[str, Estimate] = {}
-        cautions: dict[str | None, list[Flag]] = {}
-        for name in needed:
-            group, calls = self._group[name], grown.calls[name]
-            (prediction, review), called = predictions[group], calls.called
-            raised = cautions.get(self.parents.get(name), []) + prediction.flags(
-                group.populations.index(name), called
-            )
-            raised = list(dict.fromkeys(raised))
-            cautions[name] = [flag for flag in raised if flag.kind in INHERITED]
-            bunched = timeline.bunched(called) if timeline else []
-            estimates[name] = ScoredEstimate(calls, review, raised + bunched)
+        reviews = {name: predictions[self._group[name]][1] for name in needed}
+        assessment = Assessment(self._grow(grown, predictions, needed), reviews, job().threads)
+        estimates: dict[str, Estimate] = {name: ScoredEstimate(assessment, name) for name in needed}
         nearest = {}
         for group, (prediction, _) in list(predictions.items())[:1]:
             names = (group.samples[i] for i in prediction.neighbors)
@@ -137,8 +123,9 @@ class LabelledModel:
     def summarize(self, sample: Sample, above: Iterable[Gate] = ()) -> Summary:
         """What `shared_gates` needs of one sample: its own thresholds, and none of its events."""
         grown = GrowingTree(sample, above, (), ())
-        needed = self._with_ancestors(self.countable(sample.header), grown)
-        return self._grow(grown, self._predict(sample, needed), needed)
+        needed = self._with_ancestors(self.countable(sample.header), grown.masks)
+        found = self._grow(grown, self._predict(sample, needed), needed).found
+        return {name: own.outline for name, own in found.items() if own.outline}
 
     def shared_gates(
         self,
@@ -172,14 +159,12 @@ class LabelledModel:
         for name in self._with_ancestors(wanted, {*self.parents.values()}):
             group, method = self._group[name], self._group[name].method
             outlines[name] = (
-                method.usual_outline(group.populations.index(name), group.preparation, header)
+                method.usual_outline(group.numbers[name], group.preparation, header)
                 if isinstance(method, BoundaryMethod)
                 else None
             )
         gates = self._gates(outlines, above)
-        exclusive = {
-            n for name, g in self._group.items() for r in g.rivals(name) for n in (name, r)
-        }
+        exclusive = {n for name, rivals in self._rivals.items() for r in rivals for n in (name, r)}
         inner = (gate for gate in gates if gate.name in exclusive and outlines[gate.name])
         return gates + [as_outline(gate) for gate in inner]
 
@@ -199,20 +184,20 @@ class LabelledModel:
         groups = (group for group in self.groups if {*group.populations} & {*names})
         return {g: g.predict(sample, self.settings.match, self.settings.draw_seed) for g in groups}
 
-    def _grow(self, grown: GrowingTree, predictions: Predictions, names: Sequence[str]) -> Summary:
+    def _grow(self, grown: GrowingTree, predictions: Predictions, names: Sequence[str]) -> Scorer:
         """Place the populations, each after its parent and its rivals."""
-        rivals = {name: self._group[name].rivals(name) for name in self._group}
         families: dict[tuple[str | None, PanelModel], list[str]] = {}
-        for name in sorted(_after_rivals(names, rivals), key=self._depth):
+        for name in sorted(_after_rivals(names, self._rivals), key=self._depth):
             families.setdefault((self.parents.get(name), self._group[name]), []).append(name)
-        outlines: Summary = {}
+        scorer = Scorer(grown.sample, self.parents, grown.masks)
         for (parent, group), siblings in families.items():
-            within = grown.parent(parent) if parent else None
-            numbers = [group.populations.index(name) for name in siblings]
-            found = dict(zip(siblings, predictions[group][0].find(numbers, within), strict=True))
-            grown.add(found, parent, within, rivals)
-            outlines |= {name: own.outline for name, own in found.items() if own.outline}
-        return outlines
+            numbers = [group.numbers[name] for name in siblings]
+            found = predictions[group][0].find(numbers, grown.masks[parent] if parent else None)
+            scorer.found.update(zip(siblings, found, strict=True))
+            called = scorer.called([n for n in siblings if scorer.found[n].outline is None])
+            shapes = {name: scorer.found[name].outline or called[name] for name in siblings}
+            grown.add(shapes, parent, self._rivals)
+        return scorer
 
     def _with_ancestors(self, names: Sequence[str], drawn: Container[str]) -> list[str]:
         """Parents come first. Those below a drawn gate that the tree lacks are left out."""
@@ -226,6 +211,10 @@ class LabelledModel:
     @cached_property
     def _group(self) -> dict[str, PanelModel]:
         return {name: group for group in self.groups for name in group.populations}
+
+    @cached_property
+    def _rivals(self) -> dict[str, list[str]]:
+        return {name: group.rivals(name) for name, group in self._group.items()}
 
     def state(self) -> dict[str, Any]:
         groups = [group.state() for group in self.groups]

@@ -1,16 +1,17 @@
 """Populations that use the same markers, and so share a preparation and a fitted method."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cytosift._util.arrays import Mask
+from cytosift._util.arrays import Indices, Mask
 from cytosift.data.sample import Sample
 from cytosift.gating.boundaries.method import BoundaryMethod
 from cytosift.gating.labelled.method import Method, Prediction, Prepared
 from cytosift.gating.qiu2015.method import PaperMethod
-from cytosift.gating.review import Review, SampleReview
+from cytosift.gating.review import Review
 from cytosift.gating.training import matched_value
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag, compensation_flags
@@ -18,6 +19,22 @@ from cytosift.qc.staining import EVENTS as STAINING_EVENTS
 from cytosift.qc.value_range import ValueRange
 
 METHODS: dict[str, type[Method]] = {"default": BoundaryMethod, "paper": PaperMethod}
+
+
+@dataclass(frozen=True, eq=False)
+class SampleReview:
+    """A sample's own flags. Its staining is judged, on some `rows`, only if they are asked for."""
+
+    model: "PanelModel"
+    sample: Sample
+    rows: Indices
+    raised: list[Flag]
+
+    @cached_property
+    def flags(self) -> list[Flag]:
+        preparation, events = self.model.preparation, len(self.sample.events)
+        subsample = preparation.apply(self.sample, self.rows)
+        return self.raised + self.model.review.flags(subsample, preparation.markers, events)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +53,7 @@ class PanelModel:
         self, sample: Sample, match: str | None, seed: int
     ) -> tuple[Prediction, SampleReview]:
         """The method applied to a sample, and the reasons why a person should look at it."""
+        self.preparation.check(sample)
         header, events = sample.header, Prepared.of(sample, self.preparation, seed)
         raised = self.scale.check(header, self.preparation, events.subsample)
         raised += compensation_flags(header, self.preparation)
@@ -46,17 +64,22 @@ class PanelModel:
                 text = f"no training sample has {match} {header.metadata[match]}"
                 raised.append(Flag("unmatched", text))
                 eligible = None
-        some, markers = events.subsample[:STAINING_EVENTS].copy(), self.preparation.markers
-        review = SampleReview(self.review, some, markers, header.n_events, raised)
+        review = SampleReview(self, sample, events.rows[:STAINING_EVENTS], raised)
         return self.method.predict(events, eligible), review
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Each population's place in the method."""
+        return {name: p for p, name in enumerate(self.populations)}
 
     def rivals(self, name: str) -> list[str]:
         """The exclusive siblings that keep an event which this population calls too."""
-        return [self.populations[p] for p in self.method.rivals(self.populations.index(name))]
+        return [self.populations[p] for p in self.method.rivals(self.numbers[name])]
 
     def state(self) -> dict[str, Any]:
         parts = "preparation", "scale", "review", "method"
-        return vars(self) | {name: getattr(self, name).state() for name in parts}
+        names = {"populations": self.populations, "samples": self.samples, "matched": self.matched}
+        return names | {name: getattr(self, name).state() for name in parts}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], method: str) -> "PanelModel":

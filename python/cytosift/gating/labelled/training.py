@@ -11,9 +11,8 @@ from cytosift.data.header import Header
 from cytosift.errors import GateError, note
 from cytosift.gating import populations as choice
 from cytosift.gating.labelled.hierarchy import Overlaps
-from cytosift.gating.labelled.method import TrainingSet
 from cytosift.gating.labelled.panel_model import METHODS, PanelModel
-from cytosift.gating.labelled.training_set import first_pass
+from cytosift.gating.labelled.training_set import TrainingSet, first_pass
 from cytosift.gating.review import Review
 from cytosift.gating.training import Memo, Settings, matched_value
 from cytosift.prepare.preparation import Preparation

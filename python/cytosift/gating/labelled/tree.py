@@ -6,12 +6,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from cytosift.data.sample import Sample
-from cytosift.gates.gate import Gate
+from cytosift.gates.gate import Gate, with_needs
 from cytosift.gates.kernel import evaluate
-from cytosift.gates.masks import PackedMasks, Words, unpack
+from cytosift.gates.masks import PackedMasks, Words
 from cytosift.gates.shapes import Boolean, GatePath, Membership
 from cytosift.gates.tree import GateTree
-from cytosift.gating.labelled.method import Calls, Found, Parent
+from cytosift.gating.boundaries.shapes import Outline
 
 
 def as_outline(gate: Gate) -> Gate:
@@ -21,7 +21,7 @@ def as_outline(gate: Gate) -> Gate:
 
 
 class GrowingTree:
-    """The gates that are placed so far, with their masks.
+    """The gates that are placed so far, with the `masks` of their populations.
 
     Parameters
     ----------
@@ -38,66 +38,51 @@ class GrowingTree:
         shared: Iterable[Gate],
         corrections: Iterable[Gate],
     ) -> None:
-        self._sample = sample
+        self.sample = sample
+        self.masks: dict[str, Words] = {}
         self._corrections = {gate.path: gate for gate in corrections}
         self._fixed = {gate.path: gate for gate in shared} | self._corrections
         self._gates: dict[GatePath, Gate] = {}
         self._words: dict[GatePath, Words] = {}
+        self._counts: dict[GatePath, int] = {}
         self._paths: dict[str, GatePath] = {}
-        self.calls: dict[str, Calls] = {}
         self._apply(list(above))
         self._above = set(self._gates)
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._paths
-
-    def parent(self, name: str) -> Parent:
-        mask = unpack(self._words[self._paths[name]], len(self._sample.events))
-        return Parent.of(mask, self.calls.get(name))
-
     def add(
         self,
-        found: Mapping[str, Found],
+        shapes: Mapping[str, Outline | Words],
         parent: str | None,
-        within: Parent | None,
         rivals: Mapping[str, Collection[str]],
     ) -> None:
-        """Add siblings. Each gives up the events that it shares with earlier `rivals`."""
+        """Add siblings, from their edges or events. Each yields those it shares with `rivals`."""
         start = self._paths[parent] if parent else ()
-        self._apply([gate for name in found for gate in self._chain(name, found[name], start)])
-        corrected = [name for name in found if self._paths[name] in self._corrections]
-        for name in found:
+        self._apply([gate for name in shapes for gate in self._chain(name, shapes[name], start)])
+        corrected = [name for name in shapes if self._paths[name] in self._corrections]
+        for name in shapes:
             if name not in corrected:
                 others = [*rivals[name], *(other for other in corrected if name in rivals[other])]
                 self._exclude(name, [self._paths[other] for other in others])
-            calls = found[name].calls.within(within.calls) if within else found[name].calls
-            words = self._words[self._paths[name]]
-            self.calls[name] = calls.agreeing(unpack(words, len(self._sample.events)))
 
     def finish(self, populations: Collection[str]) -> tuple[GateTree, PackedMasks]:
         """Those `populations`, and the gates that they rest on, as helpers."""
         shown = self._above | {self._paths[name] for name in populations}
-        needed = set(shown)
-        for gate in reversed(self._gates.values()):
-            if gate.path in needed:
-                needed.update(gate.needs)
-        gates = [
+        needed = with_needs([*self._gates.values()], shown)
+        tree = GateTree(
             gate if gate.helper or path in shown else replace(gate, helper=True)
             for path, gate in self._gates.items()
             if path in needed
-        ]
-        tree, events = GateTree(gates), len(self._sample.events)
+        )
         words = {name: self._words[gate.path] for name, gate in tree.items()}
-        counts = {name: int(np.count_nonzero(unpack(own, events))) for name, own in words.items()}
-        return tree, PackedMasks(words, counts, events)
+        counts = {name: self._counts[gate.path] for name, gate in tree.items()}
+        return tree, PackedMasks(words, counts, len(self.sample.events))
 
-    def _chain(self, name: str, found: Found, start: GatePath) -> list[Gate]:
-        if found.outline:
-            gates = found.outline.gates(name, start)
+    def _chain(self, name: str, shape: Outline | Words, start: GatePath) -> list[Gate]:
+        if isinstance(shape, Outline):
+            gates = shape.gates(name, start)
         else:
-            mask = np.zeros(len(self._sample.events), bool)
-            mask[found.calls.called] = True
-            gates = [Gate(name, (*start, name), (), Membership.of(mask))]
+            events = Membership(shape.tobytes(), len(self.sample.events))
+            gates = [Gate(name, (*start, name), (), events)]
         given = self._corrections.get(gates[-1].path)
         if given and isinstance(given.shape, Membership):
             # A list of events is the whole population, which the steps above it must not cut.
@@ -130,15 +115,16 @@ class GrowingTree:
         """Evaluate new gates, with the masks of earlier ones standing in for those."""
         if not gates:
             return
-        events, new = len(self._sample.events), {gate.path for gate in gates}
+        events, new = len(self.sample.events), {gate.path for gate in gates}
         earlier = sorted({path for gate in gates for path in gate.needs} - new, key=len)
         known = [
             Gate("", p, (), Membership(self._words[p].tobytes(), events), helper=True)
             for p in earlier
         ]
         numbered = [replace(gate, name=str(i), helper=False) for i, gate in enumerate(gates)]
-        masks = evaluate([*known, *numbered], self._sample.header, self._sample.events)[0]
+        masks = evaluate([*known, *numbered], self.sample.header, self.sample.events)[0]
         for i, gate in enumerate(gates):
             self._gates[gate.path], self._words[gate.path] = gate, masks.words[str(i)]
+            self._counts[gate.path] = masks.counts[str(i)]
             if not gate.helper:
-                self._paths[gate.name] = gate.path
+                self._paths[gate.name], self.masks[gate.name] = gate.path, masks.words[str(i)]

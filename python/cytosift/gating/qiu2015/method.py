@@ -16,9 +16,12 @@ from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats, Indices, Mask
 from cytosift.cohort.entry import Entry
 from cytosift.errors import note
-from cytosift.gating.labelled.method import Calls, Found, GatedReader, Parent, Prepared, TrainingSet
+from cytosift.gates.masks import Words
+from cytosift.gating.labelled.method import Block, Prepared
+from cytosift.gating.labelled.training_set import TrainingSet
 from cytosift.gating.qiu2015.linear_svm import fit_linear_svm
 from cytosift.gating.training import map_memoized
+from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import Flag
 from cytosift.similarity.paper_divergence import Density, Summary
 
@@ -72,7 +75,7 @@ class PaperMethod:
                     f"rare cells and counts about {KEPT_EVENTS:,} at most. Use the default method."
                 )
         scale = common_scale(training.subsamples)
-        setting = training.reader, scale, training.seed
+        setting = training.preparation, training.populations, scale, training.seed
         work = partial(_learn_entry, *setting)
         learned = map_memoized(work, training.entries, "Fitting SVMs", training.memo, setting)
         summaries, members = [s for s, _ in learned], [m for _, m in learned]
@@ -80,7 +83,7 @@ class PaperMethod:
 
     def predict(self, prepared: Prepared, eligible: Mask | None) -> "Votes":
         """Every `eligible` sample votes, as in the paper's phase two; else the nearest do."""
-        events = prepared.whole()
+        events = prepared.preparation.apply(prepared.sample)
         summary = Summary.of(events, self.seed)
         allowed = np.ones(len(self.summaries), bool) if eligible is None else eligible
         count = NEIGHBORS if eligible is None else len(allowed)
@@ -121,6 +124,27 @@ class PaperMethod:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Calls:
+    """The `rows` that most members call for one population, and the `shares` of SVMs that do."""
+
+    rows: Indices
+    shares: Floats
+    outline: None = None
+    calibration: None = None
+
+    def scores(self, block: Block) -> tuple[Indices, Floats]:
+        rows, shares = self.rows - block.start, np.zeros(block.size, np.float32)
+        inside = (rows >= 0) & (rows < block.size)
+        shares[rows[inside]] = self.shares[inside]
+        shares = shares if block.rows is None else shares[block.rows]
+        places = np.flatnonzero(shares > 0)
+        return places, shares[places]
+
+    def flags(self, called: Words, parent: Words | None) -> list[Flag]:
+        return []
+
+
 @dataclass(frozen=True)
 class Votes:
     """A sample's calls per population, and its nearest training samples."""
@@ -129,11 +153,8 @@ class Votes:
     neighbors: Indices
     divergences: Doubles
 
-    def find(self, numbers: Sequence[int], parent: Parent | None) -> list[Found]:
-        return [Found(self.calls[p]) for p in numbers]
-
-    def flags(self, number: int, called: Indices) -> list[Flag]:
-        return []
+    def find(self, numbers: Sequence[int], parent: Words | None) -> list[Calls]:
+        return [self.calls[p] for p in numbers]
 
 
 def common_scale(subsamples: Sequence[Floats]) -> float:
@@ -152,9 +173,11 @@ def common_scale(subsamples: Sequence[Floats]) -> float:
 
 
 def _learn_entry(
-    reader: GatedReader, scale: float, seed: int, entry: Entry
+    preparation: Preparation, populations: Sequence[str], scale: float, seed: int, entry: Entry
 ) -> tuple[Summary, list[Member | None]]:
-    return learn(*reader.read(entry), scale, seed)
+    sample = entry.load()
+    gates = [sample.gate(name) if sample.gated(name) else None for name in populations]
+    return learn(preparation.apply(sample), gates, scale, seed)
 
 
 def learn(

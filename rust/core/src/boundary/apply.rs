@@ -155,7 +155,11 @@ pub fn profiles(
     require(middles.len() == edges.len(), "each edge needs a middle")?;
     require(weights.len() == events.len(), "each event needs a weight")?;
     let chunks = events.par_chunks(PROFILE_CHUNK).zip(weights.par_chunks(PROFILE_CHUNK));
-    let count = |(events, weights): (Matrix, &[f32])| dispatch!(context.level, simd => histograms(simd, events, weights, edges, thresholds, middles));
+    let count = |(events, weights): (Matrix, &[f32])| {
+        dispatch!(context.level, simd => {
+            histograms(simd, events, weights, edges, thresholds, middles)
+        })
+    };
     let mut totals = vec![0.0; edges.len() * PROFILE_BINS];
     for counts in chunks.map(count).collect::<Vec<_>>() {
         totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);

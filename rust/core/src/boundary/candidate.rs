@@ -48,7 +48,7 @@ impl Side {
         self.centre + self.follows * self.edge.along(shift)
     }
 
-    fn scatter_penalty(&self, shifts: Matrix) -> f32 {
+    fn spread_penalty(&self, shifts: Matrix) -> f32 {
         let misses =
             self.thresholds.iter().zip(shifts.rows()).map(|(c, s)| c - self.expected_threshold(s));
         misses.map(|miss| 0.5 * (miss / self.spread).powi(2)).sum()
@@ -58,14 +58,14 @@ impl Side {
     pub fn penalty(&self, shifts: Matrix) -> f32 {
         let sharpness = (self.edge.sharpness.ln() - LOG_SHARPNESS.0) / LOG_SHARPNESS.1;
         let slope = self.edge.weights[1] / SLOPE;
-        self.scatter_penalty(shifts) + 0.5 * (sharpness * sharpness + slope * slope)
+        self.spread_penalty(shifts) + 0.5 * (sharpness * sharpness + slope * slope)
     }
 
     /// What the side must gain to stay: a flat price, and Occam's charge for its free thresholds.
     pub fn price(&self, shifts: Matrix, edge_price: f32) -> f32 {
         let freedom = |information: &f32| 0.5 * (self.spread.powi(2) * information).ln_1p();
         let flat = if self.edge.is_sloped() { edge_price + SLOPE_PRICE } else { edge_price };
-        flat + self.scatter_penalty(shifts) + self.information.iter().map(freedom).sum::<f32>()
+        flat + self.spread_penalty(shifts) + self.information.iter().map(freedom).sum::<f32>()
     }
 }
 
@@ -89,6 +89,10 @@ impl Candidate {
     /// Whether side `index` is a clause by itself.
     pub fn stands_alone(&self, index: usize) -> bool {
         !self.sides[index..].iter().take(2).any(|side| side.edge.or_previous)
+    }
+
+    pub fn uses(&self, marker: usize) -> bool {
+        self.sides.iter().any(|side| side.edge.markers.contains(&marker))
     }
 
     pub fn without(&self, index: usize) -> Self {

@@ -17,6 +17,8 @@ const FIRST_SHARPNESS: f32 = 7.4;
 /// There are many more pairs than markers, and so many more chances of a fluke.
 const DIAGONAL_PRICE: f32 = 12.0;
 const ALTERNATIVE_PRICE: f32 = 8.0;
+/// Pairs grow with the square of the markers. In a wider panel, one of the two must have an edge.
+const MOST_PAIRED: usize = 64;
 
 pub struct Proposal {
     pub side: Side,
@@ -81,7 +83,9 @@ impl Proposer<'_> {
             }
         }
         if diagonal {
-            for (a, b) in (0..pool.markers).flat_map(|a| (0..a).map(move |b| (a, b))) {
+            let pairs = (0..pool.markers).flat_map(|a| (0..a).map(move |b| (a, b)));
+            let wide = pool.markers > MOST_PAIRED;
+            for (a, b) in pairs.filter(|&(a, b)| !wide || candidate.uses(a) || candidate.uses(b)) {
                 let (a, b) = if self.spread[a] < self.spread[b] { (a, b) } else { (b, a) };
                 let slope = (self.spread[a] + 0.05) / (self.spread[b] + 0.05);
                 consider(&mut best, line([a, b], slope, false), 0.0, end);
@@ -117,7 +121,7 @@ impl Proposer<'_> {
         let (low, below) = best_prefix(bins.iter());
         let (high, above) = best_prefix(bins.iter().rev());
         let opposite = Edge { weights: line.weights.map(|weight| 0.0 - weight), ..line };
-        // A new clause thresholds events off; an alternative lets them in.
+        // A new clause cuts events off; an alternative lets them in.
         if line.or_previous {
             [(opposite, half - low * width, below), (line, half - high * width, above)]
         } else {
