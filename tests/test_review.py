@@ -125,13 +125,16 @@ def test_doubt_needs_many_events_and_more_than_in_training():
     assert not disputed(0.3, 20, sure) + disputed(0.55, 10, None) + disputed(0.95, 300, None)
 
 
-def test_misfits_equal_those_of_really_exchanged_events():
+@pytest.mark.parametrize("kept_markers", [64, 0], ids=["at once", "by rows"])
+def test_misfits_equal_those_of_really_exchanged_events(monkeypatch, kept_markers):
+    monkeypatch.setattr("cytosift.qc.staining._MOST_KEPT_MARKERS", kept_markers)
+    monkeypatch.setattr("cytosift.qc.staining._VALUES_AT_ONCE", 130)
     random = np.random.default_rng(0)
     mixing = random.normal(size=(4, 4))
     *known, subsample = (random.exponential(size=(3, 500, 4)) @ mixing).astype("f")
     staining = Staining.of(known)
-    weights = staining._importance / staining._variances
-    misfits = staining._misfits(profile(subsample))
+    weights = staining._spread.weights
+    misfits = staining._compared(profile(subsample))[0]
     for i, j in np.ndindex(4, 4):
         order = np.arange(4)
         order[[i, j]] = j, i

@@ -17,7 +17,7 @@ SHORT_OF_MEDIAN, SHORT_OF_SMALL = 0.1, 0.5
 
 @dataclass(frozen=True, eq=False)
 class Review:
-    """What sound samples look like, going by the training samples."""
+    """What good samples look like, going by the training samples."""
 
     staining: Staining
     least_events: int

@@ -16,7 +16,7 @@ MOST_REFERENCES, MOST_LEFT_OUT = 256, 20
 # A profile grows with the square of the markers, so past 40 of them fewer references are kept.
 MOST_LINKS, LEAST_REFERENCES = 256 * 40**2, 4
 LEVELS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.995])
-# How much sound samples are expected to differ, in a marker's range or in Fisher's z. This counts
+# How much good samples are expected to differ, in a marker's range or in Fisher's z. This counts
 # as much as three training samples, and so rules when there are few.
 USUAL_LEVEL, USUAL_SHAPE, USUAL_CORRELATION, USUAL_FLOOR, USUAL_SAMPLES = 0.08, 0.06, 0.15, 0.08, 3
 # Neighbouring quantiles tell much the same, and so do floors and correlations.
@@ -30,7 +30,7 @@ SLIGHT, UNSURE = 2.0, 80.0
 # feature exceeds a replicate's.
 UNFAMILIAR, REPLICATE_MISFIT = 25.0, 0.1
 # Few training samples show little drift. Two markers that fit them within this misfit per feature
-# are sound, even if they fit better when exchanged, as two negative markers with other gains do.
+# are accepted, even if they fit better when exchanged, as two negative markers with other gains do.
 # Set on the simulated assay; on four real cohorts it hides no swap that was planted.
 USUAL_MISFIT = 1.75
 # Per sign: its least limit, and the margin over the second strongest in training (one may be bad).
@@ -39,7 +39,8 @@ LEAST_LIMITS, MARGINS = np.array([1.25, 0.85, 3.0]), np.array([1.1, 1.3, 1.15])
 UNKNOWN_MARKERS = 50
 
 _OWN = 1 + len(LEVELS)
-_VALUES_AT_ONCE = 1 << 18
+# A wide panel is worked through a few markers at a time, since its arrays outgrow the file.
+_VALUES_AT_ONCE, _MOST_KEPT_MARKERS = 1 << 16, 64
 
 
 def profile(subsample: Floats) -> Floats:
@@ -48,7 +49,7 @@ def profile(subsample: Floats) -> Floats:
     The links are the correlation, overall and among this marker's brightest twentieth; how far the
     other's floor rises among those events; and the reverse.
     """
-    values = np.ascontiguousarray(subsample[:EVENTS].T)
+    values = subsample[:EVENTS].T.copy()
     markers, events = values.shape
     ordered = np.sort(values, axis=1)
     quantiles = ordered.take((LEVELS * events).astype(int), axis=1)
@@ -56,14 +57,16 @@ def profile(subsample: Floats) -> Floats:
 
     few = -(-events // 20)
     rows = [is_bright.nonzero()[0][:few] for is_bright in values >= ordered[:, -few, None]]
+    del ordered
     step = max(_VALUES_AT_ONCE // (few * markers), 1)
     parts = [_among_bright(subsample, rows[j : j + step], j) for j in range(0, markers, step)]
     floors, fisher = (np.concatenate(part) for part in zip(*parts, strict=True))
     floors -= quantiles[:, 1]
 
-    overall = _centred(np.minimum(np.maximum(values, quantiles[:, :1]), quantiles[:, -1:]))
+    overall = _centred(values.clip(quantiles[:, :1], quantiles[:, -1:], out=values))
     # A matrix product would wake BLAS's threads, which then spin on the cores that kernels need.
     products = np.einsum("ik,jk->ij", overall, overall)
+    del values, overall
     squares, own = products.diagonal(), np.arange(markers)
     fisher += _fisher(products, squares[:, None] * squares)
     links = np.array([fisher / 2, floors, floors.T])
@@ -74,7 +77,7 @@ def profile(subsample: Floats) -> Floats:
 def _among_bright(subsample: Floats, rows: Sequence[Indices], first: int) -> tuple[Floats, Doubles]:
     """Among each marker's brightest `rows`, from the `first` on: all floors and correlations."""
     values = subsample.take(rows, axis=0).swapaxes(1, 2).copy()
-    floors = np.sort(values, axis=2)[..., values.shape[2] // 10]
+    floors = np.sort(values, axis=2)[..., values.shape[2] // 10].copy()
     centred, own = _centred(values), np.arange(len(rows))
     squares = np.einsum("ijk,ijk->ij", centred, centred)
     products = (centred @ centred[own, first + own, :, None])[..., 0]
@@ -155,66 +158,100 @@ class Staining:
     def signs(self, new: Floats, events: int) -> tuple[Sign, Sign, Sign]:
         """Of two markers exchanged, of spillover from one into another, and of sheer distance."""
         markers, noise = len(new), 1 + NOISY_EVENTS / min(events, EVENTS)
-        misfits = self._misfits(new)
+        (misfits, spillover), features = self._compared(new), _importance(markers, slice(1)).sum()
         own = misfits.diagonal().T.clip(0)
-        nearest = own[:, own.sum(0).argmin()] / (noise * self._importance[0].sum())
+        nearest = own[:, own.sum(0).argmin()] / (noise * features)
         novelty = max(sorted(nearest)[(markers - 1) // 2] - REPLICATE_MISFIT, 0)
         slight = noise * (SLIGHT + UNSURE / (len(self.profiles) + 1) + UNFAMILIAR * novelty)
         as_named = (own[:, None] + own).min(2)
         exchanged = (misfits + misfits.swapaxes(0, 1)).min(2).clip(0)
         assumed = USUAL_SAMPLES / (len(self.profiles) - 1 + USUAL_SAMPLES)
-        fits = as_named <= 2 * self._importance[0].sum() * noise * assumed * USUAL_MISFIT
+        fits = as_named <= 2 * features * noise * assumed * USUAL_MISFIT
         exchange = Sign.strongest(np.where(fits, 1, (as_named + slight) / (exchanged + slight)))
 
-        # Spillover raises a correlation and a floor together; a change in cell types seldom does.
-        excess = ((new - self._mean) / np.sqrt(self._variances))[:, _OWN:]
         by_chance = math.sqrt(noise) * (math.sqrt(4 * math.log(markers)) + 1)
-        both = np.minimum(excess[:, :markers], excess[:, markers:-markers])
-        spill = Sign.strongest(both / by_chance)
+        spill = Sign.strongest(spillover / by_chance)
 
         worst = int(nearest.argmax())
         return exchange, spill, Sign(math.sqrt(nearest[worst]), worst, worst)
 
-    def _misfits(self, new: Floats) -> Doubles:
+    def _compared(self, new: Floats) -> tuple[Doubles, Doubles]:
+        """The `misfits` and the `spillover` of `_Spread`, for all markers."""
+        markers, profile = len(new), new.astype(np.float64)
+        if markers <= _MOST_KEPT_MARKERS:
+            return self._spread.misfits(profile), self._spread.spillover(profile)
+        misfits = np.empty((markers, markers, len(self.profiles)))
+        spillover = np.empty((markers, markers))
+        step = max(_VALUES_AT_ONCE // self.profiles[:, 0].size, 1)
+        for rows in (slice(start, start + step) for start in range(0, markers, step)):
+            spread = _Spread.of(self.profiles, rows)
+            misfits[rows], spillover[rows] = spread.misfits(profile), spread.spillover(profile)
+        return misfits, spillover
+
+    @cached_property
+    def _spread(self) -> "_Spread":
+        return _Spread.of(self.profiles, slice(None))
+
+
+class _Spread(NamedTuple):
+    """How some `rows` of the training profiles vary.
+
+    `weights`, `cross` and `squares` are the parts of a weighted squared distance, laid out to make
+    it one matrix product.
+    """
+
+    rows: slice
+    mean: Doubles
+    deviations: Doubles
+    weights: Doubles
+    cross: Doubles
+    squares: Doubles
+
+    @classmethod
+    def of(cls, profiles: Floats, rows: slice) -> "_Spread":
+        samples, markers, _ = profiles.shape
+        ranges = profiles[..., _OWN - 1].mean(0, np.float64) - profiles[..., 1].mean(0, np.float64)
+        ranges = np.where(ranges > 0, ranges, 1)
+        own, pairs = ranges[rows, None], np.ones((len(ranges[rows]), markers))
+        usual = np.hstack(
+            [
+                own * [USUAL_LEVEL, *[USUAL_SHAPE] * len(LEVELS)],
+                USUAL_CORRELATION * pairs,
+                USUAL_FLOOR * ranges * pairs,
+                USUAL_FLOOR * own * pairs,
+            ]
+        )
+        mean = profiles[:, rows].mean(0, np.float64)
+        scatter = ((profiles[:, rows] - mean) ** 2).sum(0) + USUAL_SAMPLES * usual**2
+        variances = scatter / (samples - 1 + USUAL_SAMPLES)
+        weights = _importance(markers, rows) / variances
+        known = np.ascontiguousarray(profiles[:, rows].transpose(1, 2, 0), np.float64)
+        weighted = weights[..., None] * known
+        squares = (weighted * known).sum(1)
+        return cls(rows, mean, np.sqrt(variances), weights, -2 * weighted, squares)
+
+    def misfits(self, new: Doubles) -> Doubles:
         """(i, j, samples): how badly the new sample's marker j fits each known one's marker i."""
-        markers, wide = len(new), new.astype(np.float64)
-        weights, cross, squares = self._terms
-        misfits: Doubles = wide @ cross + ((weights @ wide.T**2)[..., None] + squares[:, None])
+        own = self.weights @ new.T**2
+        misfits: Doubles = new @ self.cross + (own[..., None] + self.squares[:, None])
         # In an exchange, the link from i to j is played by the one from j to i.
-        for start in range(_OWN, new.shape[1], markers):
-            block = slice(start, start + markers)
-            links = wide[:, block].T[..., None]
-            misfits += links * (cross[:, block] + links * weights[:, block, None])
+        for start in range(_OWN, new.shape[1], len(new)):
+            block = slice(start, start + len(new))
+            links = new[:, block].T[self.rows, :, None]
+            misfits += links * (self.cross[:, block] + links * self.weights[:, block, None])
         return misfits
 
-    @cached_property
-    def _mean(self) -> Doubles:
-        mean: Doubles = self.profiles.mean(0, dtype=np.float64)
-        return mean
+    def spillover(self, new: Doubles) -> Doubles:
+        """(i, j): in deviations, how far marker j rises with marker i beyond what is usual.
 
-    @cached_property
-    def _variances(self) -> Doubles:
-        markers = len(self._mean)
-        ranges = self._mean[:, _OWN - 1] - self._mean[:, 1]
-        ranges = np.where(ranges > 0, ranges, 1)[:, None]
-        floors = np.repeat(USUAL_FLOOR * ranges, markers, axis=1)
-        own = ranges * [USUAL_LEVEL, *[USUAL_SHAPE] * len(LEVELS)]
-        usual = np.hstack([own, np.full_like(floors, USUAL_CORRELATION), floors.T, floors])
-        squares = ((self.profiles - self._mean) ** 2).sum(0) + USUAL_SAMPLES * usual**2
-        variances: Doubles = squares / (len(self.profiles) - 1 + USUAL_SAMPLES)
-        return variances
+        Spillover raises a correlation and a floor together; a change in cell types seldom does.
+        """
+        excess = ((new[self.rows] - self.mean) / self.deviations)[:, _OWN:]
+        return np.minimum(excess[:, : len(new)], excess[:, len(new) : -len(new)])
 
-    @cached_property
-    def _importance(self) -> Doubles:
-        markers = len(self._mean)
-        others = 1 - np.eye(markers)
-        own = np.tile([1, *[SHAPE_WEIGHT] * len(LEVELS)], (markers, 1))
-        return np.hstack([own, others, FLOOR_WEIGHT * others, FLOOR_WEIGHT * others])
 
-    @cached_property
-    def _terms(self) -> tuple[Doubles, Doubles, Doubles]:
-        """The parts of a weighted squared distance, laid out to make it one matrix product."""
-        weights = self._importance / self._variances
-        known = np.ascontiguousarray(self.profiles.transpose(1, 2, 0), np.float64)
-        weighted = weights[..., None] * known
-        return weights, -2 * weighted, (weighted * known).sum(1)
+def _importance(markers: int, rows: slice) -> Doubles:
+    """The weight of each feature in these rows of a profile. A link to itself has none."""
+    others = np.arange(markers)[rows, None] != np.arange(markers)
+    own = np.tile([1, *[SHAPE_WEIGHT] * len(LEVELS)], (len(others), 1))
+    return np.hstack([own, others, FLOOR_WEIGHT * others, FLOOR_WEIGHT * others])
