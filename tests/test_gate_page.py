@@ -63,18 +63,18 @@ TREE = every_kind_of_gate()
 SAMPLES = {name: scattered(name, k) for k, name in enumerate(["first", NAME, "odd"])}
 
 
-def write_page(folder):
+def write_page(folder, tree=TREE):
     shown, rows = [], []
     for k, (name, sample) in enumerate(SAMPLES.items()):
-        plots, index = sample_plots(name, len(sample.events), TREE, densities(sample, TREE))
+        plots, index = sample_plots(name, len(sample.events), tree, densities(sample, tree))
         (folder / f"{k} #.js").write_bytes(as_script(plots))
         shown.append(gate_page.ShownSample(name, "", {"lab": f"lab{k}"}, index, f"{k} #.js"))
         rows += [
             {"sample": name, "population": gate, "count": mask.sum(), "events": len(mask)}
-            for gate, mask in TREE.apply(sample).items()
+            for gate, mask in tree.apply(sample).items()
         ]
     flags = {"odd": {"ellipse": [Flag("moved", "<u>far</u>")]}}
-    gated = {"gated": (TREE, densities(SAMPLES["first"], TREE))}
+    gated = {"gated": (tree, densities(SAMPLES["first"], tree))}
     gate_page.write_gate_page(folder / "gates.html", folder, shown, rows, flags, gated)
     return (folder / "gates.html").as_uri()
 
@@ -207,6 +207,25 @@ def test_the_doubtful_come_first_and_the_keyboard_steps_on(page, address):
     assert page.locator("main figcaption").all_inner_texts() == [NAME]
     assert choose(page, "in none") == "0"
     assert page.locator("u, main b, svg i").count() == 0
+
+
+def test_no_name_hides_another_on_a_crowded_plot(page, tmp_path):
+    axes = tuple(Dimension(m, m, None, gates.Biex(), ON_AXIS) for m in ("<i>A", "B"))
+    boxes = {f"WIDE NAME {k}": ((500 + 90 * k, 2e3), (500, 2e3 + 90 * k)) for k in range(12)}
+    tree = GateTree(Gate(name, (name,), axes, gates.Rectangle(box)) for name, box in boxes.items())
+    page.goto(write_page(tmp_path, tree))
+    choose(page, "WIDE NAME 11")
+    page.wait_for_selector("main .label")
+    script = """(names) => names.map((name) => {
+      const { x, width } = name.getBBox(), line = name.firstChild.y.baseVal[0].value;
+      return [x, x + width, line, 2 * (name.lastChild.y.baseVal[0].value - line)];
+    })"""
+    for plot, least in ("#editor", 12), ("main", 7):
+        left, right, top, height = np.transpose(page.locator(f"{plot} .label").evaluate_all(script))
+        across = (left[:, None] < right) & (left < right[:, None])
+        overlaps = across & (abs(top[:, None] - top) < height - 0.1)
+        assert overlaps.sum() == len(left) >= least
+    assert page.locator("#editor .leader").count() > 0
 
 
 def test_plots_beyond_the_budget_come_from_their_own_files(page, tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ from browser import chromium, visit
 from cytosift.assay.design import Design
 from cytosift.gates.density import cells_of
 from cytosift.report import gallery, tables
+from cytosift.report.page import About, Page, write_page
 from cytosift.report.predict import Assay, count_plots
 from cytosift.report.validate import validate_page
 
@@ -119,6 +120,28 @@ def test_chromium_sorts_and_filters_the_table_and_draws_the_gates(pages):
         assert tile.locator("b").text_content() == f"{NAME}3"
         called = counts.set_index("sample")["percent"][f"{NAME}3"]
         assert tile.locator(".label tspan").last.text_content() == f"{called:.3f}%"
+
+
+def test_a_long_table_is_laid_out_as_it_is_scrolled_and_is_sorted_and_filtered_whole(tmp_path):
+    rows = tables.table([{"name": f"{'ab'[k % 2]}{k}", "k": k} for k in range(450)])
+    write_page(tmp_path / "report.html", Page("Long", {}, [rows], [], []), About({}))
+    with chromium() as browser, visit(browser) as context:
+        page = context.new_page()
+        page.goto((tmp_path / "report.html").as_uri())
+        cells = page.locator("td.n:visible")
+        assert cells.count() == 100
+        page.fill("input", "b")
+        for _ in range(2):
+            page.locator("th").nth(1).click()
+        odd = [str(k) for k in range(449, 0, -2)]
+        for shown in 100, 200:
+            assert cells.all_text_contents() == odd[:shown]
+            cells.last.scroll_into_view_if_needed()
+            cells.nth(shown).wait_for()
+        assert cells.all_text_contents() == odd
+        page.fill("input", "")
+        page.emulate_media(media="print")
+        assert cells.all_text_contents() == [str(k) for k in range(449, -1, -1)]
 
 
 def test_validation_shows_the_events_on_which_the_two_gates_differ(tmp_path):
@@ -228,7 +251,7 @@ def test_a_large_run_keeps_its_flagged_samples_and_a_bounded_page():
     assert chosen[:3] == names[-3:] and len(set(chosen)) == len(chosen) == 200
     assert "s0" in gallery.pictured(names, names[10_000:], plots=2)
     shown = tables.table(pd.DataFrame({"sample": names, "review": [""] * 19_999 + ["clog"]}))
-    assert shown.rows[0] == '<tr class="flagged"><td>s19999<td>clog'
+    assert shown.rows[0] == '<tr class="flagged"><td>s19999<td>clog</tr>'
     assert (len(shown.rows), shown.left_out) == (5_000, 15_000)
 
 

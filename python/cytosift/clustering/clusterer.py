@@ -78,7 +78,7 @@ class Clusterer:
 
     def fit(
         self,
-        X: "Events | Samples",
+        X: Events | Samples,
         y: object = None,
         *,
         gating: "GateEnsemble | None" = None,
@@ -133,7 +133,7 @@ class Clusterer:
         return self
 
     def fit_predict(
-        self, X: "Events | Samples", y: object = None, **options: object
+        self, X: Events | Samples, y: object = None, **options: object
     ) -> Labels | list[Labels]:
         """`fit` to `X` with its `options`, and label the events; `y` is ignored.
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,18 +11,18 @@ from numpy.typing import ArrayLike
 from cytosift._util.arrays import Indices, Labels
 from cytosift._util.names import unnamed
 from cytosift.clustering.bins import NOISE
-from cytosift.cohort.cohort import Cohort
+from cytosift.cohort.cohort import Cohort, PathLike
 from cytosift.data.conversion import as_sample
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError, SettingError
 
 if TYPE_CHECKING:
-    import pandas as pd
-    from anndata import AnnData
+    import anndata
+    import pandas
 
-Events: TypeAlias = "Sample | ArrayLike | pd.DataFrame | AnnData"
-Samples: TypeAlias = "Cohort | str | os.PathLike[str] | Iterable[Events | str | os.PathLike[str]]"
+Events: TypeAlias = Union[Sample, ArrayLike, "pandas.DataFrame", "anndata.AnnData"]
+Samples: TypeAlias = Cohort | PathLike | Iterable[Events | PathLike]
 
 PAPER_DEFAULTS = {"bins": 100, "min_pts": 10, "eps": None, "weighted": False}
 _LARGEST = {"n_clusters": 2_000, "bins": 65_535, "min_pts": 1_000}

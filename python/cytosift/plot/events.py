@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from cytosift._parallel.mapping import map_samples
 from cytosift._util.arrays import Floats
 from cytosift._util.sampling import SUBSAMPLE_EVENTS, subsample_rows
+from cytosift.clustering.inputs import Events
 from cytosift.cohort.cohort import Cohort, Sources
 from cytosift.cohort.groups import group_labels
 from cytosift.data.conversion import as_sample
-from cytosift.data.sample import Sample
 from cytosift.gating.ensemble import GateEnsemble
 from cytosift.gating.populations import resolve
 from cytosift.plot.axis import Axis, Plane
@@ -26,11 +26,6 @@ from cytosift.plot.style import axes, legend, literal
 from cytosift.plot.view import Kind, Scene, View
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.hellinger import read_subsample
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-Events: TypeAlias = "Sample | pd.DataFrame | AnnData | NDArray[Any]"
 
 _PREDICTED = {
     Kind.CALLED: ("called", RED),

@@ -13,6 +13,7 @@ from matplotlib.transforms import Affine2D, Transform, blended_transform_factory
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
+from cytosift.clustering.inputs import Events
 from cytosift.data.conversion import as_sample
 from cytosift.errors import GateError, SettingError
 from cytosift.gates.density import Density, cells_of, densities, plots_of
@@ -20,7 +21,6 @@ from cytosift.gates.grid import CHANNELS, GridAxis
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
 from cytosift.plot.colors import BACKGROUND, MEMBERS, PSEUDOCOLOR
-from cytosift.plot.events import Events
 from cytosift.plot.labels import labels
 from cytosift.plot.outlines import outlines, parent_title
 from cytosift.plot.style import literal

@@ -67,7 +67,7 @@ def table(
         if link and (address := link(row)):
             own[0] = f'<td><a href="{escape(address)}">{escape(row[next(iter(values))])}</a>'
         start = "<tr>" if is_blank(row.get("review")) else '<tr class="flagged">'
-        lines.append(Markup(start + "".join(own)))
+        lines.append(Markup(start + "".join(own) + "</tr>"))
     headings = [str(name).replace("_", " ") for name in values]
     return Table(headings, numeric, lines, len(everything) - len(rows))
 

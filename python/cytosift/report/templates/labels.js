@@ -36,28 +36,50 @@ function placesFor({ kind, points }, height) {
   ];
 }
 
-// A place for each gate's two lines of text, whose `height` is in channels.
-function labelsOf(gates, ink, height) {
-  const taken = [], spots = [0, 0.25, 0.5, 0.75, 1].flatMap((i) => [0, 0.5, 1].map((j) => [i, j]));
-  const share = (list, test) => list.filter(test).length / list.length;
-  return gates.map((gate) => {
-    const width = 0.27 * height * Math.max(gate.title.length, 6);
-    const neighbors = gates.filter((other) => other !== gate && share(gate.points, (point) => holds(other.points, ...point)) < 0.75);
-    // Among very many gates no place is clear, and the search would be slow.
-    const options = placesFor(gate, height).slice(0, gates.length > 30 ? 1 : undefined).map(([x, y, across, up], rank) => {
-      const left = clamp(x - across * width, 3, CHANNELS - 3 - width), bottom = clamp(y - up * height, 3, CHANNELS - 3 - height);
-      const text = spots.map(([i, j]) => [left + i * width, bottom + j * height]);
-      const within = ({ points }) => share(text, (point) => holds(points, ...point));
-      const overlaps = (other) => left < other.left + other.width && other.left < left + width && Math.abs(bottom - other.bottom) < height;
-      let cost = 0.002 * rank + 3 * taken.filter(overlaps).length;
-      for (const [i, j] of text) cost += (ink[(j >> 3) * 33 + (i >> 3)] ?? 0) / text.length;
-      for (const other of gates) cost += 0.5 * (within(other) % 1 > 0);
-      for (const other of neighbors) cost += 0.6 * within(other) * (2 - within(gate));
-      // The corner of a slanted gate's box may be far from the gate.
-      if (rank < 4 && gate.points.length && !within(gate)) cost += 0.2;
-      return { cost, left, bottom, width, label: [left + across * width, bottom + up * height, across, up] };
-    });
-    taken.push(options.reduce((best, option) => (option.cost < best.cost ? option : best)));
-    return taken.at(-1).label;
+// Every place on a coarse grid, nearest first.
+function placesAround([x, y], height) {
+  const across = Array.from({ length: 17 }, (_, k) => 16 * k), up = Array.from({ length: CHANNELS / height + 1 }, (_, k) => 3 + k * height);
+  const distance = (place) => Math.hypot(place[0] - x, place[1] + height / 2 - y);
+  return across.flatMap((i) => up.map((j) => [i, j, 0.5, 0])).sort((a, b) => distance(a) - distance(b));
+}
+
+const SPOTS = [0, 0.25, 0.5, 0.75, 1].flatMap((i) => [0, 0.5, 1].map((j) => [i, j]));
+const share = (list, test) => list.filter(test).length / list.length;
+
+// What a box of text hides, and how likely it is to be read as another gate's name.
+function costOf({ left, bottom, width, height, rank }, gate, gates, neighbors, ink) {
+  const text = SPOTS.map(([i, j]) => [left + i * width, bottom + j * height]);
+  const within = ({ points }) => share(text, (point) => holds(points, ...point));
+  let cost = 0.002 * rank;
+  for (const [i, j] of text) cost += (ink[(j >> 3) * 33 + (i >> 3)] ?? 0) / text.length;
+  for (const other of gates) cost += 0.5 * (within(other) % 1 > 0);
+  for (const other of neighbors) cost += 0.6 * within(other) * (2 - within(gate));
+  // The corner of a slanted gate's box may be far from the gate.
+  return cost + (rank < 4 && gate.points.length && !within(gate) ? 0.2 : 0);
+}
+
+// A box of text for each gate, by the gate, with sizes in channels. No two overlap: a name that finds no room
+// at its gate has a `leader` line to it, and one that finds none at all has no box. Siblings choose last.
+function labelsOf(gates, ink, widthOf, height) {
+  const boxes = new Map();
+  const overlap = (a, b) => a.left < b.left + b.width && b.left < a.left + a.width && Math.abs(a.bottom - b.bottom) < height - 0.01;
+  const isFree = (box) => ![...boxes.values()].some((other) => overlap(box, other));
+  const boxesAt = (places, width) => places.map(([x, y, across, up], rank) => {
+    const left = clamp(x - across * width, 3, CHANNELS - 3 - width), bottom = clamp(y - up * height, 3, CHANNELS - 3 - height);
+    return { left, bottom, width, height, across, rank };
   });
+  const isSibling = (gate) => gate.look.includes("sibling");
+  for (const gate of [...gates].sort((a, b) => isSibling(a) - isSibling(b))) {
+    const options = boxesAt(placesFor(gate, height), widthOf(gate)).filter(isFree);
+    // Among very many gates no place is clear, and the search would be slow.
+    if (options.length && gates.length <= 30) {
+      const neighbors = gates.filter((other) => other !== gate && share(gate.points, (point) => holds(other.points, ...point)) < 0.75);
+      for (const box of options) box.cost = costOf(box, gate, gates, neighbors, ink);
+      options.sort((a, b) => a.cost - b.cost);
+    }
+    const leader = [0, 1].map((k) => extent(gate.points, k)).map(([low, high]) => (low + high) / 2);
+    const box = options[0] ?? boxesAt(placesAround(leader, height), widthOf(gate)).find(isFree);
+    if (box) boxes.set(gate, options.length ? box : { ...box, leader });
+  }
+  return boxes;
 }

@@ -175,19 +175,29 @@ async function drawPlot(plot, side) {
   return { node: html("div", { class: "plot" }, canvas, picture), overlay, side, cells: base.cells, ink: inkOf(layers[plot.layers.length === 1 ? 1 : 0].cells) };
 }
 
+const ruler = html("canvas").getContext("2d");
+
 // `gates` have points, and most a title, which `text` follows; and `look` is a CSS class.
 function drawGates({ overlay, side, ink }, gates) {
   const unit = side / CHANNELS, lineHeight = side > 300 ? 15 : 11;
   const outline = ({ points, look }) =>
     svg("polygon", { points: points.map(([x, y]) => `${x * unit},${side - y * unit}`).join(" "), class: `outline ${look}` });
-  const label = ({ title, text, look }, [x, y, across, up]) => {
-    const top = side - y * unit - (1 - up) * 2 * lineHeight, anchor = ["start", "middle", "end"][2 * across];
-    const line = (words, k) => svg("tspan", { x: x * unit, y: top + (k + 0.8) * lineHeight }, words);
-    return svg("text", { class: `label ${look}`, "text-anchor": anchor, "font-size": lineHeight - 1.5 }, ...[title, text].map(line));
+  const fontSize = lineHeight - 1.5;
+  ruler.font = `${fontSize}px system-ui, sans-serif`;
+  // The second line counts as one width, so that a name stays put while its gate is dragged.
+  const widthOf = ({ title }) => (3 + Math.max(...[title, "0.00%"].map((words) => ruler.measureText(words).width))) / unit;
+  const label = ([{ title, text, look }, { left, bottom, width, height, across }]) => {
+    const x = (left + across * width) * unit, top = side - (bottom + height) * unit, anchor = ["start", "middle", "end"][2 * across];
+    const line = (words, k) => svg("tspan", { x, y: top + (k + 0.8) * lineHeight }, words);
+    return svg("text", { class: `label ${look}`, "text-anchor": anchor, "font-size": fontSize }, ...[title, text].map(line));
+  };
+  const leaderLine = ({ left, bottom, width, height, leader: [x, y] }) => {
+    const [x1, y1] = [clamp(x, left, left + width), clamp(y, bottom, bottom + height)];
+    return svg("line", { class: "leader", x1: x1 * unit, y1: side - y1 * unit, x2: x * unit, y2: side - y * unit });
   };
   const clipped = svg("svg", { width: side, height: side }, ...gates.map(outline));
-  const named = gates.filter((gate) => gate.title), places = labelsOf(named, ink, (2 * lineHeight) / unit);
-  overlay.replaceChildren(clipped, ...named.map((gate, k) => label(gate, places[k])));
+  const boxes = labelsOf(gates.filter((gate) => gate.title), ink, widthOf, (2 * lineHeight) / unit);
+  overlay.replaceChildren(clipped, ...[...boxes.values()].filter((box) => box.leader).map(leaderLine), ...[...boxes].map(label));
 }
 
 // The gates of a plot as they were counted. If there is a `chosen` one, its siblings recede.
