@@ -16,7 +16,7 @@ _RESULTS = {
     *_NEEDED,
     *("percent", "path", "parent", "parent_count", "percent_of_parent"),
     *("percent_of_parent_low", "percent_of_parent_high", "low", "high"),
-    *("detection_limit", "unmoved_count", "source", "review"),
+    *("detection_limit", "source", "review"),
 }
 
 
@@ -142,7 +142,10 @@ def _read(counts: pd.DataFrame) -> tuple[list[dict[Any, Any]], dict[str, dict[st
             "Give each sample a name of its own."
         )
     named = counts.astype({"sample": str})
-    records = named.astype(object).where(named.notna(), None).to_dict("records")
+    cells = named.to_numpy(object, copy=True)
+    cells[named.isna().to_numpy()] = None
+    names = list(named)
+    records = [dict(zip(names, row, strict=True)) for row in cells.tolist()]
     for row in records:
         whole = row["events"] if row.get("parent_count") is None else row["parent_count"]
         if row["count"] is not None and not 0 <= row["count"] <= whole:
@@ -153,7 +156,8 @@ def _read(counts: pd.DataFrame) -> tuple[list[dict[Any, Any]], dict[str, dict[st
     others = [column for column in named if column not in _RESULTS]
     values = named.groupby("sample")[others].nunique(dropna=False).max()
     columns = [column for column, most in zip(others, values, strict=True) if most == 1]
-    return records, {row["sample"]: {str(c): row[c] for c in columns} for row in records}
+    by_sample = {row["sample"]: row for row in records}
+    return records, {name: {str(c): row[c] for c in columns} for name, row in by_sample.items()}
 
 
 def _chosen(wanted: list[str], known: list[str]) -> set[str]:

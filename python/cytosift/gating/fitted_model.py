@@ -87,10 +87,10 @@ class FittedModel:
         estimates: dict[str, Estimate] = {}
         nearest: dict[str, float] = {}
         if self.drawn and moved:
-            found = self.drawn.predict(sample, moved, corrections, shared)
+            found, own = self.drawn.predict(sample, moved, corrections, shared)
             above, masks = found.placement.gates, found.masks
             nearest = self.drawn.nearest(found.placement)
-            estimates |= found.estimates
+            estimates |= own
         if learned:
             tree, masks, more, others = self.labelled.place(
                 sample, learned, above, corrections, shared
@@ -150,7 +150,7 @@ class FittedModel:
                 if learned:
                     outlines.append(self.labelled.summarize(tube, above))
         drawn = together.shared_gates(*groups) if any(groups) else []
-        if any(may_overlap(tube.sharing(GateTree(drawn), ())) for tube in chain(*groups)):
+        if any(may_overlap(tube.sharing(GateTree(drawn))) for tube in chain(*groups)):
             for tube in map(as_sample, chain(samples, controls)):
                 if self.drawn and (moved := self.countable(tube.header)[0]):
                     drawn = self.drawn.trimmed(tube, moved, drawn)

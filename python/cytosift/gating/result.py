@@ -16,7 +16,6 @@ from cytosift.gates.kernel import evaluate_changes
 from cytosift.gates.masks import PackedMasks
 from cytosift.gates.shapes import GatePath
 from cytosift.gates.tree import GateTree
-from cytosift.gating.populations import lineage
 from cytosift.io.tables.results import count_row, with_metadata
 from cytosift.qc.flags import Flag, review_text
 
@@ -148,7 +147,7 @@ class GatingResult:
     @cached_property
     def sources(self) -> dict[str, str]:
         return {
-            name: "corrected" if self._is_corrected(gate) else "predicted"
+            name: "corrected" if self.corrected and self._is_corrected(gate) else "predicted"
             for name, gate in self.gate_tree.items()
         }
 
@@ -200,6 +199,15 @@ class GatingResult:
         return list(dict.fromkeys([*self.populations, *self.gate_tree]))
 
     @cached_property
+    def _paths(self) -> dict[str, str]:
+        """Each population's path through the populations above it, without the helper gates."""
+        tree, paths = self.gate_tree, dict[str, str]()
+        for gate in (gate for gate in tree.gates if not gate.helper):
+            above = f"{paths[parent]}/" if (parent := tree.parents.get(gate.name)) else ""
+            paths[gate.name] = above + gate.path[-1]
+        return paths
+
+    @cached_property
     def _nested(self) -> bool:
         return any(name in self.parents for name in self.populations)
 
@@ -212,7 +220,7 @@ class GatingResult:
         return self.packed.counts[name]
 
     def _row(self, name: str) -> dict[str, Any]:
-        count, tree = self._count(name), self.gate_tree
+        count = self._count(name)
         # A population at the top of a hierarchy lies within all events.
         whole = self._count(self.parents[name]) if name in self.parents else self.events
         low = high = limit = math.nan
@@ -228,7 +236,7 @@ class GatingResult:
         if self._nested:
             percents = percent_interval(count, whole, low, high)
             row["percent_of_parent_low"], row["percent_of_parent_high"] = percents
-        row["path"] = "/".join(tree[older].path[-1] for older in lineage(name, tree.parents)[::-1])
+        row["path"] = self._paths[name]
         row["source"] = self.sources[name]
         return with_metadata(row, self.metadata)
 

@@ -99,7 +99,8 @@ def decode(path: str | os.PathLike[str]) -> Stored:
             holder[place[-1]] = array
         return Stored(int(manifest["format"]), str(manifest["kind"]), dict(manifest["state"]))
     except OSError as error:
-        raise ModelError(f"{path} cannot be read: {error.strerror or error}.") from error
+        cause = f"{path} cannot be read: {error.strerror or error}."
+        raise ModelError(f"{cause} Give a file made by `cytosift train` or `save`.") from error
     except (SafetensorError, *MALFORMED) as error:
         raise damaged(path) from error
 

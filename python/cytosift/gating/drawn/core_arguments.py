@@ -44,11 +44,6 @@ class Node(NamedTuple):
     drawings: list[BoundDrawing]
 
 
-def binding_for(header: Header, axes: Sequence[Dimension | None], gates: Iterable[Gate]) -> Binding:
-    drawn_on = (dimension for gate in gates for dimension in gate.dimensions)
-    return Binding(header, [*filter(None, axes), *drawn_on])
-
-
 def bind(
     header: Header,
     values: Floats,
@@ -57,7 +52,8 @@ def bind(
     binding: Binding | None = None,
 ) -> tuple[BoundEvents, list[BoundGate]]:
     """Some of a sample's events, and gates for them."""
-    binding = binding or binding_for(header, axes, gates)
+    drawn_on = (dimension for gate in gates for dimension in gate.dimensions)
+    binding = binding or Binding(header, [*filter(None, axes), *drawn_on])
     bound = [binding.axes[axis] if axis else None for axis in axes]
     events = BoundEvents(np.require(values, np.float32, ["C", "A"]), binding.parameters, bound)
     return events, binding.gates(gates, len(values))

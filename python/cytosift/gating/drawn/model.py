@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
@@ -19,6 +18,7 @@ from cytosift.gates.tree import GateTree
 from cytosift.gating.drawn.assessment import Assessment
 from cytosift.gating.drawn.axes import SharedAxis, in_sample
 from cytosift.gating.drawn.drawings import Drawings
+from cytosift.gating.drawn.estimates import GateReview, MovedEstimate
 from cytosift.gating.drawn.gated_file import GatedFile, fingerprint
 from cytosift.gating.drawn.panel_gates import panel_gates
 from cytosift.gating.drawn.panel_tree import PanelTree
@@ -26,7 +26,6 @@ from cytosift.gating.drawn.placement import Placement
 from cytosift.gating.drawn.projection import shaped_like
 from cytosift.gating.drawn.sample_checks import SampleChecks
 from cytosift.gating.drawn.trimming import kept_apart
-from cytosift.gating.intervals import detection_limit
 from cytosift.gating.training import matched_value
 from cytosift.prepare.compensation import matrix_for
 from cytosift.prepare.preparation import Preparation
@@ -129,22 +128,26 @@ class DrawnModel:
         wanted: Sequence[str],
         corrections: Iterable[Gate] = (),
         shared: GateTree | None = None,
-    ) -> Assessment:
+    ) -> tuple[Assessment, dict[str, MovedEstimate]]:
         """A gate among the `corrections`, or else in `shared`, replaces the one at its path."""
         corrected = {gate.path: gate for gate in corrections}
-        placed = (own.choices[0] for own in self.panel_tree(sample.header, wanted).gates)
-        given = {(gate.path, gate.markers) for gate in (shared.gates if shared else ())}
-        moving = shared is None or any(
-            (gate.path, gate.markers) not in given for gate in placed if gate.dimensions
-        )
-        placement = self.place(sample, wanted, corrected, moving=moving)
-        if shared is not None:
-            placement = placement.sharing(shared, corrected)
-        return self.assess(sample, placement, self.checks.check_scale(sample))
+        if shared is None:
+            placement = self.place(sample, wanted, corrected)
+        else:
+            given = {(gate.path, gate.markers) for gate in shared.gates}
+            usual = (own.choices[0] for own in self.panel_tree(sample.header, wanted).gates)
+            moving = any((g.path, g.markers) not in given for g in usual if g.dimensions)
+            placement = self.place(sample, wanted, corrected, moving=moving).sharing(shared)
+        scale_flags = self.checks.check_scale(sample)
+        assessment = self.assess(sample, placement)
+        review = GateReview(assessment, partial(self._sample_flags, sample, scale_flags))
+        return assessment, {
+            gate.name: MovedEstimate(assessment, review, gate, self.backgrounds.get(gate.name))
+            for gate in assessment.placement.gates
+            if not gate.helper
+        }
 
-    def assess(
-        self, sample: Sample, placement: Placement, scale_flags: Sequence[Flag] = ()
-    ) -> Assessment:
+    def assess(self, sample: Sample, placement: Placement) -> Assessment:
         """Applies the gates to all the events, and trims exclusive gates that share some."""
         binding = placement.panel_tree.binding(placement.header, placement.gates)
         masks, finite = evaluate(placement.gates, placement.header, sample.events, binding)
@@ -155,14 +158,11 @@ class DrawnModel:
                 break
             placement = placement.replacing(trimmed)
             masks = evaluate_changes(placement.gates, trimmed, masks, sample.header, sample.events)
-        sample_flags = partial(self._sample_flags, sample, scale_flags)
-        return Assessment(
-            sample, placement, masks, self.stretches, self._detection_limit, sample_flags
-        )
+        return Assessment(sample, placement, masks, self.stretches)
 
     def trimmed(self, sample: Sample, wanted: Sequence[str], shared: list[Gate]) -> list[Gate]:
         """A group's `shared` gates, drawn back where exclusive ones share events in this tube."""
-        before = self.place(sample, wanted, moving=False).sharing(GateTree(shared), ())
+        before = self.place(sample, wanted, moving=False).sharing(GateTree(shared))
         pairs = zip(before.gates, self.assess(sample, before).placement.gates, strict=True)
         changed = {(new.path, new.markers): new for old, new in pairs if new != old}
         return [
@@ -250,10 +250,6 @@ class DrawnModel:
             text = f"no training sample has {self.match} {header.metadata[self.match]}"
             flags.append(Flag("unmatched", text))
         return flags
-
-    def _detection_limit(self, name: str, events: int) -> float:
-        known = self.backgrounds.get(name)
-        return detection_limit(known[0], known[1], events) if known else np.nan
 
     def _refuse_values(self, sample: Sample, placement: Placement) -> None:
         markers = list(dict.fromkeys(axis.detector for axis in placement.panel_tree.axes if axis))

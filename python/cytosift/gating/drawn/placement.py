@@ -1,6 +1,6 @@
 """The gates of a panel's tree, placed in one sample."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
 from typing import NamedTuple
@@ -31,6 +31,11 @@ class Move(NamedTuple):
     gate: Gate
     unmoved: Gate
     placed: _core.Placed | None
+
+    @property
+    def is_edge(self) -> bool:
+        """Whether its shape was placed by the cells, and so may be misplaced."""
+        return bool(self.placed and not self.panel_gate.timed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,13 +119,12 @@ class Placement:
             tree.append(gate)
         return cls(panel_tree, header, tree, moves, values, rows, distances, flow, frozenset(fixed))
 
-    def sharing(self, shared: GateTree, corrected: Container[GatePath]) -> "Placement":
+    def sharing(self, shared: GateTree) -> "Placement":
         """With the shapes of `shared` for the moved gates. A time gate stays this sample's own."""
         theirs, taken = {gate.path: gate for gate in shared.gates}, {}
         for move in self.moves:
             own, other = move.gate, theirs.get(move.gate.path)
-            moved = move.placed and not move.panel_gate.timed and own.path not in corrected
-            if moved and other and other.markers == own.markers:
+            if move.is_edge and other and other.markers == own.markers:
                 taken[own.path] = shaped_like(own, other)
         return self.replacing(taken)
 

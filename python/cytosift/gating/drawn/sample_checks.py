@@ -16,6 +16,7 @@ from cytosift.errors import DataError
 from cytosift.gating.review import Review
 from cytosift.prepare.panel import Marker, candidates, panel, panel_of
 from cytosift.prepare.preparation import Preparation
+from cytosift.qc import staining
 from cytosift.qc.flags import Flag, compensation_flags
 from cytosift.qc.value_range import ValueRange
 
@@ -85,7 +86,7 @@ class SampleChecks:
             preparation = self.preparation_for(header)
             whole = preparation is self.preparation
             review = self.review if whole else self.review.on_markers(held)
-            some = subsample(preparation, sample)
+            some = subsample(preparation, sample, staining.EVENTS)
             flags += review.flags(some, preparation.markers, header.n_events)
         return flags
 
@@ -128,6 +129,6 @@ def _stained(channels: tuple[str, ...]) -> list[int]:
     return [j for j, name in enumerate(channels) if not (is_scatter(name) or is_bookkeeping(name))]
 
 
-def subsample(preparation: Preparation, sample: Sample) -> Floats:
+def subsample(preparation: Preparation, sample: Sample, most: int = _EVENTS) -> Floats:
     """A few thousand prepared events in random order, the same for any seed."""
-    return preparation.apply(sample, subsample_rows(len(sample.events), 0, _EVENTS))
+    return preparation.apply(sample, subsample_rows(len(sample.events), 0, _EVENTS)[:most])

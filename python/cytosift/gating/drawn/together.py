@@ -32,7 +32,7 @@ def shared_gates(samples: Sequence[Placement], controls: Sequence[Placement]) ->
     parents = {gate.parent for gate in reference.gates}
     plots: dict[object, list[int]] = {}
     for i, move in enumerate(reference.moves):
-        if move.placed and not move.panel_gate.timed:
+        if move.is_edge:
             plots.setdefault((move.gate.parent, frozenset(move.panel_gate.axes)), []).append(i)
     lineages = {
         key: [i for i in plot if reference.moves[i].gate.path in parents]

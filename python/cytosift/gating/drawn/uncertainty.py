@@ -5,6 +5,7 @@ is below a width w. The profile of the events' margins turns a width into a rang
 """
 
 from collections.abc import Mapping, Sequence
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -32,13 +33,15 @@ class Spread(NamedTuple):
     more: float
 
     def within(self, parent: "Spread") -> "Spread":
-        own, older = np.array(self), INHERITED * np.array(parent)
-        return Spread(*np.hypot(own, np.minimum(older, 1.0)).tolist())
+        return Spread(
+            hypot(self.fewer, min(INHERITED * parent.fewer, 1.0)),
+            hypot(self.more, min(INHERITED * parent.more, 1.0)),
+        )
 
     def interval(self, count: int, events: int) -> tuple[int, int]:
-        fewer, more = (np.hypot(share, STRAY) * (count + 1) for share in self)
-        chance = CHANCE * count**0.5
-        low, high = count - np.hypot(fewer, chance), count + np.hypot(more, chance) + 0.5
+        stray, chance = STRAY * (count + 1), CHANCE * count**0.5
+        low = count - hypot(self.fewer * (count + 1), stray, chance)
+        high = count + hypot(self.more * (count + 1), stray, chance) + 0.5
         return max(round(low), 0), min(round(high), events)
 
 
@@ -47,8 +50,7 @@ EXACT = Spread(0.0, 0.0)
 
 def prior_width(placed: _core.Placed) -> float:
     doubtful = placed.drift * max(1 - placed.fit, 0) ** 0.5
-    terms = LEAST_WIDTH, PER_DRIFT * doubtful, PER_DISTANCE * placed.distance**0.5
-    return float(sum(term**2 for term in terms) ** 0.5)
+    return hypot(LEAST_WIDTH, PER_DRIFT * doubtful, PER_DISTANCE * placed.distance**0.5)
 
 
 def unfollowed(placed: _core.Placed) -> float:
