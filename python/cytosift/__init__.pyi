@@ -9,9 +9,9 @@ from ._parallel.mapping import Failure as Failure
 from .clustering.floptics import Floptics as Floptics
 from .clustering.result import ClusterResult as ClusterResult
 from .cohort.cohort import Cohort as Cohort
-from .cohort.cohort import read as read
 from .cohort.exports import write_gating_ml as write_gating_ml
 from .cohort.exports import write_workspace as write_workspace
+from .cohort.read import read as read
 from .data.sample import Sample as Sample
 from .errors import CytosiftError as CytosiftError
 from .errors import CytosiftWarning as CytosiftWarning

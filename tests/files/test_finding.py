@@ -105,6 +105,9 @@ def test_each_well_of_a_plate_is_a_sample_and_an_lmd_file_is_one(tmp_path):
     (tmp_path / "t.lmd").write_bytes(datasets((X, {"$P1R": 1024}), (X * 1024, {})))
     assert names(tmp_path) == [*(f"p_A0{n}" for n in range(1, 7)), "t"]
     assert names(tmp_path / "p.fcs", dataset=1) == ["p"]
+    with pytest.warns(cs.CytosiftWarning, match="6 data sets, and the first was read"):
+        assert cs.read(tmp_path / "p.fcs").name == "p_A01"
+    assert cs.read(tmp_path / "p.fcs", dataset=2).name == "p_A03"
     rows = "".join(f"p.fcs,{n:.1f},{n / 2}\n" for n in range(6))
     (tmp_path / "wells.csv").write_text(f"file,dataset,dose\n{rows}")
     joined = cs.Cohort.open(tmp_path / "p.fcs", metadata=tmp_path / "wells.csv")

@@ -125,6 +125,16 @@ def test_whatever_r_has_done_to_a_file_is_done_once(tmp_path, values, keywords):
     assert_prepared(cs.read(tmp_path / "copy.fcs"))
 
 
+@pytest.mark.parametrize("matrix", [MATRIX, np.eye(3)], ids=["raw", "compensated"])
+def test_a_few_bright_cells_show_whether_r_has_compensated_a_file(tmp_path, matrix):
+    dye = np.random.default_rng(1).normal(0, 80, (40_000, 3))
+    dye[300::1_000, 0] += 20_000
+    keywords = SPILL | {"transformation": "applied"}
+    path = write(tmp_path / "a.fcs", dye @ matrix, DYES, MARKERS, keywords)
+    assert markers_of(path) == MARKERS
+    assert_prepared(cs.read(path), np.arcsinh(dye / 150))
+
+
 def test_a_gate_does_not_compensate_a_compensated_file_again(tmp_path):
     keywords = SPILL | {"transformation": "applied"}
     sample = cs.read(write(tmp_path / "a.fcs", TRUE, CHANNELS, LABELS, keywords))
@@ -245,6 +255,22 @@ def test_whatever_readfcs_and_pytometry_have_done_is_done_once(done, split, rein
     if done == "arcsinh":
         adata.X[:, -3:] = PREPARED[:, 1:]
     assert_allclose(prepared(adata, markers=["FSC-A", *MARKERS]), PREPARED, 0, 1e-3)
+
+
+def test_an_analogue_file_is_transformed_once_after_split_signal(tmp_path):
+    channels, linear = ["FL2-W", "FL1-H", "FL2-H"], 10 ** RNG.uniform(0, 4, (N, 3))
+    adata, expected = as_readfcs(linear, True, channels, [""] * 3, None), np.arcsinh(linear / 5)
+    adata.uns["meta"] |= {f"p{j}r": "10000" for j in (1, 2, 3)}
+    adata = split_signal(adata)
+    assert_prepared(adata, expected[:, 1:])
+    adata.X = expected[:, 1:].astype(np.float32)
+    assert_prepared(adata, expected[:, 1:])
+    keywords = {"$CYT": "FACSCalibur", "$P1R": 10_000, "$P2R": 10_000}
+    unstained = linear[:, 1:] ** 0.25
+    for values, right in (adata.X, adata.X), (unstained, np.arcsinh(unstained / 5)):
+        assert_prepared(
+            cs.read(write(tmp_path / "a.fcs", values, channels[1:], (), keywords)), right
+        )
 
 
 def test_anndata_on_a_biexponential_scale_or_from_a_mass_cytometer():

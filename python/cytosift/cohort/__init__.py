@@ -1,1 +1,1 @@
-"""Cohorts of samples, and the one way to map work over them."""
+"""Cohorts of samples, found in sheets, folders and workspaces."""

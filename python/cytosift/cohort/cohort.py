@@ -3,19 +3,17 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cytosift._parallel.mapping import map_samples
 from cytosift._util.files import absolute
-from cytosift._util.names import Metadata, as_names, listing, name_key, text_key
-from cytosift.cohort.entry import Entry, gate_source
+from cytosift._util.names import Metadata, as_names, listing, text_key
+from cytosift.cohort.checks import check_renaming, read_headers
+from cytosift.cohort.entry import Entry
 from cytosift.cohort.metadata import Directory, join_metadata
 from cytosift.cohort.sources import distinctly_named, find_entries, with_options
 from cytosift.data.anndata import split_anndata
@@ -23,59 +21,18 @@ from cytosift.data.header import Header
 from cytosift.data.keywords import number
 from cytosift.data.sample import Sample
 from cytosift.data.spillover import Spillover
-from cytosift.errors import CytosiftError, DataError, FileError, SettingError, note
-from cytosift.io.formats import FCS, sample_name
+from cytosift.errors import SettingError
 
 if TYPE_CHECKING:
-    import pandas as pd
-    from anndata import AnnData
+    import anndata
+    import pandas
+
+    import cytosift
 
 PathLike = str | os.PathLike[str]
-Table: TypeAlias = "PathLike | pd.DataFrame"
-Source: TypeAlias = (
-    "PathLike | Sample | np.ndarray[Any, Any] | pd.DataFrame | AnnData | Cohort | Entry"
-)
-Sources: TypeAlias = "Source | Iterable[Source] | Mapping[str, Source]"
-
-
-def read(
-    path: PathLike,
-    *,
-    gates: PathLike | Mapping[str, PathLike] | None = None,
-    dataset: int | None = None,
-    compensation: "Table | Spillover | None" = None,
-    rename: Mapping[str, str] | None = None,
-) -> Sample:
-    """Read one sample from an FCS, LMD, CSV, TSV, Parquet or .h5ad file.
-
-    Parameters
-    ----------
-    path
-        The file.
-    gates
-        A CLR or label file; a FlowJo, FACSDiva or Gating-ML file; or, by population name, FCS
-        files of their events.
-    dataset, compensation, rename
-        As for `Cohort.open`.
-
-    Returns
-    -------
-    Sample
-        Its events are scale values, not compensated: estimators compensate them.
-
-    Examples
-    --------
-    >>> sample = cytosift.read("tube.fcs", gates="study.wsp")  # doctest: +SKIP
-    """
-    file = absolute(path)
-    given: Mapping[Any, Any] = gates if isinstance(gates, Mapping) else {None: gates}
-    pairs = () if gates is None else given.items()
-    sources = tuple(gate_source(absolute(source), file, name) for name, source in pairs)
-    entry = Entry(sample_name(file), file, gates=sources)
-    entries = with_options([entry], dataset, compensation, rename)
-    sample = entries[0].load()
-    _check_renaming(entries, rename or ())
-    return sample
+Table: TypeAlias = Union[PathLike, "pandas.DataFrame"]
+Source: TypeAlias = Union[Table, Sample, NDArray[Any], "anndata.AnnData", "cytosift.Cohort", Entry]
+Sources: TypeAlias = Source | Iterable[Source] | Mapping[str, Source]
 
 
 class Cohort:
@@ -106,10 +63,10 @@ class Cohort:
         source: Sources,
         *,
         dataset: int | None = None,
-        compensation: "Table | Spillover | None" = None,
+        compensation: Table | Spillover | None = None,
         rename: Mapping[str, str] | None = None,
         group: str | None = None,
-        metadata: "Table | None" = None,
+        metadata: Table | None = None,
         samples: str | Iterable[str] | None = None,
     ) -> "Cohort":
         """Find the samples of a sheet, folder, workspace or file, or of a list of those.
@@ -149,11 +106,11 @@ class Cohort:
         entries = find_entries(source, dataset, group, files)
         entries = distinctly_named(with_options(entries, dataset, compensation, rename))
         cohort = cls(entries if metadata is None else join_metadata(entries, metadata))
-        _check_renaming(cohort.entries, rename or ())
+        check_renaming(cohort.entries, rename or ())
         return cohort if samples is None else cohort.select(samples)
 
     @classmethod
-    def from_anndata(cls, adata: "AnnData", by: str | None = None) -> "Cohort":
+    def from_anndata(cls, adata: "anndata.AnnData", by: str | None = None) -> "Cohort":
         """The samples of one AnnData, in order of appearance.
 
         Parameters
@@ -224,7 +181,7 @@ class Cohort:
         return [entry.name for entry in self.entries]
 
     @property
-    def metadata(self) -> "pd.DataFrame":
+    def metadata(self) -> "pandas.DataFrame":
         """A row per sample, indexed by its name, and a column for each kind of metadata."""
         import pandas as pd
 
@@ -302,49 +259,7 @@ class Cohort:
 
         @private
         """
-        if not self.entries:
-            raise DataError("There are no samples. Give at least one.")
-        headers, problems = [], []
-        work = partial(_checked_header, gates=gates)
-        # Only tables and gate files take long enough for threads to help.
-        slow = any(e.path and (e.gates or e.path.suffix.lower() not in FCS) for e in self.entries)
-        for found in (
-            map_samples(work, self.entries, "Checking") if slow else map(work, self.entries)
-        ):
-            if isinstance(found, Header):
-                headers.append(found)
-            else:
-                problems.append(found)
-        if len(problems) > 1:
-            kinds = {type(problem) for problem in problems}
-            lines = "".join(f"\n  {line}" for line in dict.fromkeys(map(str, problems)))
-            kind = kinds.pop() if len(kinds) == 1 else FileError
-            raise kind(f"{len(problems)} of {len(self)} samples cannot be used:{lines}")
-        if problems:
-            raise problems[0]
-        return headers
-
-
-def _check_renaming(entries: Sequence[Entry], rename: Iterable[str]) -> None:
-    """Mostly the first file has every name, and no other is opened."""
-    idle = list(rename)
-    for entry in entries:
-        if not idle:
-            return
-        with suppress(CytosiftError):
-            header = replace(entry, rename={}).header(gates=False)
-            held = {*map(name_key, (*header.channels, *header.markers))}
-            idle = [old for old in idle if name_key(old) not in held]
-    if idle:
-        note(f"Not renamed, since no file has such a marker or detector: {listing(idle)}.")
-
-
-def _checked_header(entry: Entry, gates: bool) -> Header | CytosiftError:
-    try:
-        header = entry.header(gates)
-    except CytosiftError as error:
-        return error
-    return header if header.n_events else DataError(f"{header.source} holds no events. Omit it.")
+        return read_headers(self.entries, gates)
 
 
 def _means(cell: str, value: object) -> bool:

@@ -115,7 +115,7 @@ class DrawnGates:
         """With a note on each gate that is left out."""
         bound, causes = self.on_channels(header)
         usable = _resting_on_known(bound)
-        for path in _in_circles(bound, usable):
+        for path in _in_cycles(bound, usable):
             causes[path] = "it and another gate rest on each other"
         if causes and not usable and not self.recorded.unread and self.program == "Gating-ML":
             raise GateError(
@@ -146,10 +146,8 @@ def _on_channel(header: Header, dimension: Dimension, in_seconds: bool) -> Dimen
 
 def _heights_for_widths(tree: GateTree, header: Header) -> GateTree:
     """Diva's export can name a detector's height and width the other way round than its files."""
-    markers, other_ending = (
-        dict(zip(header.channels, header.markers, strict=True)),
-        {"-H": "-W", "-W": "-H"},
-    )
+    markers = dict(zip(header.channels, header.markers, strict=True))
+    other_ending = {"-H": "-W", "-W": "-H"}
 
     def exchanged(dimension: Dimension) -> Dimension:
         other = dimension.detector[:-2] + other_ending.get(dimension.detector[-2:], "?")
@@ -174,7 +172,7 @@ def _resting_on_known(gates: Mapping[GatePath, Gate]) -> set[GatePath]:
     return usable
 
 
-def _in_circles(gates: Mapping[GatePath, Gate], usable: set[GatePath]) -> list[GatePath]:
+def _in_cycles(gates: Mapping[GatePath, Gate], usable: set[GatePath]) -> list[GatePath]:
     """The Boolean gates that are unusable although nothing that they rest on is missing."""
     stuck, size = gates.keys() - usable, -1
     while size != len(stuck):

@@ -101,7 +101,7 @@ class Entry:
     def header(self, gates: bool = True) -> Header:
         """Everything but the events and masks. Without `gates`, gate files are not opened."""
         if self.sample is None and kind_of(self._file()) in HEADED:
-            header = read_header(self._file(), self._dataset(), gates)
+            header = read_header(self._file(), self.chosen_dataset(), gates)
         else:
             header = self._as_stored(gates).header
         header = renamed(header, self.labels)
@@ -121,7 +121,7 @@ class Entry:
     def _as_stored(self, gates: bool) -> Sample:
         if self.sample is not None:
             return self.sample
-        read = partial(read_sample, self._file(), self._dataset(), gates)
+        read = partial(read_sample, self._file(), self.chosen_dataset(), gates)
         if kind_of(self._file()) in FCS:
             return read()
         return cached(
@@ -133,7 +133,7 @@ class Entry:
             source.attach(sample)
         return sample.header, sample.gates
 
-    def _dataset(self) -> int | None:
+    def chosen_dataset(self) -> int | None:
         """The one that was asked for, or else the one that its gates are drawn on."""
         if self.dataset is None and kind_of(self._file()) in FCS:
             for source in self.gates:

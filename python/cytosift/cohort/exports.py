@@ -25,7 +25,7 @@ class HasGates(Protocol):
 
 
 Gates = GateTree | HasGates
-Samples: TypeAlias = "Sources | Iterable[tuple[Source, Gates]] | Mapping[Source, Gates]"
+Samples: TypeAlias = Sources | Iterable[tuple[Source, Gates]] | Mapping[Source, Gates]
 
 
 def write_workspace(

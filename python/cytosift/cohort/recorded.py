@@ -45,7 +45,7 @@ class _Place:
 
 
 def recorded_entries(document: GateDocument, group: str | None, dataset: int | None) -> list[Entry]:
-    """An entry for each sample whose file is found; a warning lists the others."""
+    """An entry for each sample whose file is found; a note lists the others."""
     path, everything = document.path, document.samples
     tubes = _members(everything, group, path)
     places = _find_files(tubes, path.parent, dataset)

@@ -14,7 +14,7 @@ from cytosift.data.columns import frame_gates, holds_gates
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.data.spillover import Spillover
-from cytosift.data.state import already_compensated, telling_events, with_state
+from cytosift.data.state import already_compensated, with_state
 from cytosift.errors import DataError, SettingError
 
 SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "file", "filename", "file_name", "batch")
@@ -41,19 +41,21 @@ def from_anndata(adata: Any, name: str) -> Sample:
     if own.get("values") == "prepared":
         return Sample.from_header(header, events, gates)
     if "$PAR" not in keywords and not hasattr(meta.get("spill"), "iloc"):
-        return Sample.from_header(with_state(header, telling_events(events)), events, gates)
+        return Sample.from_header(with_state(header, events), events, gates)
     header = replace(header, keywords=keywords, raw=True, spillover=_matrix(meta, keywords, header))
     events = events if own.get("values") == "scale" else _scale_values(header, events)
     # pytometry's compensation leaves this layer behind.
     if "original" in adata.layers or own.get("compensated"):
         header = already_compensated(header)
-    header = with_state(header, telling_events(events), edited=True)
+    others = {channel for channel, _ in moved.values()}
+    header = with_state(header, events, edited=True, set_aside=others)
     state = header.state
     if state.compensated:
         linear = frozenset(header.channels) if state.linear is None else state.linear
         header = replace(header, raw=False, state=replace(state, linear=linear))
-    # split_signal sets heights and widths aside, and they stay so.
-    aside = {c for c, _ in moved.values() if c[:-1] + "A" in channels and not is_scatter(c)}
+    # split_signal keeps a detector's area or its height, and what it sets aside stays so.
+    kept = {channel[:-1] for channel in channels if channel.endswith(("A", "-H"))}
+    aside = {c for c in others if c[:-1] in kept and not is_scatter(c)}
     state = replace(header.state, auxiliary=state.auxiliary | aside)
     return Sample.from_header(replace(header, state=state), events, gates)
 
@@ -113,7 +115,7 @@ def _matrix(
 
 def _scale_values(header: Header, events: Any) -> Any:
     """readfcs applies neither $PnE nor $PnG. Whole numbers are plainly still as stored."""
-    keywords, some = header.keywords, telling_events(events)
+    keywords, some = header.keywords, events[:: len(events) // 2_048 + 1]
     stored = [
         (column, j)
         for column, j in enumerate(fcs.channel_numbers(keywords, header.channels))

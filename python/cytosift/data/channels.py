@@ -45,7 +45,7 @@ _ISOTOPE = re.compile(
 _MASS_CYTOMETER = re.compile(r"cytof(?!l)|dvs|helios", re.IGNORECASE)
 # A conventional instrument may call a few detectors B1 or V2; a spectral one has at least these.
 _SPECTRAL_DETECTORS = 14
-TELLING_EVENTS = 100
+FEWEST_TO_JUDGE = 100
 """Fewer events say nothing about how a channel's values behave."""
 
 

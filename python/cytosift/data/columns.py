@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cytosift._util.arrays import Indices, Mask
-from cytosift._util.names import listing, name_key, plain
+from cytosift._util.names import listing, plain
 from cytosift.errors import GateError, note
 
 MAX_POPULATIONS = 1_000
@@ -125,28 +125,3 @@ def frame_gates(frame: Any, source: object) -> tuple[dict[str, Mask], bool]:
             codes, values = column.factorize()
             columns[str(name)] = Coded(list(values), codes)
     return table_gates(columns, source)
-
-
-def by_name(events: Any, markers: Sequence[str] | None) -> Any:
-    """Naming a DataFrame's columns in another order must not relabel them."""
-    if markers is None or not hasattr(events, "iloc"):
-        return events
-    own = [name_key(str(column)) for column in getattr(events, "columns", ())]
-    keys = [name_key(marker) for marker in markers]
-    if keys == own or any(own.count(key) != 1 for key in keys):
-        return events
-    return events.iloc[:, [own.index(key) for key in keys]]
-
-
-def in_row_order(gates: Any, events: Any) -> Any:
-    """A pandas mask goes with a DataFrame's rows by its index, as it does in pandas."""
-    if not hasattr(events, "iloc") or not hasattr(gates, "items") or not events.index.is_unique:
-        return gates
-    rows = events.index
-    return {
-        name: mask.loc[rows] if _reordered(mask, rows) else mask for name, mask in gates.items()
-    }
-
-
-def _reordered(mask: Any, rows: Any) -> bool:
-    return hasattr(mask, "iloc") and len(mask) == len(rows) and bool(rows.isin(mask.index).all())

@@ -22,7 +22,7 @@ def check_limits(source: object, events: int, channels: int) -> None:
         if count > limit:
             raise FileError(
                 f"{source} claims {count:,} {unit}, and the limit is {limit:,}. "
-                "If the file is sound, export a part of it."
+                "If the file is valid, export a part of it."
             )
 
 
@@ -112,5 +112,5 @@ class Header:
         return source_name(self.name, self.path)
 
     def gated(self, population: str) -> bool:
-        """Whether this sample can teach `population`, if only that it has none."""
+        """Whether this sample can train `population`, if only that it has none."""
         return self.labelled or spelled(population, self.populations) is not None

@@ -10,19 +10,18 @@ from numpy.typing import ArrayLike
 
 from cytosift._util.arrays import Floats, Mask
 from cytosift._util.names import Metadata, as_names, listing, spelled, unnamed
+from cytosift.data.arrays import as_events, as_mask, by_name, in_row_order
 from cytosift.data.columns import (
-    by_name,
     channel_and_marker,
     frame_gates,
     holds_gates,
-    in_row_order,
     note_words,
 )
 from cytosift.data.export import as_anndata, as_frame
 from cytosift.data.fcsparser import as_fcs
 from cytosift.data.header import Header
 from cytosift.data.spillover import Spillover
-from cytosift.data.state import telling_events, with_state
+from cytosift.data.state import with_state
 from cytosift.errors import DataError, GateError, MarkerError, UnknownGateError
 
 if TYPE_CHECKING:
@@ -106,7 +105,7 @@ class Sample:
         given = Metadata({} if metadata is None else metadata)
         self._header = Header(str(name), (), (), 0, metadata=given)
         markers = None if markers is None else as_names(markers)
-        self.events = _as_events(by_name(events, markers), self.source)
+        self.events = as_events(by_name(events, markers), self.source)
         width = self.events.shape[1]
         names = getattr(events, "columns", None) if markers is None else markers
         if names is None or (markers is None and list(names) == list(range(width))):
@@ -178,26 +177,24 @@ class Sample:
             header, events = as_fcs(header, events, keywords)
         elif header.channels == unnamed(len(header.channels)):
             return sample
-        header = with_state(header, telling_events(events))
+        header = with_state(header, events)
         return cls.from_header(header, events, sample.gates)
 
     @property
     def header(self) -> Header:
         # The events, their names and the masks can be changed in place.
-        header, populations = self._header, tuple(self.gates)
-        names, size = (tuple(self.channels), tuple(self.markers)), len(self.events)
-        if (header.channels, header.markers, header.n_events, header.populations) != (
-            *names,
-            size,
-            populations,
-        ):
-            self._header = replace(
-                header, channels=names[0], markers=names[1], n_events=size, populations=populations
-            )
+        now: dict[str, Any] = {
+            "channels": tuple(self.channels),
+            "markers": tuple(self.markers),
+            "n_events": len(self.events),
+            "populations": tuple(self.gates),
+        }
+        if any(getattr(self._header, field) != value for field, value in now.items()):
+            self._header = replace(self._header, **now)
         return self._header
 
     def gated(self, population: str) -> bool:
-        """Whether this sample can teach `population`, if only that it has none.
+        """Whether this sample can train `population`, if only that it has none.
 
         Returns
         -------
@@ -334,37 +331,4 @@ class Sample:
         )
 
     def _as_mask(self, population: object, values: ArrayLike) -> Mask:
-        mask = np.asarray(values)
-        if mask.shape != (len(self.events),):
-            raise GateError(
-                f"{self.source} has {len(self.events):,} events, but its gate {population!r} has "
-                f"shape {mask.shape}. Give one true or false per event."
-            )
-        if mask.dtype != bool and not _zeros_and_ones(mask):
-            raise GateError(
-                f"{self.source}: gate {population!r} holds values other than true and false. "
-                "Give a mask, such as `labels == name`."
-            )
-        return np.ascontiguousarray(mask, bool)
-
-
-def _zeros_and_ones(values: Any) -> bool:
-    if values.dtype == object:
-        return {*values} <= {0, 1}
-    return bool(np.isin(values, (0, 1)).all())
-
-
-def _as_events(values: Any, source: str) -> Floats:
-    try:
-        if np.iscomplexobj(values):
-            raise TypeError("they are complex")
-        with np.errstate(over="ignore"):
-            events: Floats = np.require(values, np.float32, ["C", "A", "E"])
-    except (TypeError, ValueError) as error:
-        raise DataError(f"{source}: events must be a table of real numbers ({error}).") from None
-    if events.ndim != 2 or not events.shape[1]:
-        raise DataError(
-            f"{source}: events have shape {events.shape}. Give a row per event and a column of "
-            "numbers per channel."
-        )
-    return events
+        return as_mask(values, population, len(self.events), self.source)

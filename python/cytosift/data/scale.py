@@ -3,7 +3,8 @@
 The limits here were set on real files of some thirty instruments, and on tables of eight cohorts.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +13,7 @@ import numpy as np
 from cytosift._util.arrays import Floats, Mask
 from cytosift._util.names import is_compensated
 from cytosift.data import keywords as fcs
-from cytosift.data.channels import TELLING_EVENTS
+from cytosift.data.channels import FEWEST_TO_JUDGE
 from cytosift.data.header import Header, State
 
 LARGEST_DISPLAYED = 4_200
@@ -21,6 +22,7 @@ LARGEST_DISPLAYED = 4_200
 _LARGEST_TRANSFORMED = 16
 # On a scale that reaches this far, the noise of a detector alone exceeds any transformed value.
 _DIGITAL_RANGE = 2**14
+_ANALOGUE = re.compile(r"FACS ?(Calibur|can\b|ort\b|Vantage)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Channels:
     values: Floats
     signals: list[int]
     scatter: list[int]
+    set_aside: Collection[str] = ()
 
     @cached_property
     def reach(self) -> Floats:
@@ -38,8 +41,9 @@ class Channels:
 
     @cached_property
     def lit(self) -> list[int]:
-        """The markers that hold more than zeros."""
-        return [j for j in self.signals if self.reach[j]]
+        """The markers that show the scale: they hold more than zeros, and were not set aside."""
+        names = self.header.channels
+        return [j for j in self.signals if self.reach[j] and names[j] not in self.set_aside]
 
     @cached_property
     def small(self) -> list[int]:
@@ -77,13 +81,20 @@ def instrument_scale(channels: Channels, edited: bool) -> State:
         enough = len(lit) / 4 if shown else 1
     elif digital:
         enough = len(lit) / 2
-    elif edited or state.mass or top <= 2 * _LARGEST_TRANSFORMED:
+    elif edited or state.mass or top <= 2 * _LARGEST_TRANSFORMED or _below_amplifier(channels):
         enough = len(lit)
     else:
         # Unstained cells on an instrument with a short scale are as small as transformed ones.
         return state
     done = small if len(small) >= enough else shown
     return channels.transformed(done) if done else state
+
+
+def _below_amplifier(channels: Channels) -> bool:
+    """Whether an analogue instrument's markers mostly go below 1, where its amplifiers begin."""
+    is_analogue = _ANALOGUE.search(channels.header.keywords.get("$CYT", "")) is not None
+    values = channels.values[channels.lit]
+    return is_analogue and bool(((values > 0) & (values < 1)).any(axis=1).mean() >= 0.5)
 
 
 def _stored_logarithms(channels: Channels, logs: list[int]) -> State:
@@ -100,7 +111,7 @@ def _displayed(channels: Channels, digital: bool, marked: bool) -> list[int]:
     lit = channels.lit
     within = [j for j in lit if channels.values[j].max() <= LARGEST_DISPLAYED]
     own = channels.values[within]
-    if 2 * len(within) <= len(lit) or own.shape[1] < TELLING_EVENTS:
+    if 2 * len(within) <= len(lit) or own.shape[1] < FEWEST_TO_JUDGE:
         return []
     # It puts zero well up the scale, where no linear channel has its dimmest events.
     lifted = own.min() > 200

@@ -87,6 +87,9 @@ class Spillover:
         return f"Spillover({len(self.channels)} channels)"
 
 
+NO_COMPENSATION = Spillover((), np.eye(0))
+
+
 @lru_cache(16)
 def _inverse(values: bytes, size: int) -> Doubles | None:
     matrix = np.frombuffer(values).reshape(size, size)

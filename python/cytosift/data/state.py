@@ -1,7 +1,8 @@
 """The one place that decides what has been done to a sample's values, and what is left to do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.names import is_compensated, name_key
 from cytosift.data import keywords as fcs
 from cytosift.data.channels import (
-    TELLING_EVENTS,
+    FEWEST_TO_JUDGE,
     Kind,
     added_columns,
     declared_kinds,
@@ -22,43 +23,59 @@ from cytosift.data.spillover import Spillover
 from cytosift.errors import note
 
 _STRETCHES, _STRETCH_EVENTS = 16, 128
+# Where those show no spillover, longer stretches are searched for rare bright cells.
+_LONG_STRETCH_EVENTS = 16_384
+_FEWEST_BRIGHT = 10
+# Cells that hold both dyes can look compensated once by chance, but not twice. On populations of
+# three real files, with matrices that were made wrong by 10 to 25%, 1 to 1.5 did best.
+_TWICE_WEIGHT = 1.5
+
+Reader = Callable[[Sequence[range]], Floats]
+"""Gives a sample's events in these stretches of rows."""
 
 
-def telling_rows(n_events: int) -> list[range]:
-    """The stretches of a sample that its state is judged by, which a file can give quickly."""
-    if n_events <= _STRETCHES * _STRETCH_EVENTS:
-        return [range(n_events)]
-    step = (n_events - _STRETCH_EVENTS) // (_STRETCHES - 1)
-    return [range(k * step, k * step + _STRETCH_EVENTS) for k in range(_STRETCHES)]
-
-
-def telling_events(events: Floats) -> Floats:
-    return np.concatenate([events[rows.start : rows.stop] for rows in telling_rows(len(events))])
-
-
-def with_state(header: Header, events: Floats, edited: bool = False) -> Header:
-    """`header` with its state, from its keywords, its names and its `telling_events`.
+def with_state(
+    header: Header, events: Floats | Reader, edited: bool = False, set_aside: Collection[str] = ()
+) -> Header:
+    """`header` with its state, from its keywords, its names and a few thousand of its `events`.
 
     An instrument's own file is linear and not compensated. One that a program has written, or that
     may have been `edited` in memory, is taken for the same unless its values plainly say otherwise.
+    The channels that were `set_aside` before any editing do not show what was done to the others.
     """
-    values = np.ascontiguousarray(events.T)
-    if not np.isfinite(values).all():
-        values = values[:, np.isfinite(values).all(axis=0)]
+    values = _stretches(events, header.n_events, _STRETCH_EVENTS)
     mass = names_mass_cytometer(header.keywords) or names_isotopes(header.channels, header.markers)
     kinds = _kinds(header, values, mass, in_order=header.raw and not edited)
     signals = [j for j, kind in enumerate(kinds) if kind not in (Kind.SCATTER, Kind.AUXILIARY)]
     auxiliary = {header.channels[j] for j, kind in enumerate(kinds) if kind is Kind.AUXILIARY}
     state = replace(header.state, auxiliary=frozenset(auxiliary), mass=mass)
     scatter = [j for j, kind in enumerate(kinds) if kind is Kind.SCATTER]
-    enough = 1 if edited or is_marked(header) else TELLING_EVENTS
+    enough = 1 if edited or is_marked(header) else FEWEST_TO_JUDGE
     if signals and values.shape[1] >= enough:
         if not mass and not scatter and "$CYT" not in header.keywords:
             state = replace(state, mass=counts_ions(values[signals]))
-        channels = Channels(replace(header, state=state), values, signals, scatter)
+        channels = Channels(replace(header, state=state), values, signals, scatter, set_aside)
         state = instrument_scale(channels, edited) if header.raw else table_scale(channels)
     header = replace(header, state=state)
-    return _with_matrix(header, values, Kind.UNMIXED in kinds, edited) if header.raw else header
+    if not header.raw or state.compensated:
+        return header
+    more = partial(_stretches, events, header.n_events, _LONG_STRETCH_EVENTS)
+    return _with_matrix(header, values, more, Kind.UNMIXED in kinds, edited)
+
+
+def _stretches(events: Floats | Reader, total: int, length: int) -> Floats:
+    """A row per channel, of the finite events in stretches that a file can give quickly."""
+    total = total if callable(events) else len(events)
+    step = (total - length) // (_STRETCHES - 1)
+    rows = [range(k * step, k * step + length) for k in range(_STRETCHES)]
+    if total <= _STRETCHES * length:
+        rows = [range(total)]
+    if callable(events):
+        some = events(rows)
+    else:
+        some = np.concatenate([events[stretch.start : stretch.stop] for stretch in rows])
+    values = np.ascontiguousarray(some.T)
+    return values if np.isfinite(values).all() else values[:, np.isfinite(values).all(axis=0)]
 
 
 def _kinds(header: Header, values: Floats, mass: bool, in_order: bool) -> list[Kind]:
@@ -70,7 +87,7 @@ def _kinds(header: Header, values: Floats, mass: bool, in_order: bool) -> list[K
     kinds = list(declared_kinds(header.channels, header.markers, types, features, mass))
     dyes = header.spillover.channels if header.spillover else ()
     asked = [j for j, k in enumerate(kinds) if k is Kind.UNKNOWN and header.channels[j] not in dyes]
-    if asked and values.shape[1] >= TELLING_EVENTS:
+    if asked and values.shape[1] >= FEWEST_TO_JUDGE:
         added = added_columns(values, asked, in_order)
         if len(added) < len(kinds) - kinds.count(Kind.AUXILIARY):
             for j in added:
@@ -83,11 +100,11 @@ def _rewritten(header: Header, edited: bool) -> bool:
     return edited or "TRANSFORMATION" in header.keywords or "FLOWCORE_$P1RMAX" in header.keywords
 
 
-def _with_matrix(header: Header, values: Floats, unmixed: bool, edited: bool) -> Header:
+def _with_matrix(
+    header: Header, values: Floats, more: Callable[[], Floats], unmixed: bool, edited: bool
+) -> Header:
     """Without a matrix that has been applied already, and with an old one that has not."""
     matrix, linear = header.spillover, header.state.linear
-    if header.state.compensated:
-        return header
     if matrix is None and (old := fcs.old_spillovers(header.keywords, header.channels)):
         return _with_old_matrix(header, values, old)
     dyes = matrix.channels if matrix and matrix.fingerprint else ()
@@ -97,10 +114,12 @@ def _with_matrix(header: Header, values: Floats, unmixed: bool, edited: bool) ->
         cause = "the values are transformed already"
     elif not (matrix and dyes and _rewritten(header, edited)):
         return header
-    elif (evidence := _evidence(header, values, matrix)) < 0:
+    elif (
+        evidence := _evidence(header, values, matrix) or _rare_evidence(header, more(), matrix)
+    ) < 0:
         cause = "the values are compensated already"
     else:
-        if not evidence and values.shape[1] >= TELLING_EVENTS:
+        if not evidence and values.shape[1] >= FEWEST_TO_JUDGE:
             note(
                 "A file from R or Python is compensated, though its values do not show whether it "
                 "has been already. If it has, set compensation to 'none'."
@@ -133,28 +152,38 @@ def _with_old_matrix(header: Header, values: Floats, readings: Sequence[Spillove
     return header
 
 
-def _evidence(header: Header, values: Floats, matrix: Spillover) -> float:
+def _rare_evidence(header: Header, values: Floats, matrix: Spillover) -> float:
+    """As `_evidence`, from ever fewer of the brightest cells, until those show something."""
+    count = values.shape[1] // 50
+    while not (evidence := _evidence(header, values, matrix, count)) and count > _FEWEST_BRIGHT:
+        count //= 4
+    return evidence
+
+
+def _evidence(header: Header, values: Floats, matrix: Spillover, count: int | None = None) -> float:
     """Above 0 if the values plainly hold this spillover, below 0 if plainly not, and else 0.
 
-    Take the cells that are brightest in one dye, and those of them that are dimmest in a detector
-    that it spills into. Compensation brings these to zero. Done twice, it takes them as far below
-    zero as the spillover is large.
+    Take the `count` cells that are brightest in one dye, by default 2%, and those of them that are
+    dimmest in a detector that it spills into. Compensation brings these to zero. Done twice, it
+    takes them as far below zero as the spillover is large. Each such pair votes by its spillover,
+    since a matrix is often wrong by a few percent.
     """
     places = {name_key(c): j for j, c in enumerate(header.channels) if not is_compensated(c)}
     columns = [places.get(name_key(channel), -1) for channel in matrix.channels]
-    if -1 in columns or values.shape[1] < TELLING_EVENTS or (inverse := matrix.inverse) is None:
+    if -1 in columns or values.shape[1] < FEWEST_TO_JUDGE or (inverse := matrix.inverse) is None:
         return 0
     stored: Doubles = values[columns].astype(np.float64)
     unmixed = inverse.T @ stored
-    count = max(stored.shape[1] // 50, 10)
+    count = max(stored.shape[1] // 50 if count is None else count, _FEWEST_BRIGHT)
     brightest = np.argpartition(unmixed, -count, axis=1)[:, -count:]
     dyes, detectors = np.nonzero((matrix.matrix >= 0.02) & ~np.eye(len(columns), dtype=bool))
     cells = brightest[dyes]
     spilled = matrix.matrix[dyes, detectors, None] * unmixed[dyes[:, None], cells]
     dim = np.sort(stored[:, :: -(-stored.shape[1] // 256)], axis=1)
     noise = dim[:, dim.shape[1] // 4] - dim[:, dim.shape[1] // 50]
-    telling = spilled.min(axis=1, initial=np.inf) > 3 * noise[detectors].clip(min=1e-6)
-    left = unmixed[detectors[telling, None], cells[telling]] / spilled[telling]
+    distinct = spilled.min(axis=1, initial=np.inf) > 3 * noise[detectors].clip(min=1e-6)
+    left = unmixed[detectors[distinct, None], cells[distinct]] / spilled[distinct]
     lowest = np.sort(left, axis=1)[:, count // 4]
-    once, twice = int((np.abs(lowest) < 0.35).sum()), int((lowest < -0.65).sum())
-    return once - twice if once > 2 * twice or twice > 2 * once else 0
+    votes = matrix.matrix[dyes, detectors][distinct]
+    once, twice = votes[np.abs(lowest) < 0.35].sum(), votes[lowest < -0.65].sum()
+    return float(once - _TWICE_WEIGHT * twice)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,10 +22,11 @@ from cytosift.errors import GateError, SettingError
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from cytosift.clustering.result import ClusterResult
-    from cytosift.gating.result import GatingResult
+    import cytosift
 
-Result: TypeAlias = "GatingResult | ClusterResult | Mapping[str, ArrayLike] | ArrayLike"
+Result: TypeAlias = Union[
+    "cytosift.GatingResult", "cytosift.ClusterResult", Mapping[str, ArrayLike], ArrayLike
+]
 
 
 def read_h5ad(path: Path, dataset: int | None = None) -> Sample:
@@ -114,7 +115,7 @@ def _used_parts(file: Any, anndata: Any, path: Path, for_metadata: bool = False)
 
 def to_obs(
     adata: "AnnData",
-    result: "Result | Sequence[Result] | Mapping[str, Result]",
+    result: Result | Sequence[Result] | Mapping[str, Result],
     key_added: str | None = None,
     *,
     by: str | None = None,

@@ -8,7 +8,7 @@ import numpy as np
 from cytosift._util.files import reading
 from cytosift.data.header import MAX_CHANNELS
 from cytosift.data.keywords import number
-from cytosift.data.spillover import Spillover
+from cytosift.data.spillover import NO_COMPENSATION, Spillover
 from cytosift.gates.gate import ON_AXIS, Dimension, Gate
 from cytosift.gates.shapes import (
     Boolean,
@@ -69,7 +69,7 @@ def _matrix(tube: Element) -> Spillover | None:
     columns = [[xml.finite(c.text or "") for c in p.iterfind("compensation/*")] for p in parameters]
     names = tuple(parameter.get("name", "") for parameter in parameters)
     if xml.text(tube, "instrument_settings/compensation_enabled") == "false":
-        return Spillover((), np.eye(0))
+        return NO_COMPENSATION
     if not 0 < len(names) <= MAX_CHANNELS or {*map(len, columns)} != {len(names)}:
         return None
     return Spillover(names, np.linalg.inv(np.array(columns).T).astype(np.float64))

@@ -13,7 +13,7 @@ from cytosift.data.sample import Sample
 from cytosift.errors import GateError
 from cytosift.io.formats import read_header, read_sample
 
-_SUBSAMPLES = 256
+_SUBSAMPLE_EVENTS = 256
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,9 +34,9 @@ class ExportedPopulation:
         theirs = [(name_key(c), is_compensated(c)) for c in part.channels]
         pairs = [(i, ours[key]) for i, key in enumerate(theirs) if key in ours]
         if not pairs:
-            raise self._stranger(whole, f"it has other channels ({listing(part.channels)})")
+            raise self._mismatch(whole, f"it has other channels ({listing(part.channels)})")
         if part.n_events > whole.n_events:
-            raise self._stranger(whole, f"it has more events ({part.n_events:,})")
+            raise self._mismatch(whole, f"it has more events ({part.n_events:,})")
         return pairs
 
     def _members(self, part: Sample, whole: Sample) -> Mask:
@@ -45,9 +45,9 @@ class ExportedPopulation:
         if not len(part.events):
             return mask
         # An export may be compensated or have its time rescaled; the other channels then tell.
-        subsamples = part.events[:: -(-len(part.events) // _SUBSAMPLES)]
+        subsample = part.events[:: -(-len(part.events) // _SUBSAMPLE_EVENTS)]
         kept = [
-            (i, j) for i, j in pairs if _occur(subsamples[:, i], np.sort(whole.events[:, j])).all()
+            (i, j) for i, j in pairs if _occur(subsample[:, i], np.sort(whole.events[:, j])).all()
         ]
         wanted = np.sort(_digests(part.events, [i for i, _ in kept]))
         digests = _digests(whole.events, [j for _, j in kept])
@@ -57,16 +57,16 @@ class ExportedPopulation:
         copy = np.arange(len(wanted)) - np.searchsorted(wanted, wanted)
         places = np.searchsorted(digests[rows], wanted) + copy
         if not kept or places.max() >= len(rows) or (digests[rows[places]] != wanted).any():
-            raise self._stranger(whole.header, "it has events that are not there")
+            raise self._mismatch(whole.header, "it has events that are not there")
         if len(rows) > len(wanted) and len(kept) < len(whole.channels):
             names = listing(whole.channels[j] for _, j in kept)
-            raise self._stranger(
+            raise self._mismatch(
                 whole.header, f"only {names} agree, which tell too few events apart"
             )
         mask[rows[places]] = True
         return mask
 
-    def _stranger(self, whole: Header, cause: str) -> GateError:
+    def _mismatch(self, whole: Header, cause: str) -> GateError:
         return GateError(
             f"{self.path} cannot be matched to the events of {whole.source}: {cause}. Export the "
             "population from that file, uncompensated and with all its parameters."

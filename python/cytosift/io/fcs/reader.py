@@ -1,5 +1,6 @@
 """FCS 2.0 to 3.2 and LMD files, read as scale values."""
 
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import IO
@@ -9,7 +10,7 @@ from cytosift._util.names import listing
 from cytosift.data import keywords as fcs
 from cytosift.data.header import Header, check_limits
 from cytosift.data.sample import Sample
-from cytosift.data.state import telling_events, telling_rows, with_state
+from cytosift.data.state import with_state
 from cytosift.errors import FileError, SettingError, note
 from cytosift.io.fcs.events import Layout, read_events
 from cytosift.io.fcs.text import Dataset, has_more, integer, read_datasets
@@ -31,14 +32,14 @@ def read_fcs_header(path: Path, dataset: int | None = None) -> Header:
     """Reads the keywords and a few events, and checks that the file holds all that they promise."""
     with reading(path, "an FCS file"), open_binary(path) as file:
         header, layout = _describe(file, path, dataset)
-        return with_state(header, read_events(file, header, layout, telling_rows(layout.events)))
+        return with_state(header, partial(read_events, file, header, layout))
 
 
 def read_fcs(path: Path, dataset: int | None = None) -> Sample:
     with reading(path, "an FCS file"), open_binary(path) as file:
         header, layout = _describe(file, path, dataset)
         events = read_events(file, header, layout, [range(layout.events)])
-    return Sample.from_header(with_state(header, telling_events(events)), events)
+    return Sample.from_header(with_state(header, events), events)
 
 
 def wells(path: Path) -> list[str]:
@@ -63,7 +64,7 @@ def _describe(file: IO[bytes], path: Path, index: int | None) -> tuple[Header, L
     if index is None and len(datasets) > 1:
         note(
             f"{path} holds {len(datasets)} data sets, and the first was read. Choose one with the "
-            f"dataset option, from 0 to {len(datasets) - 1}."
+            f"dataset option, from 0 to {len(datasets) - 1}. For a plate, use Cohort.open."
         )
     if index is not None and not (isinstance(index, Integral) and 0 <= index < len(datasets)):
         raise SettingError(

@@ -30,7 +30,7 @@ from cytosift.data.columns import (
 from cytosift.data.header import Header, check_limits
 from cytosift.data.sample import Sample
 from cytosift.data.scale import LARGEST_DISPLAYED
-from cytosift.data.state import telling_events, with_state
+from cytosift.data.state import with_state
 from cytosift.errors import FileError
 from cytosift.io.tables.delimited import (
     Row,
@@ -59,7 +59,7 @@ def read_text_table(path: Path, gates: bool = True) -> Sample:
         events = _events(table.select([*map(str, numeric)]))
     columns = {names[j]: _coded(table.column(str(j))) for j in gating if gates}
     masks, labelled = table_gates(columns, path)
-    header = with_state(replace(header, labelled=labelled), telling_events(events))
+    header = with_state(replace(header, labelled=labelled), events)
     return Sample.from_header(header, events, masks)
 
 
@@ -115,11 +115,11 @@ def _read_parquet(
         )
     masks, labelled = table_gates(coded, path)
     header = replace(header, populations=tuple(masks), labelled=labelled)
-    judged = with_state(header, telling_events(events[:_FIRST_ROWS]))
+    judged = with_state(header, events[:_FIRST_ROWS])
     # In a table that is sorted by population, the first events may all be dim.
     if not judged.state.linear and header.n_events > _FIRST_ROWS and _has_bright(file.metadata):
         events = events if with_events else _read_parquet(path, False, with_events=True)[1]
-        judged = with_state(header, telling_events(events))
+        judged = with_state(header, events)
     return judged, events, masks
 
 

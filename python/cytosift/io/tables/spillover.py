@@ -14,12 +14,10 @@ from cytosift._util.names import listing, name_key, r_key
 from cytosift.data.columns import channel_and_marker, repeated
 from cytosift.data.header import check_limits
 from cytosift.data.keywords import number
-from cytosift.data.spillover import IMPLAUSIBLE, Spillover
+from cytosift.data.spillover import IMPLAUSIBLE, NO_COMPENSATION, Spillover
 from cytosift.errors import FileError, SettingError
 from cytosift.io.tables.delimited import Row, heading_row, is_number
 from cytosift.io.tables.sheets import check_size, readings
-
-NO_COMPENSATION = Spillover((), np.eye(0))
 
 
 def as_spillover(given: Any) -> Spillover | None:

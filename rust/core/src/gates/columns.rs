@@ -102,7 +102,7 @@ impl<'a> Columns<'a> {
         self.columns[parameter] = out;
     }
 
-    /// Whether every value that was computed, but for ratios, is a measurement.
+    /// Whether every value that was computed, except ratios, is a measurement.
     #[inline(always)]
     pub fn are_measurable<S: Simd>(&self, simd: S) -> bool {
         let mut all = true;
