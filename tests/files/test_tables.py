@@ -157,3 +157,10 @@ def test_a_fault_deep_in_a_gate_file_is_located(tmp_path, last, cause):
     (tmp_path / "a.clr").write_bytes(b"T,B\n" + b"1,0\n0,1\n" * 150 + last)
     with pytest.raises(cs.CytosiftError, match=cause):
         cs.read(write(tmp_path / "a.fcs", np.zeros((301, 2))), gates=tmp_path / "a.clr")
+
+
+@pytest.mark.parametrize("cell", ["51 234,5", "51\u202f234", "51'234.5", "\u22121.5"])
+def test_a_column_of_formatted_numbers_is_refused_and_not_left_out(tmp_path, cell):
+    (tmp_path / "a.csv").write_text("FSC-A;CD4\n" + f"{cell};2\n" * 4, encoding="utf-8")
+    with pytest.raises(FileError, match="not a plain number"):
+        cs.read(tmp_path / "a.csv")

@@ -42,6 +42,8 @@ from cytosift.io.tables.delimited import (
 )
 
 _KIND = "a table of events"
+# With spaces or apostrophes between its thousands, or with a typeset minus sign.
+_FORMATTED_NUMBER = re.compile(r"[\u2212-]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?|\u2212\d[\d.,]*")
 _BLOCK_ROWS = _FIRST_ROWS = 1 << 13
 
 
@@ -151,14 +153,14 @@ def _text_layout(path: Path, rows: list[Row]) -> tuple[list[str], list[int], lis
     width = usual_width(rows)
     check_limits(path, 0, width // 2)
     later = rows[len(rows) // 2 :]
-    counts = [sum(is_number(row.cell(j)) for row in later) for j in range(width)]
+    counts = [sum(_means_number(row.cell(j)) for row in later) for j in range(width)]
     numeric = [j for j, count in enumerate(counts) if 2 * count >= len(later)]
     if not numeric:
         raise FileError(
             f"{path} holds no events: no column has numbers. If it is a sample sheet, give it a "
             "column named 'file'."
         )
-    enough = [2 * sum(is_number(row.cell(j)) for j in numeric) > len(numeric) for row in rows]
+    enough = [2 * sum(_means_number(row.cell(j)) for j in numeric) > len(numeric) for row in rows]
     first = enough.index(True) if True in enough else 0
     if not first:
         raise FileError(f"{path} has no row of channel names above its numbers. Add one.")
@@ -179,7 +181,17 @@ def _text_layout(path: Path, rows: list[Row]) -> tuple[list[str], list[int], lis
     return names[:width], [j for j in channels if j in numeric], body + rows[first:]
 
 
+def _means_number(cell: str) -> bool:
+    """Even one that cannot be read, so that its column is refused and not left out as words."""
+    return is_number(cell) or _FORMATTED_NUMBER.fullmatch(cell) is not None
+
+
 def _decimal_mark(path: Path, cells: list[str]) -> str:
+    if formatted := next(filter(_FORMATTED_NUMBER.fullmatch, cells), None):
+        raise FileError(
+            f"{path}: {formatted!r} is not a plain number. Save the numbers without thousands "
+            "separators, and with a hyphen as their minus sign."
+        )
     commas = [cell for cell in cells if "," in cell]
     if commas and all(re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cell) for cell in commas):
         raise FileError(
