@@ -1,6 +1,7 @@
 """Which populations to learn, within which parents, and on which markers."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 from cytosift._util.names import as_names, listing, population_key, spelled
 from cytosift.data.header import Header
@@ -104,10 +105,15 @@ def by_markers(
 ) -> list[tuple[str, ...]]:
     """Groups of populations whose samples share the same markers."""
     groups: dict[frozenset[str], list[str]] = {}
+
+    @cache
+    def shared(rows: tuple[int, ...], required: tuple[str, ...]) -> frozenset[str]:
+        return frozenset(shared_markers([headers[i] for i in rows], markers, required))
+
     for name in populations:
-        gated = [header for header in headers if header.gated(name)]
-        shared = shared_markers(gated, markers, drawn_on([name], gated))
-        groups.setdefault(frozenset(shared), []).append(name)
+        rows = tuple(i for i, header in enumerate(headers) if header.gated(name))
+        required = drawn_on([name], [headers[i] for i in rows])
+        groups.setdefault(shared(rows, tuple(required)), []).append(name)
     return [tuple(group) for group in groups.values()]
 
 

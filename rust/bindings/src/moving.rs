@@ -10,8 +10,9 @@ use cytosift_core::moving::events::Events;
 use cytosift_core::moving::margins::{self, Edge};
 use cytosift_core::moving::outline::Scales;
 use cytosift_core::moving::panel_tree::{self, Drawing, Node};
-use cytosift_core::moving::place::{self, Request};
+use cytosift_core::moving::place;
 use cytosift_core::moving::plot::{CELLS, Counts, Plot};
+use cytosift_core::moving::request::Request;
 use cytosift_core::warp::BINS;
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
@@ -61,8 +62,8 @@ impl<'a> Inputs<'a> {
         })
     }
 
-    fn events<'b>(&'b self, context: &'b Context) -> Result<Events<'b>> {
-        Events::new(context, self.values, &self.parameters, &self.axes, &self.gates)
+    fn events<'b>(&'b self, context: &'b Context, kept: &[usize]) -> Result<Events<'b>> {
+        Events::new(context, self.values, &self.parameters, &self.axes, &self.gates, kept)
     }
 
     /// The margins of a gate that is drawn on these shared axes.
@@ -90,7 +91,7 @@ fn plot_counts<'py>(
 ) -> PyResult<Vec<Vector<'py>>> {
     let (py, inputs) = (events.values.py(), Inputs::new(&mut events, gates)?);
     let found = job.run(py, |context| {
-        let events = inputs.events(context)?;
+        let events = inputs.events(context, &[])?;
         let counts = |(gate, axes): &(Option<usize>, Vec<usize>)| {
             let known = gate.is_none_or(|gate| gate < inputs.gates.len());
             require(known && axes.iter().all(|&axis| events.has(axis)), "a plot lacks an axis")?;
@@ -111,7 +112,7 @@ fn gate_margins<'py>(
 ) -> PyResult<Vector<'py>> {
     let (py, inputs) = (events.values.py(), Inputs::new(&mut events, gates)?);
     let margins =
-        job.run(py, |context| inputs.margins(&inputs.events(context)?, edge.0, &edge.1))?;
+        job.run(py, |context| inputs.margins(&inputs.events(context, &[])?, edge.0, &edge.1))?;
     Ok(margins.into_pyarray(py))
 }
 
@@ -125,7 +126,7 @@ fn margin_profiles<'py>(
 ) -> PyResult<(Rows<'py, u32>, Vec<u64>)> {
     let (py, inputs) = (events.values.py(), Inputs::new(&mut events, gates)?);
     let (profiles, counts) = job.run(py, |context| {
-        let events = inputs.events(context)?;
+        let events = inputs.events(context, &[])?;
         let profile = |(gate, axes): &(usize, Vec<usize>)| {
             Ok(margins::profile(&inputs.margins(&events, *gate, axes)?))
         };
@@ -239,8 +240,9 @@ impl PanelTree {
             moving,
             is_control,
         };
+        let kept = request.applied_parameters(&self.0);
         let found =
-            job.run(py, |context| place::place(&self.0, inputs.events(context)?, &request))?;
+            job.run(py, |context| place::place(&self.0, inputs.events(context, &kept)?, &request))?;
         Ok((found.distances, found.gates.into_iter().map(|gate| gate.map(Into::into)).collect()))
     }
 }

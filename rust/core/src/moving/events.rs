@@ -1,13 +1,13 @@
 //! A file's events on the axes that all files share, and the masks of the gates laid on them.
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::{Level, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
 use super::plot::{Counts, Tally};
 use crate::context::Context;
 use crate::error::{Result, require};
-use crate::gates::columns::{Columns, Parameter, require_valid};
+use crate::gates::columns::{Columns, Parameter};
 use crate::gates::mask::{WORD, count, every_event, rows_of};
 use crate::gates::shape::{Dimension, Scratch};
 use crate::gates::transform::LAST_STEP;
@@ -35,26 +35,33 @@ pub struct Tile<'a> {
 }
 
 impl<'a> Events<'a> {
-    /// With the masks of `gates`. More can be pushed.
+    /// With the masks of `gates`. More can be pushed, if they are drawn on the `kept` parameters:
+    /// to keep every column of a wide panel would take as much memory as its file.
     pub fn new(
         context: &'a Context,
         events: Matrix<'a>,
         parameters: &'a [Parameter],
         axes: &[Option<Dimension>],
         gates: &[Gate],
+        kept: &[usize],
     ) -> Result<Self> {
-        require_valid(parameters, events.columns())?;
         require_ordered(gates, parameters, events)?;
         let known = axes.iter().flatten().all(|axis| axis.parameter < parameters.len());
         require(known && !events.is_empty(), "an axis lacks its values")?;
-        let tile = |(number, events)| {
-            let first_word = number * TILE / WORD;
-            dispatch!(context.level, simd => tile_of(simd, events, first_word, parameters, axes))
+        let compiled: Vec<Compiled> = gates.iter().map(Compiled::new).collect::<Result<_>>()?;
+        let tile = |scratch: &mut Scratch, (number, events)| {
+            context.check()?;
+            let (first_word, level) = (number * TILE / WORD, context.level);
+            let mut tile =
+                dispatch!(level, simd => tile_of(simd, events, first_word, parameters, axes));
+            for (gate, compiled) in gates.iter().zip(&compiled) {
+                tile.push(level, gate.parent, compiled, scratch);
+            }
+            tile.columns.retain(kept);
+            Ok(tile)
         };
-        let tiles = events.par_chunks(TILE).enumerate().map(tile).collect();
-        let mut events = Self { context, tiles };
-        gates.iter().try_for_each(|gate| events.push(gate))?;
-        Ok(events)
+        let tiles = events.par_chunks(TILE).enumerate().map_init(Scratch::default, tile);
+        Ok(Self { context, tiles: tiles.collect::<Result<_>>()? })
     }
 
     pub fn has(&self, axis: usize) -> bool {
@@ -66,11 +73,7 @@ impl<'a> Events<'a> {
         self.context.check()?;
         let (compiled, level) = (Compiled::new(gate)?, self.context.level);
         let select = |scratch: &mut Scratch, tile: &mut Tile| {
-            let parent = tile.mask(gate.parent);
-            let within = Within { parent, earlier: &tile.masks, first_word: tile.first_word };
-            let mut mask = Vec::new();
-            dispatch!(level, simd => compiled.select(simd, &tile.columns, within, &mut mask, scratch));
-            tile.masks.push(mask);
+            tile.push(level, gate.parent, &compiled, scratch)
         };
         self.tiles.par_iter_mut().with_min_len(TASK).for_each_init(Scratch::default, select);
         Ok(())
@@ -118,6 +121,20 @@ impl<'a> Events<'a> {
 }
 
 impl Tile<'_> {
+    fn push(
+        &mut self,
+        level: Level,
+        parent: Option<usize>,
+        gate: &Compiled,
+        scratch: &mut Scratch,
+    ) {
+        let parent = self.mask(parent);
+        let within = Within { parent, earlier: &self.masks, first_word: self.first_word };
+        let mut mask = Vec::new();
+        dispatch!(level, simd => gate.select(simd, &self.columns, within, &mut mask, scratch));
+        self.masks.push(mask);
+    }
+
     pub fn mask(&self, gate: Option<usize>) -> &[u64] {
         gate.map_or(&self.all, |gate| &self.masks[gate])
     }

@@ -63,12 +63,20 @@ impl Edge<'_> {
 
 /// How many margins lie in each of the steps outside the edge, outermost first, and then inside.
 pub fn profile(margins: &[f32]) -> [u32; 2 * STEPS] {
-    let mut counts = [0; 2 * STEPS];
-    for margin in margins {
-        let step = ((margin.abs() / STEP) as usize).min(STEPS - 1);
-        counts[if margin.is_sign_negative() { STEPS - 1 - step } else { STEPS + step }] += 1;
+    // Adding 2^23 leaves a whole number in the low bits, which vectorises as a cast does not.
+    let place = |margin: &f32| {
+        let steps = (margin.abs() / STEP).min((STEPS - 1) as f32);
+        let nearest = steps + 8_388_608.0;
+        let step = nearest.to_bits() as u8 - u8::from(nearest - 8_388_608.0 > steps);
+        if margin.is_sign_negative() { STEPS as u8 - 1 - step } else { STEPS as u8 + step }
+    };
+    let places: Vec<u8> = margins.iter().map(place).collect();
+    // Most events are far from the edge, and in one tally each would wait for the last one's store.
+    let mut tallies = [[0; 256]; 4];
+    for some in places.chunks(4) {
+        tallies.iter_mut().zip(some).for_each(|(tally, &place)| tally[place as usize] += 1);
     }
-    counts
+    std::array::from_fn(|place| tallies.iter().map(|tally| tally[place]).sum())
 }
 
 fn ellipse(outline: &Outline, precision: &[f64]) -> Vec<[f64; 2]> {

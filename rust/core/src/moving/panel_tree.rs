@@ -31,7 +31,7 @@ pub struct Node {
 
 pub struct PanelTree {
     axes: Vec<Arc<Transform>>,
-    pub(super) gains: Vec<Gains>,
+    pub(super) gains: Vec<Arc<Gains>>,
     /// Per gated file and axis, all its events.
     pub(super) files: Vec<Vec<Option<Plot>>>,
     pub(super) nodes: Vec<Node>,
@@ -63,7 +63,12 @@ impl PanelTree {
             complete && nodes.iter().enumerate().all(valid),
             "a drawing does not fit its gate",
         )?;
-        let gains = axes.iter().map(|axis| Gains::on(axis)).collect();
+        // The markers of a wide panel mostly share one scale.
+        let mut by_scale = HashMap::new();
+        let on = |axis: &Arc<Transform>| {
+            by_scale.entry(Arc::as_ptr(axis)).or_insert_with(|| Arc::new(Gains::on(axis))).clone()
+        };
+        let gains = axes.iter().map(on).collect();
         let (outlines, occupied) = Default::default();
         let mut panel_tree = Self { axes, gains, files, nodes, outlines, occupied };
         for node in &panel_tree.nodes {

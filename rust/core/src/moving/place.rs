@@ -1,22 +1,22 @@
 //! A tree of drawn gates, placed in a new file from the root down.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use super::drift::{Drift, Followed, Undone};
+use super::drift::Followed;
 use super::events::Events;
+use super::files::Files;
 use super::outline::Scales;
 use super::panel_tree::{Drawing, Node, PanelTree};
 use super::plot::{Plot, TAIL};
 use super::pool::{Neighbor, pool};
-use crate::context::Context;
+use super::request::Request;
 use crate::error::{Result, require};
 use crate::gates::mask::count;
 use crate::gates::shape::{Dimension, Shape};
 use crate::gates::tree::{Gate, Rule};
-use crate::warp::{self, Warp};
+use crate::warp::Warp;
 
 /// The most gated files that have a say in a gate, of so many that are nearest as whole files.
 const NEIGHBORS: usize = 8;
@@ -27,19 +27,6 @@ const LEAST_WEIGHT: f64 = 0.1;
 const SLIGHT: f64 = 0.005;
 /// A parent with fewer events tells nothing, and its gates are not moved.
 pub const FEWEST_EVENTS: f64 = 10.0;
-
-pub struct Request<'a> {
-    /// The new file's parameter for each axis that it has.
-    pub parameters: &'a [Option<usize>],
-    /// Per node, a gate to use as it is.
-    pub given: &'a [Option<Gate>],
-    /// Per gated file, whether to prefer it. The others serve only gates that these lack.
-    pub preferred: &'a [bool],
-    /// If not, each gate is the nearest file's.
-    pub moving: bool,
-    /// The file is a declared negative control.
-    pub is_control: bool,
-}
 
 /// Where a gate went.
 #[derive(Clone, Debug, PartialEq)]
@@ -85,76 +72,12 @@ pub fn place(panel_tree: &PanelTree, events: Events, request: &Request) -> Resul
         axes.map(|(gains, all)| Some(gains.undo(&all.as_ref()?.slopes[0]))).collect();
     let files = Files::new(events.context, panel_tree, &whole, &undone);
     let (plots, warps, shared) = Default::default();
-    let mut tree = Tree { panel_tree, request, files: &files, events, plots, warps, shared };
+    let needed = request.needed(panel_tree);
+    let mut tree =
+        Tree { panel_tree, request, files: &files, events, needed, plots, warps, shared };
     let gates =
         (0..panel_tree.nodes.len()).map(|index| tree.place(index)).collect::<Result<_>>()?;
     Ok(Placement { distances: files.distances, gates })
-}
-
-/// The new file beside each gated one, going by all their events.
-struct Files<'a> {
-    context: &'a Context,
-    gated: &'a [Vec<Option<Plot>>],
-    undone: &'a [Option<Undone<'a>>],
-    distances: Vec<f64>,
-    /// Per gated file and axis, once it is needed.
-    drifts: Vec<OnceLock<Vec<Option<Drift<'a>>>>>,
-}
-
-impl<'a> Files<'a> {
-    fn new(
-        context: &'a Context,
-        panel_tree: &'a PanelTree,
-        whole: &[Option<Plot>],
-        undone: &'a [Option<Undone<'a>>],
-    ) -> Self {
-        let distance = |old: &Vec<Option<Plot>>| {
-            let each =
-                old.iter().zip(whole).filter_map(|(a, b)| Some(a.as_ref()?.distance(b.as_ref()?)));
-            let each: Vec<f64> = each.collect();
-            if each.is_empty() { 1.0 } else { each.iter().sum::<f64>() / each.len() as f64 }
-        };
-        Self {
-            context,
-            gated: &panel_tree.files,
-            undone,
-            distances: panel_tree.files.iter().map(distance).collect(),
-            drifts: panel_tree.files.iter().map(|_| OnceLock::new()).collect(),
-        }
-    }
-
-    /// Drift shows in all of a file's events, and a response mostly in a few populations.
-    fn drifts(&self, file: usize) -> &[Option<Drift<'a>>] {
-        self.drifts[file].get_or_init(|| {
-            let between = |(old, new): (&'a Option<Plot>, &'a Option<Undone<'a>>)| {
-                Some(Drift::between(self.context, &old.as_ref()?.slopes[0], new.as_ref()?))
-            };
-            let mut drifts: Vec<_> =
-                self.gated[file].iter().zip(self.undone).map(between).collect();
-            let evidence: Vec<f32> = drifts.iter().flatten().map(|drift| drift.evidence).collect();
-            for (drift, trust) in drifts.iter_mut().flatten().zip(warp::trust(&evidence)) {
-                drift.trust = trust;
-            }
-            drifts
-        })
-    }
-
-    /// One for each axis of a gate.
-    fn warps(
-        &self,
-        node: &Node,
-        drawing: &Drawing,
-        plot: &[Undone],
-        is_control: bool,
-    ) -> Vec<Followed> {
-        let warp = |(k, &axis): (usize, &usize)| match &self.drifts(drawing.file)[axis] {
-            Some(drift) => {
-                drift.on_plot(self.context, &drawing.plot.slopes[k], &plot[k], is_control)
-            }
-            None => Followed { warp: Warp::NONE, ignored: Warp::NONE },
-        };
-        node.axes.iter().enumerate().map(warp).collect()
-    }
 }
 
 /// Sibling gates on the same axes share a plot, and so their warps and the weights of the files.
@@ -166,6 +89,8 @@ struct Tree<'a, 'b> {
     request: &'a Request<'a>,
     files: &'a Files<'b>,
     events: Events<'b>,
+    /// Per node, whether another gate rests on it.
+    needed: Vec<bool>,
     plots: HashMap<PlotKey<'a>, Plot>,
     warps: HashMap<(PlotKey<'a>, usize), Vec<Followed>>,
     /// Where the coordinates went that several gates may share, by parent and identity.
@@ -199,22 +124,12 @@ impl<'a> Tree<'a, '_> {
             self.move_gate(index, &nearest, &mut placed)?;
         }
         let shape = placed.shape.as_ref().unwrap_or(&node.drawings[drawing].shape);
-        if self.is_needed(index) {
+        if self.needed[index] {
             self.events.push(&self.gate(node, drawing, shape.clone()))?;
         } else {
             self.events.skip();
         }
         Ok(Some(placed))
-    }
-
-    /// Whether another gate rests on this one.
-    fn is_needed(&self, index: usize) -> bool {
-        let combines = |gate: &Gate| match &gate.rule {
-            Rule::Boolean { operands, .. } => operands.iter().any(|operand| operand.0 == index),
-            _ => false,
-        };
-        self.panel_tree.nodes.iter().any(|node| node.parent == Some(index))
-            || self.request.given.iter().flatten().any(combines)
     }
 
     /// The drawings that have a say, and their weights: by the whole files, and the gate's plot.
