@@ -12,6 +12,7 @@ from msgspec.structs import replace
 import cytosift as cs
 from cytosift.errors import CytosiftWarning, DataError, GateError, MarkerError
 from cytosift.gates import (
+    Arcsinh,
     Boolean,
     Dimension,
     Ellipse,
@@ -411,3 +412,30 @@ def test_another_scale_is_refused_although_most_events_are_zero_on_both():
     model = cs.GateEnsemble().fit([gated])
     with pytest.raises(cs.CytosiftError, match="another scale"):
         model.predict(cs.Sample(100 * events, ["A"]))
+
+
+def test_a_gate_over_zeros_is_flagged_if_the_other_markers_lose_gain():
+    def counts(seed, gain):
+        rng = np.random.default_rng(seed)
+        lineage, rare = rng.random((2, 20_000)) < [[0.7], [0.01]]
+        means = np.column_stack([np.where(lineage, 200, 0.3), np.where(rare, 20, 0.2)])
+        ions = rng.poisson(gain * means * rng.lognormal(0, 0.4, means.shape))
+        values = np.maximum(ions - rng.random(ions.shape), 0)
+        return cs.Sample(values, ["CD3", "Rare"]), (lineage & rare).sum()
+
+    gated, _ = counts(0, 1)
+    cd3, rare = (Dimension(m, m, transform=Arcsinh(1e4, 3.6, 0)) for m in gated.markers)
+    gated.gate_tree = GateTree(
+        [
+            Gate("T", ("T",), (cd3,), Rectangle(((20, math.inf),))),
+            Gate("R", ("T", "R"), (rare,), Rectangle(((8, math.inf),))),
+        ]
+    )
+    gated.gates = gated.gate_tree.apply(gated)
+    model = cs.GateEnsemble().fit([gated])
+    for gain in 1, 0.5:
+        new, true = counts(1, gain)
+        result = model.predict(new)
+        kinds = {name: {flag.kind for flag in own} for name, own in result.flags.items()}
+        assert ("uncertain" in kinds["R"], "uncertain" in kinds["T"]) == (gain < 1, False)
+        assert result.count_rows()[1]["high"] > 0.9 * true

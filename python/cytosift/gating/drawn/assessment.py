@@ -61,6 +61,17 @@ class Assessment:
             if not gate.helper
         }
 
+    def unfollowed(self, move: Move) -> float:
+        """The drift that a gate did not follow: it may be a response, or the gate never moves."""
+        placed = move.placed
+        assert placed is not None
+        seen = placed.ignored + (0.0 if placed.numbers else placed.drift)
+        drawing = move.panel_gate.drawings[placed.drawing]
+        if not self.placement.panel_tree.files[drawing.file].piled[drawing.index]:
+            return seen
+        # Zeros stay where they are at any gain, so this marker may have drifted like the others.
+        return max(seen, self._largest_drift - placed.drift)
+
     def scores(self, path: GatePath) -> Floats:
         """An event's chance is the least that it has in this gate and in those above it."""
         if path in self._parents_scores:
@@ -124,7 +135,11 @@ class Assessment:
         assert move.placed is not None
         stretch = self.stretches.get(move.gate.name, self.stretches[""])
         usual = stretch * uncertainty.prior_width(move.placed)
-        return math.hypot(usual, uncertainty.unfollowed(move.placed))
+        return math.hypot(usual, self.unfollowed(move))
+
+    @cached_property
+    def _largest_drift(self) -> float:
+        return max((move.placed.drift for move in self.edges if move.placed), default=0.0)
 
     def _own_scores(self, gate: Gate) -> Floats:
         """As if the gate had no parent."""

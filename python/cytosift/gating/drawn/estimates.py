@@ -10,7 +10,6 @@ from cytosift._util.arrays import Floats
 from cytosift._util.names import name_key
 from cytosift.gates.gate import Gate, with_needs
 from cytosift.gates.kernel import evaluate
-from cytosift.gating.drawn import uncertainty
 from cytosift.gating.drawn.assessment import Assessment
 from cytosift.gating.drawn.placement import Move
 from cytosift.gating.intervals import detection_limit
@@ -128,7 +127,7 @@ class GateReview:
         ):
             parent *= self.assessment.placement.rows.step
             flags.append(Flag("empty_parent", f"not moved, since its parent has {parent} events"))
-        elif high + CHANCE_EVENTS > _most_span(move) * (low + CHANCE_EVENTS):
+        elif high + CHANCE_EVENTS > self._most_span(move) * (low + CHANCE_EVENTS):
             text = f"the gate is uncertain: a person's may hold {low:,} to {high:,} events"
             flags.append(Flag("uncertain", text))
         unmoved = self._unmoved.get(gate.name, count)
@@ -141,6 +140,14 @@ class GateReview:
             flags.append(Flag("new_drift", text))
         return flags
 
+    def _most_span(self, move: Move) -> float:
+        """The widest interval that needs no flag."""
+        if not (placed := move.placed):
+            return MOST_SPAN
+        if self.assessment.unfollowed(move) > NOTABLE_DRIFT:
+            return MOST_SPAN_IF_UNFOLLOWED if placed.fit > GOOD_FIT else MOST_SPAN
+        return math.inf if placed.distance < SAME_PLOT and not placed.drift else MOST_SPAN
+
     def _flow_flags(self) -> list[Flag]:
         flow = self.assessment.placement.flow
         if flow and flow.erratic:
@@ -149,15 +156,6 @@ class GateReview:
             text = f"the flow is unsteady for {1 - flow.kept.mean():.0%} of the events, left out"
             return [Flag("clog", text)]
         return []
-
-
-def _most_span(move: Move) -> float:
-    """The widest interval that needs no flag."""
-    if not (placed := move.placed):
-        return MOST_SPAN
-    if uncertainty.unfollowed(placed) > NOTABLE_DRIFT:
-        return MOST_SPAN_IF_UNFOLLOWED if placed.fit > GOOD_FIT else MOST_SPAN
-    return math.inf if placed.distance < SAME_PLOT and not placed.drift else MOST_SPAN
 
 
 def _differ(first: int, second: int, fold: float, events: int) -> bool:

@@ -117,6 +117,16 @@ class GatedFile:
         return {gate.path for gate in self.gates}
 
     @cached_property
+    def piled(self) -> list[bool]:
+        """Per gate, whether most of its parent lies in one bin of an axis, as zeros do."""
+        found = []
+        for number, axes in zip(self.plot_numbers, self.axes, strict=True):
+            plotted = sum(axis >= 0 for axis in axes)
+            counts = self.plots[number][: plotted * BINS] if plotted else np.zeros(1)
+            found.append(bool(2 * plotted * counts.max() > counts.sum()))
+        return found
+
+    @cached_property
     def densities(self) -> list[Density]:
         return msgspec.msgpack.decode(self.pictures.tobytes(), type=list[Density])
 

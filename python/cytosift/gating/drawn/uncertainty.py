@@ -53,11 +53,6 @@ def prior_width(placed: _core.Placed) -> float:
     return hypot(LEAST_WIDTH, PER_DRIFT * doubtful, PER_DISTANCE * placed.distance**0.5)
 
 
-def unfollowed(placed: _core.Placed) -> float:
-    """The drift that the gate did not follow: it may be a response, or the gate never moves."""
-    return placed.ignored + (0.0 if placed.numbers else placed.drift)
-
-
 def held_by_offset(profiles: np.ndarray) -> Doubles:
     """Per gate, its count with the edge at each step, from the innermost to the outermost."""
     held: Doubles = np.cumsum(profiles[:, :0:-1], axis=1, dtype=np.float64)
