@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Events: TypeAlias = Union[Sample, ArrayLike, "pandas.DataFrame", "anndata.AnnData"]
 Samples: TypeAlias = Cohort | PathLike | Iterable[Events | PathLike]
 
-PAPER_DEFAULTS = {"bins": 100, "min_pts": 10, "eps": None, "weighted": False}
+_PAPER_DEFAULTS = {"bins": 100, "min_pts": 10, "eps": None, "weighted": False}
 _LARGEST = {"n_clusters": 2_000, "bins": 65_535, "min_pts": 1_000}
 
 
@@ -47,7 +47,7 @@ def check_settings(settings: Mapping[str, Any]) -> None:
         raise SettingError(f"within is {settings['within']!r:.60}; give a population's name.")
     if not isinstance(settings["align"], bool | np.bool_):
         raise SettingError(f"align is {settings['align']!r}; give True or False.")
-    for name, default in PAPER_DEFAULTS.items():
+    for name, default in _PAPER_DEFAULTS.items():
         if method == "default" and settings[name] != default:
             raise SettingError(f"{name} belongs to method='paper'. Choose that, or leave it out.")
 

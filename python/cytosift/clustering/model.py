@@ -142,11 +142,8 @@ class ClusterModel:
             misfits = misfit_flags(scores, labels[some], len(misfits))
         flags = {name: own + common for name, own in zip(self.populations, misfits, strict=True)}
         if any(self.flags):
-            percents = (
-                100
-                * np.bincount(clusters + 1, minlength=len(self.names) + 1)[1:]
-                / (len(clusters) or 1)
-            )
+            counts = np.bincount(clusters + 1, minlength=len(self.names) + 1)[1:]
+            percents = 100 * counts / max(len(clusters), 1)
             # A cluster's flag goes to the samples that it follows. Merging it answers the flag.
             for k in np.flatnonzero(percents > self.percents / 2):
                 if (flag := self.flags[k]) and self.names.count(self.names[k]) == 1:

@@ -68,7 +68,7 @@ class Profiles:
         # A sign holds for three quarters of a cluster.
         signs = (levels[0] > 0.5).astype(np.int64) - (levels[2] < 0.5)
         words = self._words(levels[1], preparation)
-        chosen = [_telling(signs, sizes, k) for k in range(len(sizes))]
+        chosen = [_defining_markers(signs, sizes, k) for k in range(len(sizes))]
         plain = np.where((words == "dim") & (signs < 0), "-", words)
         plain = np.where(np.isin(words, ("dim", "++")) & (signs > 0), "+", plain)
         terms = [{j: str(plain[k, j]) for j in own} for k, own in enumerate(chosen)]
@@ -79,18 +79,16 @@ class Profiles:
     def _tell_apart(
         self, terms: list[dict[int, str]], words: NDArray[np.str_], preparation: Preparation
     ) -> None:
-        """Twins get the marker in which they differ most: as a word, or failing that its median."""
+        """Clusters that read the same get the marker that differs most: as a word, or a median."""
         low, middle, high = self.quartiles.astype(np.float64)
         standard = middle / (np.median(high - low, axis=0) + 0.05 * np.ptp(middle, axis=0) + 1e-30)
-        for twins in _twins(terms):
-            gaps = np.ptp(standard[twins], axis=0) * (words[twins] != words[twins[0]]).any(axis=0)
-            for k in twins if gaps.any() else ():
+        for same in _same_terms(terms):
+            gaps = np.ptp(standard[same], axis=0) * (words[same] != words[same[0]]).any(axis=0)
+            for k in same if gaps.any() else ():
                 terms[k][int(gaps.argmax())] = str(words[k, gaps.argmax()])
-        for twins in _twins(terms):
-            j = int(np.ptp(standard[twins], axis=0).argmax())
-            for k, median in zip(
-                twins, preparation.to_instrument(j, middle[twins, j]), strict=True
-            ):
+        for same in _same_terms(terms):
+            j = int(np.ptp(standard[same], axis=0).argmax())
+            for k, median in zip(same, preparation.to_instrument(j, middle[same, j]), strict=True):
                 terms[k][j] = f"~{float(f'{median:.2g}'):g}"
 
     def _levels(self, weights: Doubles) -> Doubles:
@@ -116,7 +114,7 @@ class Profiles:
         return np.where(scatter, np.where(levels > 0.5, "hi", "lo"), words)
 
 
-def _twins(terms: list[dict[int, str]]) -> list[list[int]]:
+def _same_terms(terms: list[dict[int, str]]) -> list[list[int]]:
     """The groups of clusters that have the same terms."""
     groups: dict[frozenset[tuple[int, str]], list[int]] = {}
     for k, own in enumerate(terms):
@@ -136,7 +134,7 @@ def resampled(rows: Indices, weights: Floats | Doubles, labels: Labels) -> Indic
     return found
 
 
-def _telling(signs: Indices, sizes: Doubles, cluster: int) -> list[int]:
+def _defining_markers(signs: Indices, sizes: Doubles, cluster: int) -> list[int]:
     """The markers that rule out the other clusters soonest: positive and widely shared first."""
     own, chosen, weights = signs[cluster], list[int](), np.sqrt(sizes + 1)
     differs = np.where(signs == -own, 1.0, np.where(signs == 0, 0.3, 0.0)) * (own != 0)

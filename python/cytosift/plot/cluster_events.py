@@ -18,32 +18,34 @@ _CANDIDATES = 6
 
 
 class Dots(NamedTuple):
-    """Prepared events and their clusters. Those that are not `fair` fill up small clusters."""
+    """Prepared events and their clusters. Those without `is_uniform` fill up small clusters."""
 
     events: Floats
     clusters: Labels
-    fair: Mask
+    is_uniform: Mask
 
     @classmethod
     def of(
         cls, model: ClusterModel, sample: Sample, size: int, members: int, aligned: bool = False
     ) -> "Dots":
-        """A fair draw of `size` events, and up to so many `members` of each cluster."""
+        """A uniform draw of `size` events, and up to so many `members` of each cluster."""
         rows = model.parent.rows(sample)
         clusters, moves = model.clusters(sample, rows)
-        fair = np.zeros(len(clusters), bool)
-        fair[subsample_rows(len(clusters), 0, size)] = True
+        is_uniform = np.zeros(len(clusters), bool)
+        is_uniform[subsample_rows(len(clusters), 0, size)] = True
         chances = members / np.bincount(clusters + 1).clip(1)[clusters + 1]
-        kept = np.flatnonzero(fair | (np.random.default_rng(0).random(len(clusters)) < chances))
+        is_extra = np.random.default_rng(0).random(len(clusters)) < chances
+        kept = np.flatnonzero(is_uniform | is_extra)
         events = prepared(sample, model.preparation, kept if rows is None else rows[kept])
-        return cls(model.aligned(events, moves) if aligned else events, clusters[kept], fair[kept])
+        events = model.aligned(events, moves) if aligned else events
+        return cls(events, clusters[kept], is_uniform[kept])
 
     def split(
         self, model: ClusterModel, numbers: Sequence[int], pair: tuple[str, str] | None = None
     ) -> tuple[Plane, Floats, Floats]:
         """A plane that shows these clusters, their events, and the other events."""
         inside = np.isin(self.clusters, numbers)
-        members, others = self.events[inside], self.events[self.fair & ~inside]
+        members, others = self.events[inside], self.events[self.is_uniform & ~inside]
         members = members[:: len(members) // MEMBER_DOTS + 1]
         x, y = pair or _best_pair(members, others)
         return Plane.around(model.preparation, x, y, members, others), members, others

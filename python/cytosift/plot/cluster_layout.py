@@ -24,8 +24,8 @@ def cluster_colors(model: ClusterModel) -> list[str]:
 
 def title(model: ClusterModel, k: int, longest: int) -> str:
     """A cluster's number, with its name or else its phenotype."""
-    name = model.names[k]
-    return shortened(f"{k}: {model.phenotypes[k] if name == f'cluster_{k}' else name}", longest)
+    name, phenotype = model.names[k], model.phenotypes[k]
+    return shortened(f"{k}: {phenotype if phenotype and name == f'cluster_{k}' else name}", longest)
 
 
 def levels_of(model: ClusterModel, values: Floats) -> Doubles:

@@ -23,7 +23,7 @@ from cytosift.gating.populations import resolve
 from cytosift.plot.axis import Axis, Plane
 from cytosift.plot.colors import PALE, RED, opacity, palette
 from cytosift.plot.style import axes, legend, literal
-from cytosift.plot.view import Kind, Scene, View
+from cytosift.plot.view import Kind, PopulationView, ScoredEvents
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.hellinger import read_subsample
 
@@ -215,23 +215,23 @@ def population(
     >>> ax = cs.plot.population(model, sample, "CD4")
     """
     name = resolve(name, model.populations_)
-    view, scene = _viewed(model, sample, name)
+    view, scored = _viewed(model, sample, name)
     plane = view.planes[0]
     if pair is not None:
-        called = scene.events[scene.kinds == Kind.CALLED]
-        plane = Plane.around(plane.x.preparation, *pair, scene.events, called)
-    scene, ax = view.among_neighbors(scene, plane), axes(ax)
+        called = scored.events[scored.kinds == Kind.CALLED]
+        plane = Plane.around(plane.x.preparation, *pair, scored.events, called)
+    scored, ax = view.among_neighbors(scored, plane), axes(ax)
     for kind, (_, color) in reversed(_PREDICTED.items()):
-        plane.scatter(ax, scene.events[scene.kinds == kind], (3, 6, 12)[kind - 1], color=color)
+        plane.scatter(ax, scored.events[scored.kinds == kind], (3, 6, 12)[kind - 1], color=color)
     plane.dress(ax)
     legend(ax, dict(_PREDICTED.values()))
     ax.set_title(literal(name, 48))
     return ax
 
 
-def _viewed(model: GateEnsemble, sample: Events, name: str) -> tuple[View, Scene]:
+def _viewed(model: GateEnsemble, sample: Events, name: str) -> tuple[PopulationView, ScoredEvents]:
     sample = as_sample(sample)
     result = model.predict(sample, populations=[name])
     preparation = model.preparation_for(sample.header)
-    scene = Scene.of(preparation, sample, result.scores_of(name))
-    return View.of(preparation, scene), scene
+    scored = ScoredEvents.of(preparation, sample, result.scores_of(name))
+    return PopulationView.of(preparation, scored), scored

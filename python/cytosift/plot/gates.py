@@ -62,7 +62,7 @@ def gate(sample: Events, tree: GateTree, name: str | GatePath, *, ax: Axes | Non
     ((_, density),) = plots_of(as_sample(sample), _checked(tree), only=[tree[name].path])
     if ax is None:
         ax = pyplot.subplots(figsize=(3.6, 3.6), layout="constrained")[1]
-    draw(ax, density, tree)
+    _draw(ax, density, tree)
     return ax
 
 
@@ -95,12 +95,12 @@ def strategy(sample: Events, tree: GateTree, *, columns: int = 4) -> Figure:
     size = _PANEL_INCHES * columns, _PANEL_INCHES * rows + 0.3
     figure = pyplot.figure(figsize=size, layout="constrained")
     for number, density in enumerate(found, 1):
-        draw(figure.add_subplot(rows, columns, number), density, tree)
+        _draw(figure.add_subplot(rows, columns, number), density, tree)
     figure.suptitle(literal(sample.name, 30 * columns), fontsize="medium", fontweight="bold")
     return figure
 
 
-def draw(ax: Axes, density: Density, tree: GateTree) -> None:
+def _draw(ax: Axes, density: Density, tree: GateTree) -> None:
     """One plot of `densities`, with its gates."""
     if len(density.axes) == 2:
         _dots(ax, density.parent, _colors(*(BACKGROUND if density.members else PSEUDOCOLOR)))

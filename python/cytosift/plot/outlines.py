@@ -64,21 +64,21 @@ def outlines(density: Density, tree: GateTree) -> list[Outline]:
     found = []
     for path, count in zip(density.gates, density.counts, strict=True):
         gate = tree[path]
-        points, title = line(gate, density.axes), shortened(title_of(gate), _LONGEST_NAME)
+        points, title = line(gate, density.axes), shortened(_title(gate), _LONGEST_NAME)
         if points and not gate.inside:
             title += " (outside)"
         found.append(Outline(path, title, count, _kind(gate), points))
     return found
 
 
-def title_of(gate: Gate) -> str:
+def _title(gate: Gate) -> str:
     """On a plot the parent is known, so the last part of the path is enough."""
     return gate.name if gate.helper else gate.path[-1]
 
 
 def parent_title(density: Density, tree: GateTree) -> str:
     parent = shown_parent(tree[density.gates[0]], tree)
-    return title_of(tree[parent]) if parent else "All events"
+    return _title(tree[parent]) if parent else "All events"
 
 
 def line(gate: Gate, axes: Sequence[GridAxis]) -> list[Point]:

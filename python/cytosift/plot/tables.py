@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from cytosift._util.arrays import Doubles
+from cytosift._util.arrays import Doubles, Mask
 from cytosift._util.names import listing
 from cytosift.cohort.groups import group_labels
 from cytosift.errors import SettingError
@@ -210,7 +210,7 @@ def _dot_style(count: int) -> dict[str, Any]:
     return {"s": 22 if count < 100 else 5 if many else 10, "alpha": 0.8, "rasterized": many}
 
 
-def _strips(ax: Axes, rows: pd.DataFrame, column: str, by: str | None, hollow: Any) -> None:
+def _strips(ax: Axes, rows: pd.DataFrame, column: str, by: str | None, hollow: Mask) -> None:
     values = _numbers(rows, column)
     labels = np.full(len(rows), "all samples") if by is None else group_labels(rows, by)
     places, names = pd.factorize(labels)

@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -91,12 +91,33 @@ class Chart:
     @property
     def left(self) -> int:
         """The room for the y axis, in pixels."""
-        return max(40, round(12 + _longest(self.y) + (16 if self.y.title else 0)))
+        return max(60, round(12 + _longest(self.y) + (16 if self.y.title else 0)))
 
     @property
     def bottom(self) -> int:
         labels = 0.72 * _longest(self.x) if self.is_slanted else 4
         return round(18 + labels + (16 if self.x.title else 0))
+
+    @property
+    def view_box(self) -> tuple[int, int, int, int]:
+        """In pixels from the top left of the axes: the left, top, width and height of it all."""
+        width, height = self.left + self.width + self.right, self.top + self.height + self.bottom
+        return -self.left, -self.top, width, height
+
+    def all_marks(self) -> Iterator[Mark]:
+        """What was drawn, and then the axes."""
+        yield from self.marks
+        across = {round(at * self.width, 1): text for at, text in self.x.ticks.items()}
+        down = {round((1 - at) * self.height, 1): text for at, text in self.y.ticks.items()}
+        if self.has_frame:
+            ticks = [*(f"M{x} {self.height}v4" for x in across), *(f"M0 {y}h-4" for y in down)]
+            path = f"M0 0V{self.height}H{self.width}{''.join(ticks)}"
+            yield Mark("path", {"class": "frame", "d": path})
+        drop, angle, anchor = (12, -45, "end") if self.is_slanted else (16, 0, "middle")
+        yield from (_label(x, self.height + drop, own, angle, anchor) for x, own in across.items())
+        yield from (_label(-7, y + 4, own, 0, "end") for y, own in down.items())
+        yield _label(self.width / 2, self.height + self.bottom - 5, self.x.title, 0, "middle")
+        yield _label(13 - self.left, self.height / 2, self.y.title, -90, "middle")
 
     def dots(self, x: ArrayLike, y: ArrayLike, color: str, size: float) -> None:
         """Those that fall on one pixel are drawn once, which bounds the size for any study."""
@@ -168,6 +189,11 @@ def key_of(colors: Mapping[str, str], column: str | None) -> dict[str, str]:
 
 def dot_size(dots: int) -> float:
     return 6 if dots < 100 else 4.5 if dots < 500 else 3
+
+
+def _label(x: float, y: float, text: str, angle: int, anchor: str) -> Mark:
+    place = f"translate({x:g} {y:g}) rotate({angle})"
+    return Mark("text", {"transform": place, "text-anchor": anchor}, text)
 
 
 def _longest(axis: ChartAxis) -> float:

@@ -21,21 +21,21 @@ from cytosift.report.gallery import Galleries
 from cytosift.report.page import Page, Section
 from cytosift.report.predict import count_plots, overview
 from cytosift.report.sample_plots import overlay_plot
-from cytosift.report.tables import Rows, by_population, groupings, rows_of, table
+from cytosift.report.tables import by_population, groupings, table
 
 _SPREAD_FILES, _MOST_FILES = 6, 12
 _DOTS, _ENOUGH_EVENTS = 5_000, 50
 _MOST_PICTURES = 48
 # In pixels.
-_CELL_WIDTH, _CELL_HEIGHT, _TREE, _MAP, _TILE = 36, 20, 70, 600, 176
+_CELL_WIDTH, _CELL_HEIGHT, _TREE, _MAP, _TILE = 30, 20, 70, 600, 176
 _VIRIDIS = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")
 _COLUMNS = ["sample", "population", "count", "percent", "percent_of_parent", "events"]
 
 
-def cluster_page(estimator: Clusterer, given: Rows, entries: Sequence[Entry]) -> Page:
+def cluster_page(estimator: Clusterer, given: Sequence[Row], entries: Sequence[Entry]) -> Page:
     # Metadata under the name of a prediction's column must not be read as that.
     own = {"detection_limit": "metadata_detection_limit"}
-    counts = [{own.get(key, key): value for key, value in row.items()} for row in rows_of(given)]
+    counts = [{own.get(key, key): value for key, value in row.items()} for row in given]
     model, by = estimator.model_, groupings(counts, "review", "percent")
     facts: dict[str, int | str] = {
         "samples": len(entries),
@@ -121,7 +121,7 @@ def _bins(estimator: Clusterer) -> list[object]:
     return [
         "The map: a dot is a bin of like events, and a disc is a cluster. Like clusters lie near "
         "each other, and lines join the nearest.",
-        [_map(estimator.model_)] if estimator.n_clusters_ else [],
+        [_map(estimator.model_, drawn)] if (drawn := BinMap.of(estimator.model_)) else [],
         "The reachability plot: each valley is a dense region, and each peak a gap between two.",
         [_reachability(estimator.model_, estimator.eps_)],
     ]
@@ -143,9 +143,7 @@ def _heatmap(model: ClusterModel) -> Chart:
     return chart
 
 
-def _map(model: ClusterModel) -> Chart:
-    drawn = BinMap.of(model)
-    assert drawn is not None
+def _map(model: ClusterModel, drawn: BinMap) -> Chart:
     low, size = drawn.corners[0], np.ptp(drawn.corners, axis=0)
     unit = _MAP / size.max()
     width, height = (round(side * unit) for side in size.tolist())

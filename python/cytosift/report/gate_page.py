@@ -30,8 +30,8 @@ INLINE_BYTES = 40 << 20
 """Plots beyond this stay in their own files, so that the page opens quickly for any study."""
 _MOST_GATED_FILES = 40
 _SCRIPTS = "plot.js", "labels.js", "shapes.js", "corrections.js", "editor.js", "gates.js"
-# A flag outweighs any oddness of the count.
-_FLAG_DOUBT = 1000
+# A flag outweighs any deviation of the count.
+_FLAG_PRIORITY = 1000
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def write_gate_page(
         files.append({"name": names[k], "id": f"g{k}", "isGated": True, "gates": own})
         scales += index.scales
     room = INLINE_BYTES
-    for k in sorted(range(len(samples)), key=lambda k: -listed[k]["doubt"]):
+    for k in sorted(range(len(samples)), key=lambda k: -listed[k]["priority"]):
         pieces[f"s{k}"] = from_script((folder / samples[k].script).read_bytes())
         if (room := room - len(pieces[f"s{k}"])) < 0:
             break
@@ -112,26 +112,33 @@ def _described(
             i, parent = numbers[row["sample"]], row.get("parent_count", row["events"])
             measures[i, j] = row["count"], parent, row.get("low"), row.get("high")
             sources[i][j] = row.get("source", "p")[0]
-    oddness, listed = _oddness(measures).round(2).tolist(), []
-    for k, (sample, doubts) in enumerate(zip(samples, oddness, strict=True)):
+    deviations, listed = _deviations(measures).round(2).tolist(), []
+    for k, (sample, priorities) in enumerate(zip(samples, deviations, strict=True)):
         own = {}
         for name, found in flags.get(sample.name, {}).items():
             if found and (j := populations.get(name)) is not None:
                 own[j] = [reasons.setdefault(flag.text, len(reasons)) for flag in found]
-                doubts[j] += _FLAG_DOUBT * len(found)
-        doubts = [d if of == "p" else -1 for d, of in zip(doubts, sources[k], strict=True)]
-        fields = {"name": sample.name, "id": f"s{k}", "file": sample.file}
-        fields["script"] = quote(sample.script, errors="surrogateescape")
-        fields["about"] = ", ".join(f"{key}: {value}" for key, value in sample.metadata.items())
+                priorities[j] += _FLAG_PRIORITY * len(found)
+        priorities = [d if of == "p" else -1 for d, of in zip(priorities, sources[k], strict=True)]
         listed.append(
-            fields
-            | {"events": sample.index.events, "nearest": sample.index.nearest, "flags": own}
-            | {"sources": "".join(sources[k]), "doubts": doubts, "doubt": round(sum(doubts), 2)}
+            {
+                "name": sample.name,
+                "id": f"s{k}",
+                "file": sample.file,
+                "script": quote(sample.script, errors="surrogateescape"),
+                "about": ", ".join(f"{key}: {value}" for key, value in sample.metadata.items()),
+                "events": sample.index.events,
+                "nearest": sample.index.nearest,
+                "flags": own,
+                "sources": "".join(sources[k]),
+                "priorities": priorities,
+                "priority": round(sum(priorities), 2),
+            }
         )
     return listed
 
 
-def _oddness(measures: Doubles) -> Doubles:
+def _deviations(measures: Doubles) -> Doubles:
     """By sample and population: the interval's width, plus the distance from the usual percent.
 
     Both are in robust standard deviations of the study's log odds. A missing gate gets -2.
@@ -143,11 +150,11 @@ def _oddness(measures: Doubles) -> Doubles:
         return np.log(odds)
 
     odds = log_odds(count)
-    oddness = np.full(count.shape, -2.0)
+    deviations = np.full(count.shape, -2.0)
     width = np.nan_to_num(log_odds(high) - log_odds(low))
     for j, known in enumerate(np.isfinite(odds).T):
         if known.any():
             distance = abs(odds[known, j] - np.median(odds[known, j]))
             spread = 1.48 * np.median(distance) + 0.1
-            oddness[known, j] = (distance + width[known, j]) / spread
-    return oddness
+            deviations[known, j] = (distance + width[known, j]) / spread
+    return deviations

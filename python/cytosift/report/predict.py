@@ -16,11 +16,9 @@ from cytosift.report.gallery import Galleries, flag_blocks, flagged_samples, pic
 from cytosift.report.page import Link, Page, Section
 from cytosift.report.sample_plots import PlotIndex
 from cytosift.report.tables import (
-    Rows,
     by_population,
     groupings,
     is_blank,
-    rows_of,
     sample_labels,
     table,
 )
@@ -111,7 +109,7 @@ def _uncounted(populations: Sequence[str], counts: Mapping[str, list[Row]], n: i
     return [f"Not counted, for want of a marker: {gaps}."] if gaps else []
 
 
-def overview(counts: Rows) -> list[Row]:
+def overview(counts: Sequence[Row]) -> list[Row]:
     """A row per population, over all samples."""
     found: list[Row] = []
     for name, rows in by_population(counts).items():
@@ -132,9 +130,8 @@ def overview(counts: Rows) -> list[Row]:
     return found
 
 
-def count_plots(given: Rows, by: Sequence[str], assay: Assay | None = None) -> list[Any]:
+def count_plots(counts: Sequence[Row], by: Sequence[str], assay: Assay | None = None) -> list[Any]:
     """Each population's frequency, by stimulation or else by the most telling metadata."""
-    counts = rows_of(given)
     grouped = by_population(counts)
     note = "A dot is a sample, and a black line is the median."
     if not assay and any(not is_blank(row.get("detection_limit")) for row in counts):

@@ -99,9 +99,9 @@ def _text_cell(text: str) -> str:
     return ('<td class="long">' if len(text) > 40 else "<td>") + str(escape(text))
 
 
-def by_population(rows: Rows) -> dict[str, list[Row]]:
+def by_population(rows: Sequence[Row]) -> dict[str, list[Row]]:
     found: dict[str, list[Row]] = {}
-    for row in rows_of(rows):
+    for row in rows:
         found.setdefault(row["population"], []).append(row)
     return found
 

@@ -123,7 +123,7 @@ def _agreement(rows: Sequence[Row], conditions: Conditions) -> Chart:
     true, predicted, low, high = places(counts)
     chart.lines([[(0, 0), (1, 1)]], dashed=True)
     bars = np.transpose([[true, low], [true, high]], (2, 0, 1))
-    chart.lines(bars[np.isfinite(low + high)], PALE)
+    chart.lines(bars[np.isfinite(low + high)], PALE, 2)
     groups = np.array([conditions.labels[row["sample"]] for row in rows])
     for label, color in colors.items():
         chart.dots(true[groups == label], predicted[groups == label], color, dot_size(len(rows)))

@@ -1,4 +1,4 @@
-"""Each run's pages. They are imported late, since some need pandas and Matplotlib."""
+"""Each run's pages. They are imported late, since some need pandas."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any

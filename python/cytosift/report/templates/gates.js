@@ -10,10 +10,10 @@ const view = { mode: "sample", sample: null, key: null, order: [], tiles: new Ma
 const gateRows = new Map(), sampleRows = new Map();
 
 function ordered(key) {
-  const doubt = (sample) => (key ? sample.doubts[gatesByKey.get(key).population] ?? -2 : sample.doubt);
+  const priority = (sample) => (key ? sample.priorities[gatesByKey.get(key).population] ?? -2 : sample.priority);
   const words = byId("filter").value.toLowerCase().split(/\s+/);
   const matches = (sample) => words.every((word) => `${sample.name} ${sample.about}`.toLowerCase().includes(word));
-  return study.samples.filter(matches).sort((a, b) => doubt(b) - doubt(a));
+  return study.samples.filter(matches).sort((a, b) => priority(b) - priority(a));
 }
 
 // Small plots are drawn as they come near the window, and dropped as they leave it.

@@ -1,17 +1,25 @@
 // A report's plots of events. Those in sight are drawn first, and then the rest, so that all can be printed.
 const sources = new Map(), waiting = new Set(document.querySelectorAll("[data-plot]"));
 
-async function drawFigure(figure) {
-  if (!waiting.delete(figure)) return;
+const PLOTS_AT_ONCE = 24;
+
+async function plotFor(figure) {
   const { source, side } = figure.dataset;
   if (!sources.has(source)) sources.set(source, { id: source });
   const plot = (await loadSample(sources.get(source))).plots[figure.dataset.plot], drawn = await drawPlot(plot, Number(side));
   drawGates(drawn, [...(plot.others ?? []).map((points) => ({ points, look: "other" })), ...counted(plot)]);
-  figure.append(drawn.node);
+  return drawn.node;
 }
 
-const inSight = new IntersectionObserver((entries) => entries.forEach((entry) => entry.isIntersecting && drawFigure(entry.target)));
+// They go into the page together, since each change of it costs more than a plot does.
+async function drawFigures(figures) {
+  const own = figures.filter((figure) => waiting.delete(figure)), plots = await Promise.all(own.map(plotFor));
+  own.forEach((figure, k) => figure.append(plots[k]));
+}
+
+const inSight = new IntersectionObserver((entries) => drawFigures(entries.filter((entry) => entry.isIntersecting).map((entry) => entry.target)));
 for (const figure of waiting) inSight.observe(figure);
 (async () => {
-  for (const figure of waiting) await drawFigure(figure);
+  // The first few come soon, and the page answers between the others.
+  for (let count = 3; waiting.size; count = PLOTS_AT_ONCE) await drawFigures([...waiting].slice(0, count));
 })();
