@@ -1,7 +1,7 @@
 // A report's plots of events. Those in sight are drawn first, and then the rest, so that all can be printed.
 const sources = new Map(), waiting = new Set(document.querySelectorAll("[data-plot]"));
 
-const PLOTS_AT_ONCE = 24;
+const PLOTS_AT_ONCE = 12, PAUSE_MS = 60;
 
 async function plotFor(figure) {
   const { source, side } = figure.dataset;
@@ -20,6 +20,9 @@ async function drawFigures(figures) {
 const inSight = new IntersectionObserver((entries) => drawFigures(entries.filter((entry) => entry.isIntersecting).map((entry) => entry.target)));
 for (const figure of waiting) inSight.observe(figure);
 (async () => {
-  // The first few come soon, and the page answers between the others.
-  for (let count = 3; waiting.size; count = PLOTS_AT_ONCE) await drawFigures([...waiting].slice(0, count));
+  while (waiting.size) {
+    await drawFigures([...waiting].slice(0, PLOTS_AT_ONCE));
+    // Scrolling and clicks get their turn.
+    await new Promise((resume) => setTimeout(resume, PAUSE_MS));
+  }
 })();
