@@ -8,6 +8,7 @@ import numpy as np
 
 from cytosift._util.arrays import Doubles, Floats
 from cytosift._util.names import is_compensated, name_key
+from cytosift._util.sampling import evenly_spaced
 from cytosift.data import keywords as fcs
 from cytosift.data.channels import (
     FEWEST_TO_JUDGE,
@@ -25,7 +26,7 @@ from cytosift.errors import note
 _STRETCHES, _STRETCH_EVENTS = 16, 128
 # Where those show no spillover, longer stretches are searched for rare bright cells.
 _LONG_STRETCH_EVENTS = 16_384
-_FEWEST_BRIGHT = 10
+_FEWEST_BRIGHT, _MOST_BRIGHT = 10, 1_000
 # Cells that hold both dyes can look compensated once by chance, but not twice. On populations of
 # three real files, with matrices that were made wrong by 10 to 25%, 1 to 1.5 did best.
 _TWICE_WEIGHT = 1.5
@@ -43,7 +44,7 @@ def with_state(
     may have been `edited` in memory, is taken for the same unless its values plainly say otherwise.
     The channels that were `set_aside` before any editing do not show what was done to the others.
     """
-    values = _stretches(events, header.n_events, _STRETCH_EVENTS)
+    values = np.ascontiguousarray(_stretches(events, header.n_events, _STRETCH_EVENTS))
     mass = names_mass_cytometer(header.keywords) or names_isotopes(header.channels, header.markers)
     kinds = _kinds(header, values, mass, in_order=header.raw and not edited)
     signals = [j for j, kind in enumerate(kinds) if kind not in (Kind.SCATTER, Kind.AUXILIARY)]
@@ -74,8 +75,7 @@ def _stretches(events: Floats | Reader, total: int, length: int) -> Floats:
         some = events(rows)
     else:
         some = np.concatenate([events[stretch.start : stretch.stop] for stretch in rows])
-    values = np.ascontiguousarray(some.T)
-    return values if np.isfinite(values).all() else values[:, np.isfinite(values).all(axis=0)]
+    return (some if np.isfinite(some).all() else some[np.isfinite(some).all(axis=1)]).T
 
 
 def _kinds(header: Header, values: Floats, mass: bool, in_order: bool) -> list[Kind]:
@@ -114,9 +114,7 @@ def _with_matrix(
         cause = "the values are transformed already"
     elif not (matrix and dyes and _rewritten(header, edited)):
         return header
-    elif (
-        evidence := _evidence(header, values, matrix) or _rare_evidence(header, more(), matrix)
-    ) < 0:
+    elif (evidence := _searched_evidence(header, values, more, matrix)) < 0:
         cause = "the values are compensated already"
     else:
         if not evidence and values.shape[1] >= FEWEST_TO_JUDGE:
@@ -152,8 +150,16 @@ def _with_old_matrix(header: Header, values: Floats, readings: Sequence[Spillove
     return header
 
 
-def _rare_evidence(header: Header, values: Floats, matrix: Spillover) -> float:
-    """As `_evidence`, from ever fewer of the brightest cells, until those show something."""
+def _searched_evidence(
+    header: Header, values: Floats, more: Callable[[], Floats], matrix: Spillover
+) -> float:
+    """That of `values`; failing that, of ever fewer of the brightest among `more` events."""
+    if (evidence := _evidence(header, values, matrix)) or values.shape[1] < FEWEST_TO_JUDGE:
+        return evidence
+    middle, high = np.quantile(values, [0.5, 0.97], axis=1, keepdims=True)
+    others = more()
+    bright = np.flatnonzero((others > 2 * high - middle).any(axis=0))
+    values = np.hstack([values, others[:, bright[evenly_spaced(len(bright), _MOST_BRIGHT)]]])
     count = values.shape[1] // 50
     while not (evidence := _evidence(header, values, matrix, count)) and count > _FEWEST_BRIGHT:
         count //= 4
