@@ -2,6 +2,8 @@
 
 import math
 import pickle
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import cytosift as cs
+from cytosift import _core
 from cytosift.errors import CytosiftWarning, DataError, GateError, MarkerError
 from cytosift.gates import (
     Arcsinh,
@@ -439,3 +442,19 @@ def test_a_gate_over_zeros_is_flagged_if_the_other_markers_lose_gain():
         kinds = {name: {flag.kind for flag in own} for name, own in result.flags.items()}
         assert ("uncertain" in kinds["R"], "uncertain" in kinds["T"]) == (gain < 1, False)
         assert result.count_rows()[1]["high"] > 0.9 * true
+
+
+def test_two_threads_can_assess_their_samples_at_once(monkeypatch):
+    tubes = [cs.datasets.cytokine_tube(n, "SEB", events=2_000).sample for n in (1, 2)]
+    model = cs.GateEnsemble(["CD4"], n_jobs=1).fit(tubes[:1])
+    results = [model.predict(tube) for tube in tubes]
+    together, profiles = Barrier(2, timeout=10), _core.margin_profiles
+
+    def meeting(*arguments):
+        together.wait()
+        return profiles(*arguments)
+
+    monkeypatch.setattr(_core, "margin_profiles", meeting)
+    with ThreadPoolExecutor(2) as pool:
+        rows = list(pool.map(cs.GatingResult.count_rows, results))
+    assert [row["sample"] for (row,) in rows] == [tube.name for tube in tubes]

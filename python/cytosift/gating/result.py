@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from cytosift._util.arrays import Floats, Mask
+from cytosift._util.properties import cached_per_sample
 from cytosift.assay.statistics import percent_interval
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
@@ -104,16 +104,16 @@ class GatingResult:
     def events(self) -> int:
         return self.packed.events
 
-    @cached_property
+    @cached_per_sample
     def parents(self) -> Mapping[str, str]:
         tree = self.gate_tree
         return tree.parents | {n: p for n, p in self.within.items() if n in tree and p in tree}
 
-    @cached_property
+    @cached_per_sample
     def masks(self) -> dict[str, Mask]:
         return {name: self.packed[name] for name in self._names}
 
-    @cached_property
+    @cached_per_sample
     def scores(self) -> dict[str, Floats]:
         return {name: self.scores_of(name) for name in self._names}
 
@@ -130,7 +130,7 @@ class GatingResult:
             return mask.astype(np.float32)
         return on_side(self.estimates[name].scores(), mask)
 
-    @cached_property
+    @cached_per_sample
     def flags(self) -> dict[str, list[Flag]]:
         known = self.estimates
         flags: dict[GatePath, list[Flag]] = {}
@@ -144,7 +144,7 @@ class GatingResult:
                 ]
         return {name: flags[self.gate_tree[name].path] for name in self._names}
 
-    @cached_property
+    @cached_per_sample
     def sources(self) -> dict[str, str]:
         return {
             name: "corrected" if self.corrected and self._is_corrected(gate) else "predicted"
@@ -166,7 +166,7 @@ class GatingResult:
         populations = [*self.populations, *(gate.name for gate in added if not gate.helper)]
         return replace(self, populations=populations, gate_tree=tree, packed=packed)
 
-    @cached_property
+    @cached_per_sample
     def counts(self) -> "pd.DataFrame":
         import pandas as pd
 
@@ -182,7 +182,7 @@ class GatingResult:
         """
         return [self._row(name) for name in self.populations]
 
-    @cached_property
+    @cached_per_sample
     def neighbors(self) -> "pd.DataFrame":
         import pandas as pd
 
@@ -198,7 +198,7 @@ class GatingResult:
         """The populations that were asked for, then their ancestors."""
         return list(dict.fromkeys([*self.populations, *self.gate_tree]))
 
-    @cached_property
+    @cached_per_sample
     def _paths(self) -> dict[str, str]:
         """Each population's path through the populations above it, without the helper gates."""
         tree, paths = self.gate_tree, dict[str, str]()
@@ -207,7 +207,7 @@ class GatingResult:
             paths[gate.name] = above + gate.path[-1]
         return paths
 
-    @cached_property
+    @cached_per_sample
     def _nested(self) -> bool:
         return any(name in self.parents for name in self.populations)
 

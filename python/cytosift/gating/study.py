@@ -116,7 +116,7 @@ def predict_study(
     for text in design.notes:
         note(text)
     shared: dict[str, GateTree] = {}
-    for group in design.groups if together else ():
+    for group in (g for g in design.groups if together and len(g.samples) > 1):
         tubes = Tubes([entries[name] for name in group.samples if name not in group.controls])
         controls = Tubes([entries[name] for name in group.controls])
         shared |= dict.fromkeys(group.samples, model.shared_gates(tubes, controls))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Floats
+from cytosift._util.properties import cached_per_sample
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
 from cytosift.gates.kernel import evaluate
@@ -31,20 +31,20 @@ class Assessment:
     masks: PackedMasks
     stretches: Mapping[str, float]
 
-    @cached_property
+    @cached_per_sample
     def moves(self) -> dict[GatePath, Move]:
         return {move.gate.path: move for move in self.placement.moves}
 
-    @cached_property
+    @cached_per_sample
     def edges(self) -> list[Move]:
         return [m for m in self.placement.moves if m.is_edge]
 
-    @cached_property
+    @cached_per_sample
     def held(self) -> Doubles:
         """Per edge, as `uncertainty.held_by_offset`, of the events that placed the gates."""
         return uncertainty.held_by_offset(self._profiles[0])
 
-    @cached_property
+    @cached_per_sample
     def intervals(self) -> dict[str, tuple[int, int]]:
         widths = [self._width(move) for move in self.edges]
         paths = (move.gate.path for move in self.edges)
@@ -91,24 +91,24 @@ class Assessment:
             self._parents_scores[path] = scores
         return scores
 
-    @cached_property
+    @cached_per_sample
     def _parents_scores(self) -> dict[GatePath, Floats]:
         return {}
 
-    @cached_property
+    @cached_per_sample
     def parents(self) -> set[GatePath]:
         return {gate.parent for gate in self.placement.gates}
 
-    @cached_property
+    @cached_per_sample
     def gates(self) -> dict[GatePath, Gate]:
         return {gate.path: gate for gate in self.placement.gates}
 
-    @cached_property
+    @cached_per_sample
     def unmoved_gates(self) -> list[Gate]:
         moves = self.moves
         return [moves[g.path].unmoved if g.path in moves else g for g in self.placement.gates]
 
-    @cached_property
+    @cached_per_sample
     def _profiles(self) -> tuple[np.ndarray, list[int]]:
         """Among the events that placed the gates: the edges' profiles, and both trees' counts."""
         placement, places = self.placement, {path: i for i, path in enumerate(self.gates)}
@@ -120,13 +120,13 @@ class Assessment:
         edges = [(places[move.gate.path], move.panel_gate.axes) for move in self.edges]
         return _core.margin_profiles(job(), *bound, edges)
 
-    @cached_property
+    @cached_per_sample
     def placed_counts(self) -> dict[GatePath, int]:
         """The gates' counts among the events that placed them."""
         counts = dict(zip(self.gates, self._profiles[1], strict=False))
         return {(): len(self.placement.values), **counts}
 
-    @cached_property
+    @cached_per_sample
     def unmoved_counts(self) -> dict[GatePath, int]:
         """The counts with no gate moved, among the events that placed the gates."""
         return dict(zip(self.gates, self._profiles[1][len(self.gates) :], strict=True))
@@ -137,7 +137,7 @@ class Assessment:
         usual = stretch * uncertainty.prior_width(move.placed)
         return math.hypot(usual, self.unfollowed(move))
 
-    @cached_property
+    @cached_per_sample
     def _largest_drift(self) -> float:
         return max((move.placed.drift for move in self.edges if move.placed), default=0.0)
 

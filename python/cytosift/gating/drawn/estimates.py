@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from cytosift import _core
 from cytosift._util.arrays import Floats
 from cytosift._util.names import name_key
+from cytosift._util.properties import cached_per_sample
 from cytosift.gates.gate import Gate, with_needs
 from cytosift.gates.kernel import evaluate
 from cytosift.gating.drawn.assessment import Assessment
@@ -66,7 +66,7 @@ class GateReview:
     assessment: Assessment
     sample_flags: Callable[[], list[Flag]]
 
-    @cached_property
+    @cached_per_sample
     def flags(self) -> dict[str, list[Flag]]:
         assessment, placement = self.assessment, self.assessment.placement
         if placement.fixed.issuperset(assessment.moves):
@@ -87,7 +87,7 @@ class GateReview:
             found[gate.name] = list(dict.fromkeys(flags))
         return found
 
-    @cached_property
+    @cached_per_sample
     def _unmoved(self) -> Mapping[str, int]:
         """The counts with no gate moved, wherever the move may have changed them much."""
         assessment, sample = self.assessment, self.assessment.sample
