@@ -17,6 +17,7 @@ import cytosift as cs
 from blobs import blob_sample
 from cytosift import _core
 from cytosift._parallel.resources import job
+from cytosift.gates.masks import pack
 from cytosift.gating.boundaries import thresholds as placement
 from cytosift.gating.boundaries.boundary import Boundary
 from cytosift.gating.boundaries.reference import kmeans_plus_plus
@@ -38,6 +39,13 @@ def test_marker_histograms(n, d):
     found = _core.marker_histograms(job(), events, [-1] * d, [1] * d, 8)
     expected = [np.histogram(values.clip(-1, 1), 8, (-1, 1))[0] for values in events.T]
     np.testing.assert_array_equal(found, expected)
+
+
+@given(sizes, widths)
+def test_mask_overlaps(n, d):
+    masks = normal(d, n) > 0.5
+    found = _core.mask_overlaps(job(), [pack(mask) for mask in masks])
+    np.testing.assert_array_equal(found, masks.astype(int) @ masks.T)
 
 
 @given(sizes, widths)

@@ -43,7 +43,7 @@ fn views<'a>(summaries: &'a [Summary<'_>]) -> PyResult<Vec<divergence::Summary<'
     summaries.iter().map(Summary::view).collect()
 }
 
-/// The fields of `gating.paper.Member`.
+/// The fields of `gating.qiu2015.method.Member`.
 #[derive(FromPyObject)]
 struct Member<'py> {
     rare: Density<'py>,

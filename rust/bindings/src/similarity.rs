@@ -1,8 +1,9 @@
-//! How alike events and samples are: landmarks, drift from a mixture, and the SVMs' kernel.
+//! How alike events and samples are: landmarks, drift, shared events and the SVMs' kernel.
 
 use cytosift_core::landmarks::{self, Scaling};
 use cytosift_core::laplacian;
 use cytosift_core::mixture::Mixture;
+use cytosift_core::populations::overlaps::overlaps;
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -99,6 +100,16 @@ fn mixture_drift<'py>(
 }
 
 #[pyfunction]
+fn mask_overlaps<'py>(
+    py: Python<'py>,
+    job: &Job,
+    masks: Vec<PyReadonlyArray1<'_, u64>>,
+) -> PyResult<Rows<'py, i64>> {
+    let masks = masks.iter().map(|mask| Ok(mask.as_slice()?)).collect::<PyResult<Vec<_>>>()?;
+    table(py, job.run(py, |context| overlaps(context, &masks))?, masks.len())
+}
+
+#[pyfunction]
 fn laplacian_gram<'py>(py: Python<'py>, job: &Job, points: Table<'_>) -> PyResult<Rows<'py>> {
     let points = matrix(&points)?;
     let values = job.run(py, |context| laplacian::gram(context, points))?;
@@ -125,6 +136,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(nearest_landmarks, module)?)?;
     module.add_function(wrap_pyfunction!(refit_mixture, module)?)?;
     module.add_function(wrap_pyfunction!(mixture_drift, module)?)?;
+    module.add_function(wrap_pyfunction!(mask_overlaps, module)?)?;
     module.add_function(wrap_pyfunction!(laplacian_gram, module)?)?;
     module.add_function(wrap_pyfunction!(laplacian_decisions, module)?)
 }

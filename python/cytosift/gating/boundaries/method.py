@@ -1,6 +1,6 @@
-"""Fits the default method in one more pass over the cohort, and applies it."""
+"""The default method: a boundary for each population, and where each training sample lies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -8,28 +8,22 @@ from typing import Any
 import numpy as np
 
 from cytosift._parallel.mapping import map_samples
-from cytosift._util.arrays import Doubles, Floats, Indices, Mask
-from cytosift._util.sampling import subsample_rows
-from cytosift.cohort.entry import Entry
+from cytosift._util.arrays import Doubles, Mask
 from cytosift.data.header import Header
-from cytosift.gating.boundaries.boundary import Boundary
-from cytosift.gating.boundaries.population import Population, TrainingEvents
+from cytosift.gating.boundaries.population import Population
 from cytosift.gating.boundaries.prediction import SampleGates
 from cytosift.gating.boundaries.reference import ReferenceCohort, ReferenceMixture, SampleEmbedding
+from cytosift.gating.boundaries.second_pass import MOST_TRAINING_SAMPLES, second_pass
 from cytosift.gating.boundaries.shapes import Outline, axes_of
-from cytosift.gating.boundaries.weighted_events import Budget, WeightedEvents
+from cytosift.gating.boundaries.weighted_events import Budget
 from cytosift.gating.labelled.fit_check import cautions
 from cytosift.gating.labelled.method import Prepared
-from cytosift.gating.labelled.training_set import TrainingSet, parent_mask
+from cytosift.gating.labelled.training_set import TrainingSet
 from cytosift.prepare.preparation import Preparation
 from cytosift.similarity.landmarks import Landmarks
-from cytosift.similarity.warp import histograms
 
-# The process over samples costs the cube of their number, and gains little from more.
-MOST_TRAINING_SAMPLES = 400
-ROUGH_OTHERS = 40_000
-# A rough boundary is laid over its sample with soft edges and a long reach.
-ROUGH_VARIANCE, ROUGH_REACH = 0.15**2, 1.5
+# Many populations are learned in batches whose events fill about 500 MB. Each reads every file.
+BATCH_VALUES, LEAST_BATCH = 2**27, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,52 +35,15 @@ class BoundaryMethod:
 
     @classmethod
     def fit(cls, training: TrainingSet) -> "BoundaryMethod":
-        seed = training.seed
-        mixture = ReferenceMixture.fit(training.subsamples, seed)
-        training_samples = [_training_samples(counts, seed) for counts in training.counts.T]
-        first_pass = [
-            _first_pass(training, p, samples) for p, samples in enumerate(training_samples)
-        ]
-        rough = list(
-            map_samples(partial(_rough, mixture, seed), first_pass, "Finding rough boundaries")
-        )
-
-        thresholds = [
-            dict(zip(s, c, strict=True)) for s, (_, c) in zip(training_samples, rough, strict=True)
-        ]
-        extras = [[known.get(i) for known in thresholds] for i in range(len(training.entries))]
-        budgets = [Budget.shared_by(len(samples)) for samples in training_samples]
-        boundaries = [boundary for boundary, _ in rough]
-        collect = partial(
-            _collect,
-            training.preparation,
-            training.populations,
-            training.parents,
-            mixture,
-            boundaries,
-            budgets,
-            seed,
-        )
-        items = zip(training.entries, extras, strict=True)
-        embeddings, counts, pools = zip(
-            *map_samples(collect, items, "Collecting events"), strict=True
-        )
-        known = SampleEmbedding.stack(embeddings)
-        reference = ReferenceCohort(mixture, known, np.array(counts, np.uint16))
-        training_events = [
-            TrainingEvents(
-                [pools[i][p] for i in samples],
-                samples,
-                training.sizes[samples],
-                name in training.parents,
-                name in training.parents.values(),
-            )
-            for p, (name, samples) in enumerate(
-                zip(training.populations, training_samples, strict=True)
-            )
-        ]
-        learn = partial(Population.fit, reference, training.groups, seed)
-        learned, fits = zip(*map_samples(learn, training_events, "Learning gates"), strict=True)
+        mixture = ReferenceMixture.fit(training.subsamples, training.seed)
+        reference, results = None, []
+        for batch in _batches(training):
+            reference, events = second_pass(training.only(batch), mixture, reference)
+            learn = partial(Population.fit, reference, training.groups, training.seed)
+            results += map_samples(learn, events, "Learning gates")
+            del events
+        assert reference is not None
+        learned, fits = zip(*results, strict=True)
         checked = zip(learned, _rivals(training), cautions(training, fits), strict=True)
         return cls(reference, [replace(p, rivals=r, caution=text) for p, r, text in checked])
 
@@ -135,13 +92,11 @@ class BoundaryMethod:
         return cls(reference, [Population.from_state(part) for part in state["populations"]])
 
 
-def _training_samples(counts: Indices, seed: int) -> Indices:
-    """The samples in which a population was gated; of too many, mostly those that hold some."""
-    gated = np.flatnonzero(counts >= 0)
-    lots = np.random.default_rng(seed).exponential(size=len(gated))
-    order = np.argsort(lots / (np.minimum(counts[gated], 50) + 1))
-    richest = gated[[np.argmax(counts[gated])]]
-    return np.union1d(gated[order[: MOST_TRAINING_SAMPLES - 1]], richest)
+def _batches(training: TrainingSet) -> list[Sequence[str]]:
+    names, samples = training.populations, min(len(training.entries), MOST_TRAINING_SAMPLES)
+    values = samples * sum(Budget.shared_by(samples)) * len(training.preparation.features)
+    size = max(BATCH_VALUES // values, LEAST_BATCH)
+    return [names[start : start + size] for start in range(0, len(names), size)]
 
 
 def _rivals(training: TrainingSet) -> list[list[int]]:
@@ -152,52 +107,3 @@ def _rivals(training: TrainingSet) -> list[list[int]]:
         [q for q in order[: order.index(p)] if (name, names[q]) in training.exclusive]
         for p, name in enumerate(names)
     ]
-
-
-def _first_pass(training: TrainingSet, p: int, samples: Indices) -> list[WeightedEvents]:
-    size = -(-ROUGH_OTHERS // len(samples))
-    rest = (training.subsample_parents[i][p] & ~training.subsample_gates[i][p] for i in samples)
-    others = [
-        training.subsamples[i][np.flatnonzero(r)[:size]] for i, r in zip(samples, rest, strict=True)
-    ]
-    return [
-        WeightedEvents.plain(training.members[i][p], rest)
-        for i, rest in zip(samples, others, strict=True)
-    ]
-
-
-def _rough(
-    mixture: ReferenceMixture, seed: int, pools: Sequence[WeightedEvents]
-) -> tuple[Boundary, Doubles]:
-    """A first boundary, from the gate against random events: enough to tell which are near."""
-    no_shifts = np.zeros((len(pools), len(mixture.landmarks.inverse_sd)), np.float32)
-    boundary, thresholds = Boundary.learn(pools, mixture.landmarks.inverse_sd, no_shifts, seed)
-    # An empty gate's own thresholds would hide the events that say whether it was drawn at all.
-    fitted, filled = thresholds.fitted, np.array([pool.members.any() for pool in pools])
-    fitted[~filled] = np.minimum(fitted[~filled], np.median(fitted[filled], axis=0))
-    return boundary, fitted
-
-
-def _collect(
-    preparation: Preparation,
-    populations: Sequence[str],
-    parents: Mapping[str, str],
-    mixture: ReferenceMixture,
-    boundaries: Sequence[Boundary],
-    budgets: Sequence[Budget],
-    seed: int,
-    item: tuple[Entry, Sequence[Doubles | None]],
-) -> tuple[SampleEmbedding, Floats, dict[int, WeightedEvents]]:
-    """A sample's embedding, its histograms, and a pool for each population that is gated in it."""
-    entry, rough_thresholds = item
-    sample = entry.load()
-    events, pools = preparation.apply(sample), {}
-    for p, (name, thresholds) in enumerate(zip(populations, rough_thresholds, strict=True)):
-        if thresholds is not None:
-            own, gate = events, sample.gate(name)
-            if (parent := parent_mask(sample, name, parents)) is not None:
-                own, gate = events.compress(parent, axis=0), gate[parent]
-            near, chances = boundaries[p].scores(own, thresholds, ROUGH_VARIANCE, ROUGH_REACH)
-            pools[p] = WeightedEvents.draw(own, gate, near, chances, budgets[p], seed)
-    subsample, scaling = events[subsample_rows(len(events), seed)], mixture.landmarks
-    return mixture.locate(subsample), histograms(subsample, scaling.low, scaling.high), pools

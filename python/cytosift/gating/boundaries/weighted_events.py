@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from cytosift._util.arrays import Floats, Indices, Mask
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(NamedTuple):
     """Events to keep per sample: of the gate, of those near it, and of all the rest."""
 
     members: int
@@ -56,13 +56,13 @@ class WeightedEvents:
         taken[near] = True
         far = far[~taken[far]]
 
-        rivals = ~gate[near] & (random.random(len(near), np.float32) < share)
+        outside = ~gate[near] & (random.random(len(near), np.float32) < share)
         # The true edges lie well within a rough boundary, where odds still tell events apart.
-        odds = chances[rivals] / (np.float32(1.001) - chances[rivals])
+        odds = chances[outside] / (np.float32(1.001) - chances[outside])
         rates = np.maximum(_rates(np.sqrt(odds), budget.near), far_rate)
         kept = random.random(len(rates)) < rates
 
-        rows = np.concatenate([members, near[rivals][kept], far])
+        rows = np.concatenate([members, near[outside][kept], far])
         weights = [np.ones(len(members)), 1 / rates[kept], np.full(len(far), 1 / far_rate)]
         return cls(events[rows], gate[rows], np.concatenate(weights).astype(np.float32), share)
 

@@ -6,11 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from cytosift import _core
+from cytosift._parallel.resources import job
 from cytosift._util.arrays import Indices, Mask
 from cytosift._util.names import spelled
 from cytosift._util.sampling import evenly_spaced
 from cytosift.cohort.entry import Entry
 from cytosift.data.header import Header
+from cytosift.gates.masks import pack
 from cytosift.gating.training import Memo, map_memoized
 
 FILES_PER_POPULATION = 16
@@ -71,19 +74,19 @@ class Overlaps:
             self.populations[np.flatnonzero(holds)[sizes[holds].argmin()]] if holds.any() else None
         )
 
-    def exclusive(self, first: str, second: str, parent: str | None) -> bool:
-        """Whether two populations within `parent` were drawn so as to share no event."""
-        a, b = self.populations.index(first), self.populations.index(second)
-        sizes = self.shared.diagonal()
-        whole = sizes[self.populations.index(parent)] if parent else self.events
-        apart = self.shared[a, b] <= ASTRAY * min(sizes[a], sizes[b])
-        telling = self.one_column or float(sizes[a]) * sizes[b] > EXPECTED_OVERLAP * whole
-        return bool(apart and telling and (self.gated[:, a] & self.gated[:, b]).any())
+    def exclusive(self, siblings: Sequence[str], parent: str | None) -> set[tuple[str, str]]:
+        """The pairs of these populations within `parent` that were drawn to share no event."""
+        own = [self.populations.index(name) for name in siblings]
+        sizes, gated = self.shared.diagonal()[own].astype(np.float64), self.gated[:, own]
+        whole = self.shared.diagonal()[self.populations.index(parent)] if parent else self.events
+        apart = self.shared[np.ix_(own, own)] <= ASTRAY * np.minimum.outer(sizes, sizes)
+        telling = self.one_column | (np.outer(sizes, sizes) > EXPECTED_OVERLAP * whole)
+        pairs = np.argwhere(apart & telling & (gated.T @ gated)).tolist()
+        return {(siblings[a], siblings[b]) for a, b in pairs if a != b}
 
 
 def _shared(populations: Sequence[str], entry: Entry) -> Indices:
     sample = entry.load()
     none = np.zeros(len(sample.events), bool)
-    masks = [sample.gate(name) if sample.gated(name) else none for name in populations]
-    table = np.stack(masks)
-    return np.stack([np.count_nonzero(table.compress(mask, axis=1), axis=1) for mask in masks])
+    masks = [pack(sample.gate(name) if sample.gated(name) else none) for name in populations]
+    return _core.mask_overlaps(job(), masks)

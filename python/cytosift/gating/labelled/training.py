@@ -66,18 +66,18 @@ def _hierarchy(
     if settings.method == "paper":
         return parents, set()
     overlaps = Overlaps.of(cohort.entries, headers, known, memo)
-    learned = list(wanted)
+    learned, stated = list(wanted), choice.common_parents(known, headers)
     for name in learned if settings.parent is None else ():
-        stated = choice.common_parents([name], headers).get(name)
-        parent = stated or overlaps.parent(name)
+        parent = stated.get(name) or overlaps.parent(name)
         if parent and name not in choice.lineage(parent, parents):
             parents[name] = parent
             if parent not in learned and parent not in drawn:
                 learned.append(parent)
-    siblings = (
-        (a, b) for a in learned for b in learned if a != b and parents.get(a) == parents.get(b)
-    )
-    return parents, {(a, b) for a, b in siblings if overlaps.exclusive(a, b, parents.get(a))}
+    families: dict[str | None, list[str]] = {}
+    for name in learned:
+        families.setdefault(parents.get(name), []).append(name)
+    exclusive = (overlaps.exclusive(siblings, parent) for parent, siblings in families.items())
+    return parents, set().union(*exclusive)
 
 
 def _first_pass(
@@ -122,7 +122,7 @@ def _held(trainings: Sequence[TrainingSet], named: bool, others: bool) -> set[st
 
 def _learn(training: TrainingSet, headers: Mapping[str, Header], settings: Settings) -> PanelModel:
     samples = tuple(entry.name for entry in training.entries)
-    # One sample on another scale would spoil what all the others teach. A dim one is allowed.
+    # One sample on another scale would spoil what is learned from all the others. A dim one is allowed.
     scale = ValueRange.of(training.subsamples)
     for name, subsample in zip(samples, training.subsamples, strict=True):
         scale.check(headers[name], training.preparation, subsample, may_be_dim=True)

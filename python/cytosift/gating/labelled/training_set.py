@@ -156,21 +156,18 @@ def _summarize(
     entry: Entry,
 ) -> _SampleSummary:
     sample = entry.load()
-    header = sample.header
-    sampled = subsample_rows(header.n_events, seed, subsample_size)
-    none = np.zeros(header.n_events, bool)
-    gates = [sample.gate(name) if header.gated(name) else none for name in populations]
-    parents = [parent_mask(sample, name, dict(nested)) for name in populations]
-    drawn = [np.flatnonzero(gate) for gate in gates]
-    inside = [
-        r if parent is None else r[parent[r]] for r, parent in zip(drawn, parents, strict=True)
-    ]
-    chosen = [sampled, *(rows[subsample_rows(len(rows), seed, most_members)] for rows in inside)]
+    size, parents = len(sample.events), dict(nested)
+    sampled = subsample_rows(size, seed, subsample_size)
+    chosen, gates, within, counts, astray = [sampled], [], [], [], []
+    for name in populations:
+        gate = sample.gate(name) if sample.gated(name) else np.zeros(size, bool)
+        parent = parent_mask(sample, name, parents)
+        inside = np.flatnonzero(gate if parent is None else gate & parent)
+        chosen.append(inside[subsample_rows(len(inside), seed, most_members)])
+        gates.append(gate[sampled])
+        within.append(np.ones(len(sampled), bool) if parent is None else parent[sampled])
+        counts.append(len(inside) if sample.gated(name) else -1)
+        astray.append(int(np.count_nonzero(gate)) - len(inside))
     events = preparation.apply(sample, np.concatenate(chosen))
     subsample, *members = np.split(events, np.cumsum([len(rows) for rows in chosen[:-1]]))
-    counts = [len(r) if header.gated(p) else -1 for p, r in zip(populations, inside, strict=True)]
-    astray = [len(every) - len(kept) for every, kept in zip(drawn, inside, strict=True)]
-    within = [~none[sampled] if parent is None else parent[sampled] for parent in parents]
-    return _SampleSummary(
-        subsample, [g[sampled] for g in gates], within, members, header.n_events, counts, astray
-    )
+    return _SampleSummary(subsample, gates, within, members, size, counts, astray)

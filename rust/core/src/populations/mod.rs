@@ -2,3 +2,4 @@
 
 pub mod clr;
 pub mod medians;
+pub mod overlaps;
