@@ -20,7 +20,7 @@ from cytosift.prepare.curves import default_curves, given_curves, is_divisor
 from cytosift.prepare.markers import choose_markers
 from cytosift.prepare.panel import Marker, locate, match_notes
 
-_BLOCK_VALUES = 2**22
+_BLOCK_VALUES, _GATHERED_VALUES = 2**22, 2**19
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Preparation:
 
         Where nothing needs doing, this is the sample's own array.
         """
-        header = sample.header
+        header, rows = sample.header, slice(None) if rows is None else rows
         found = locate(self.features, header)
         for text in match_notes(self.features, found):
             note(text)
@@ -94,18 +94,17 @@ class Preparation:
             raise DataError(f"{header.source} holds no events. Leave it out.")
         matrix, _ = matrix_for(header, self.overrides)
         sources, mixing = unmixing(header, matrix, [channel.column for channel in found])
-        if rows is None or isinstance(rows, slice):
-            chosen = sample.events[rows or slice(None)]
-        else:
-            chosen = sample.events.take(rows, axis=0)
-        events = np.require(chosen, np.float32, ["C", "A"])
         untouched = mixing is None and not any(self.curved) and set(self.divisors) == {1.0}
-        if untouched and sources == list(range(events.shape[1])):
-            out, usable = events, _core.all_measurable(job(), events)
+        if untouched and sources == list(range(sample.events.shape[1])):
+            out = _rows_of(sample.events, rows)
+            usable = _core.all_measurable(job(), out)
         else:
-            out = np.empty((len(events), len(found)), np.float32)
-            gains = [1 / divisor for divisor in self.divisors]
-            usable = _core.prepare_events(job(), events, sources, mixing, gains, self.curved, out)
+            parts, size = _parts(sample, rows)
+            out, usable = np.empty((size, len(found)), np.float32), True
+            recipe = sources, mixing, [1 / divisor for divisor in self.divisors], self.curved
+            for place, part in parts:
+                events = _rows_of(sample.events, part)
+                usable &= _core.prepare_events(job(), events, *recipe, out[place])
         if not usable:
             raise _unusable(sample, sources)
         return out
@@ -113,9 +112,7 @@ class Preparation:
     def check(self, sample: Sample) -> None:
         """Raises `DataError` if a value that `apply` would read is not a usable number."""
         for rows in row_blocks(sample):
-            if not _core.all_measurable(
-                job(), np.require(sample.events[rows], np.float32, ["C", "A"])
-            ):
+            if not _core.all_measurable(job(), _rows_of(sample.events, rows)):
                 self.apply(sample, rows)
 
     def to_instrument(self, j: int, values: ArrayLike) -> Doubles:
@@ -181,6 +178,25 @@ def row_blocks(sample: Sample) -> list[slice]:
     """Runs of rows whose prepared copies take little memory."""
     step = max(1, _BLOCK_VALUES // len(sample.markers))
     return [slice(start, start + step) for start in range(0, max(len(sample.events), 1), step)]
+
+
+def _rows_of(events: Floats, rows: Indices | slice) -> Floats:
+    chosen = events[rows] if isinstance(rows, slice) else events.take(rows, axis=0)
+    return np.require(chosen, np.float32, ["C", "A"])
+
+
+def _parts(
+    sample: Sample, rows: Indices | slice
+) -> tuple[list[tuple[slice, Indices | slice]], int]:
+    """Parts of `rows` with their places in the result, and the number of rows.
+
+    Scattered rows are gathered a few at a time, which spares a second copy of them all.
+    """
+    if isinstance(rows, slice):
+        return [(slice(None), rows)], len(sample.events[rows])
+    step = _GATHERED_VALUES // len(sample.markers) + 1
+    places = (slice(start, start + step) for start in range(0, len(rows), step))
+    return [(place, rows[place]) for place in places], len(rows)
 
 
 def _stored_matrix(state: Mapping[str, Any]) -> Spillover | None:

@@ -21,25 +21,42 @@ pub struct Scaling<'a> {
 }
 
 impl Scaling<'_> {
-    pub fn standardise(&self, events: Matrix) -> Result<Vec<f32>> {
+    pub(crate) fn require_fits(&self, events: Matrix) -> Result<()> {
         let lengths = [self.low, self.high, self.mean, self.gain].map(<[f32]>::len);
-        require(lengths == [events.columns(); 4], "the scaling and the events differ in markers")?;
+        require(lengths == [events.columns(); 4], "the scaling and the events differ in markers")
+    }
+
+    pub fn standardise(&self, events: Matrix) -> Result<Vec<f32>> {
+        self.require_fits(events)?;
         // Several rows at a time fill the vectors, however few the markers.
         let [low, high, mean, gain] =
             [self.low, self.high, self.mean, self.gain].map(|row| row.repeat(LANES));
-        let mut standard = Vec::with_capacity(events.values().len());
-        for values in events.values().chunks(low.len()) {
-            let held =
-                values.iter().zip(&low).zip(&high).map(|((v, &low), &high)| v.max(low).min(high));
-            standard.extend(held.zip(&mean).zip(&gain).map(|((v, mean), gain)| (v - mean) * gain));
+        let mut all = events.values().to_vec();
+        for values in all.chunks_mut(low.len()) {
+            for j in 0..values.len() {
+                values[j] = standard(values[j], low[j], high[j], mean[j], gain[j]);
+            }
         }
-        Ok(standard)
+        Ok(all)
     }
 
-    /// Kernels standardise a chunk at a time, which spares them a copy of all events.
-    pub fn blocks(&self, chunk: Matrix) -> Result<Blocks> {
-        Ok(Blocks::of(Matrix::new(&self.standardise(chunk)?, chunk.columns())?))
+    /// Kernels standardise a few events at a time, which spares them a copy of all.
+    pub(crate) fn blocks(&self, events: Matrix) -> Blocks {
+        let mut blocks = Blocks::of(events);
+        for block in blocks.iter_mut() {
+            for (j, lanes) in block.iter_mut().enumerate() {
+                let [low, high, mean, gain] =
+                    [self.low[j], self.high[j], self.mean[j], self.gain[j]];
+                lanes.0 = lanes.0.map(|value| standard(value, low, high, mean, gain));
+            }
+        }
+        blocks
     }
+}
+
+#[inline(always)]
+fn standard(value: f32, low: f32, high: f32, mean: f32, gain: f32) -> f32 {
+    (value.max(low).min(high) - mean) * gain
 }
 
 /// Per marker, the events in each of `bins` steps from `low` to `high`. The ends take all beyond.
@@ -69,11 +86,12 @@ pub fn nearest(
 ) -> Result<Vec<u32>> {
     require(!landmarks.is_empty(), "there must be a landmark")?;
     require(events.columns() == landmarks.columns(), "events and landmarks differ in markers")?;
+    scaling.require_fits(events)?;
     let halves: Vec<f32> =
         landmarks.rows().map(|row| row.iter().map(|v| 0.5 * v * v).sum()).collect();
     let mut found = vec![0; events.len()];
     events.par_chunks(CHUNK).zip(found.par_chunks_mut(CHUNK)).try_for_each(|(chunk, found)| {
-        let blocks = scaling.blocks(chunk)?;
+        let blocks = scaling.blocks(chunk);
         dispatch!(context.level, simd => search(simd, &blocks, landmarks, &halves, found));
         context.check()
     })?;

@@ -3,6 +3,7 @@
 //! Values are standardised. Shares are free in every sample, so that a change of composition is
 //! not taken for drift, and a broad extra component absorbs cells of a type that training lacked.
 
+use std::borrow::Borrow;
 use std::f32::consts::LOG2_E;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
@@ -18,6 +19,7 @@ use crate::simd::{Blocks, LANES, Lanes, exp2};
 const CHUNK: usize = 1024;
 /// Blocks that share the loads of a component's parameters and sums.
 const TILE: usize = 4;
+const TILE_EVENTS: usize = TILE * LANES;
 /// Only the last step of a drift needs more events than these.
 const FIRST_EVENTS: usize = 2 * CHUNK;
 const VARIANCE_FLOOR: f32 = 0.01;
@@ -81,10 +83,12 @@ impl Mixture {
     /// Improves the components by `steps` rounds of expectation-maximisation.
     pub fn refit(mut self, context: &Context, events: Matrix, steps: usize) -> Result<Self> {
         let width = self.width(events)?;
-        let chunks: Vec<Blocks> = events.par_chunks(CHUNK).map(Blocks::of).collect();
+        let pack = |chunk: Matrix| chunk.chunks(TILE_EVENTS).map(Blocks::of).collect();
+        let chunks: Vec<Vec<Blocks>> = events.par_chunks(CHUNK).map(pack).collect();
         for _ in 0..steps {
             let densities = self.densities(&vec![0.0; width]);
-            let parts = chunks.par_iter().map(|chunk| densities.moments::<true>(context, chunk));
+            let parts =
+                chunks.par_iter().map(|chunk| densities.moments::<true>(context, chunk.iter()));
             let moments = Moments::sum(parts.collect::<Result<_>>()?);
             for (k, &count) in moments.counts.iter().enumerate() {
                 self.shares[k] = (count + 1e-3) / events.len() as f32;
@@ -102,8 +106,9 @@ impl Mixture {
     /// The drift of a sample, from events in random order.
     pub fn drift(&self, context: &Context, events: Matrix, scaling: Scaling) -> Result<Drift> {
         let width = self.width(events)?;
+        scaling.require_fits(events)?;
         let first = events.par_chunks(CHUNK).take(FIRST_EVENTS / CHUNK);
-        let first: Vec<Blocks> = first.map(|chunk| scaling.blocks(chunk)).collect::<Result<_>>()?;
+        let first: Vec<Vec<Blocks>> = first.map(|chunk| tiles(chunk, scaling).collect()).collect();
         let mut local = self.clone();
         local.means.extend(vec![0.0; width]);
         local.variances.extend(vec![UNKNOWN_TYPE_VARIANCE; width]);
@@ -128,8 +133,8 @@ impl Mixture {
             let parts =
                 events.par_chunks(CHUNK).take(if last { events.len() } else { first.len() });
             let parts = parts.enumerate().map(|(number, chunk)| match first.get(number) {
-                Some(blocks) => densities.moments::<false>(context, blocks),
-                None => densities.moments::<false>(context, &scaling.blocks(chunk)?),
+                Some(tiles) => densities.moments::<false>(context, tiles.iter()),
+                None => densities.moments::<false>(context, tiles(chunk, scaling)),
             });
             let moments = Moments::sum(parts.collect::<Result<_>>()?);
             let total: f32 = moments.counts.iter().sum();
@@ -180,6 +185,10 @@ impl Mixture {
     }
 }
 
+fn tiles(chunk: Matrix, scaling: Scaling) -> impl Iterator<Item = Blocks> {
+    chunk.chunks(TILE_EVENTS).map(move |events| scaling.blocks(events))
+}
+
 /// Component k has log2 density `heights[k]` - Σ (x * scale + offset)² over its `axes`.
 struct Densities {
     axes: Vec<[f32; 2]>,
@@ -187,9 +196,13 @@ struct Densities {
 }
 
 impl Densities {
-    fn moments<const SQUARES: bool>(&self, context: &Context, blocks: &Blocks) -> Result<Moments> {
+    fn moments<const SQUARES: bool>(
+        &self,
+        context: &Context,
+        tiles: impl Iterator<Item: Borrow<Blocks>>,
+    ) -> Result<Moments> {
         context.check()?;
-        Ok(dispatch!(context.level, simd => accumulate::<_, SQUARES>(simd, self, blocks)))
+        Ok(dispatch!(context.level, simd => accumulate::<_, _, SQUARES>(simd, self, tiles)))
     }
 
     /// Per component, its density at each event over that of the event's likeliest component.
@@ -199,17 +212,21 @@ impl Densities {
         let mut least = [f32x16::splat(simd, f32::MAX); TILE];
         for ((out, axes), &height) in out.iter_mut().zip(self.axes.chunks(width)).zip(&self.heights)
         {
-            let mut depths = [f32x16::splat(simd, -height); TILE];
-            for (j, &[scale, offset]) in (0..width).zip(axes) {
-                for i in 0..TILE {
-                    let distance = tile[i][j].load(simd).mul_add(scale, offset);
-                    depths[i] = distance.mul_add(distance, depths[i]);
+            // Two blocks at a time, since four would not stay in the registers.
+            for i in (0..TILE).step_by(2) {
+                let mut depths = [f32x16::splat(simd, -height); 2];
+                for ((first, second), &[scale, offset]) in tile[i].iter().zip(tile[i + 1]).zip(axes)
+                {
+                    for (depth, lanes) in depths.iter_mut().zip([first, second]) {
+                        let distance = lanes.load(simd).mul_add(scale, offset);
+                        *depth = distance.mul_add(distance, *depth);
+                    }
                 }
+                out[i..i + 2].copy_from_slice(&depths);
             }
             for i in 0..TILE {
-                least[i] = least[i].min(depths[i]);
+                least[i] = least[i].min(out[i]);
             }
-            *out = depths;
         }
         for depths in out {
             for i in 0..TILE {
@@ -220,19 +237,21 @@ impl Densities {
 }
 
 #[simd]
-fn accumulate<S: Simd, const SQUARES: bool>(
+fn accumulate<S: Simd, T: Iterator<Item: Borrow<Blocks>>, const SQUARES: bool>(
     simd: S,
     mixture: &Densities,
-    blocks: &Blocks,
+    tiles: T,
 ) -> Moments {
     let (zero, components) = (f32x16::splat(simd, 0.0), mixture.heights.len());
-    let (width, last) = (mixture.axes.len() / components, (blocks.len() - 1) / LANES);
+    let width = mixture.axes.len() / components;
     let (mut counts, mut sums) = (vec![zero; components], vec![zero; components * width]);
     let mut squares = vec![zero; if SQUARES { sums.len() } else { 0 }];
     let mut densities = vec![[zero; TILE]; components];
     let lanes = Lanes(std::array::from_fn(|lane| lane as f32)).load(simd);
-    for first in (0..=last).step_by(TILE) {
-        let tile = std::array::from_fn(|i| &blocks.block((first + i).min(last))[..width]);
+    for blocks in tiles {
+        let blocks: &Blocks = blocks.borrow();
+        let last = (blocks.len() - 1) / LANES;
+        let tile = std::array::from_fn(|i| &blocks.block(i.min(last))[..width]);
         mixture.relative(simd, tile, &mut densities);
         let mut units = [zero; TILE];
         for (i, unit) in units.iter_mut().enumerate() {
@@ -240,7 +259,7 @@ fn accumulate<S: Simd, const SQUARES: bool>(
                 *unit += densities[i];
             }
             // The lanes past the last event weigh nothing.
-            let left = blocks.len().saturating_sub((first + i) * LANES);
+            let left = blocks.len().saturating_sub(i * LANES);
             *unit = lanes.simd_lt(left as f32).select((zero + 1.0) / *unit, zero);
         }
         for (k, sums) in sums.chunks_exact_mut(width).enumerate() {

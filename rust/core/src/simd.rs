@@ -101,6 +101,10 @@ impl Blocks {
         self.lanes.chunks_exact(self.columns)
     }
 
+    pub fn iter_mut(&mut self) -> std::slice::ChunksExactMut<'_, Lanes> {
+        self.lanes.chunks_exact_mut(self.columns)
+    }
+
     #[inline]
     pub fn block(&self, index: usize) -> &[Lanes] {
         &self.lanes[index * self.columns..][..self.columns]
