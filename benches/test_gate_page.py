@@ -1,6 +1,5 @@
 """How quickly gates.html and report.html open for 400 files of 24 gates."""
 
-import shutil
 import time
 
 import pytest
@@ -17,9 +16,11 @@ def test_opening_the_pages(tmp_path):
     workspace = shared("data/flowatlas_tissue_t/raw/workspace.wsp")
     tubes = sorted(cs.Cohort.open(workspace), key=lambda tube: -len(tube.events))
     model = cs.GateEnsemble().fit(tubes[1:4])
+    # As the workspace compensates and names it, or its plots would be nearly empty.
+    cs.write_fcs(tmp_path / "tube.fcs", tubes[0])
     (tmp_path / "files").mkdir()
     for k in range(FILES):
-        (tmp_path / f"files/{k}.fcs").symlink_to(tubes[0].path)
+        (tmp_path / f"files/{k}.fcs").symlink_to(tmp_path / "tube.fcs")
     out = cs.run_predict(model, tmp_path / "files", tmp_path / "out").folder
     print(f"\n{FILES} files of {len(tubes[0].events):,} events, {len(model.populations_)} gates")
 
@@ -39,4 +40,3 @@ def test_opening_the_pages(tmp_path):
         timed("its last plot", last.scroll_into_view_if_needed, f"figure:nth-child({FILES}) canvas")
         name = f"report.html, {report.stat().st_size / 1e6:.0f} MB"
         timed(name, lambda: page.goto(report.as_uri()), "canvas")
-    shutil.rmtree(tmp_path)

@@ -3,14 +3,11 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from scipy.cluster.hierarchy import linkage
-from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import pdist
 
 import cytosift as cs
 from cluster_data import study_tube
 from cytosift.errors import SettingError
-from cytosift.plot.cluster_layout import dendrogram, shortest_tree
 
 SAMPLE, TRUTH = study_tube(0, 3_000, 0)
 
@@ -35,17 +32,6 @@ def test_the_heatmap_has_medians_with_like_clusters_together(model, ax):
     np.testing.assert_array_equal(ax.images[0].get_array()[:, :5] > 0.5, medians[:, :5] > 2)
     assert abs(order.index(0) - order.index(1)) == 1
     assert labels[order.index(2)].startswith(r"2: \$B\$")
-
-
-@pytest.mark.parametrize("count", [2, 7, 60])
-def test_the_dendrogram_and_the_maps_tree_are_scipys(count):
-    pairs = pdist(np.random.default_rng(count).normal(size=(count, 5)))
-    distances = squareform(pairs)
-    order, links = dendrogram(distances)
-    assert sorted(order) == list(range(count))
-    np.testing.assert_allclose(links[:, 1, 0], linkage(pairs, "average")[:, 2])
-    length = distances[tuple(shortest_tree(distances).T)].sum()
-    assert length == pytest.approx(minimum_spanning_tree(distances).sum())
 
 
 def test_a_cluster_is_drawn_on_the_markers_that_set_it_apart(model, ax):

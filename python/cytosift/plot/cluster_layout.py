@@ -1,9 +1,11 @@
 """Where the plots of a clustering put its clusters and bins, for Matplotlib and the report."""
 
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster import hierarchy
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import cdist
 
 from cytosift._util.arrays import Doubles, Floats, Indices, Labels
 from cytosift._util.sampling import evenly_spaced
@@ -59,34 +61,21 @@ class Heatmap(NamedTuple):
     @classmethod
     def of(cls, model: ClusterModel) -> "Heatmap":
         levels, percents = levels_of(model, model.profiles.medians[:MOST_CLUSTERS]), model.percents
-        order, links = dendrogram(_distances(levels))
+        order, links = _dendrogram(levels)
         links[..., 0] /= links[..., 0].max(initial=0) or 1
         titles = [f"{title(model, k, 48)}  ({percents[k]:.2g}%)" for k in order]
         cells = np.ndenumerate(model.medians[order]) if levels.size <= _MOST_NUMBERS else ()
         return cls(titles, levels[order], [(i, j, float(m)) for (i, j), m in cells], links)
 
 
-def dendrogram(distances: Doubles) -> tuple[list[int], Doubles]:
-    """The leaves and links of average linkage. SciPy takes longer to import than a small run."""
-    count = len(distances)
-    between = np.where(np.eye(count, dtype=bool), np.inf, distances)
-    leaves, joins = {k: [k] for k in range(count)}, []
-    while len(leaves) > 1:
-        a, b = divmod(int(between.argmin()), count)
-        joins.append((a, b, between[a, b]))
-        first, second = leaves[a], leaves.pop(b)
-        turns = product((first, first[::-1]), (second, second[::-1]))
-        first, second = min(turns, key=lambda turn: distances[turn[0][-1], turn[1][0]])
-        leaves[a] = first + second
-        mean = (len(first) * between[a] + len(second) * between[b]) / len(leaves[a])
-        between[a] = between[:, a] = mean
-        between[b] = between[:, b] = np.inf
-    order = next(iter(leaves.values()), [])
-    tips, links = {k: (0.0, float(row)) for row, k in enumerate(order)}, []
-    for a, b, height in joins:
-        links.append([tips[a], (height, tips[a][1]), (height, tips[b][1]), tips[b]])
-        tips[a] = height, (tips[a][1] + tips[b][1]) / 2
-    return order, np.reshape(links, (-1, 4, 2))
+def _dendrogram(points: Doubles) -> tuple[list[int], Doubles]:
+    """The leaves and links of average linkage."""
+    if len(points) < 2:
+        return list(range(len(points))), np.zeros((0, 4, 2))
+    tree = hierarchy.linkage(points, "average", optimal_ordering=True)
+    drawn = hierarchy.dendrogram(tree, no_plot=True)
+    # SciPy puts its leaves at 5, 15, 25 and so on.
+    return drawn["leaves"], np.dstack([drawn["dcoord"], np.array(drawn["icoord"]) / 10 - 0.5])
 
 
 class Reachability(NamedTuple):
@@ -142,35 +131,22 @@ class BinMap(NamedTuple):
         levels = levels_of(model, model.grid.centres[bins])
         middles = levels_of(model, model.profiles.quartiles[1, :MOST_CLUSTERS])
         radii = np.sqrt(np.bincount(labels, minlength=len(middles)) + 0.012 * len(bins))
-        distances = _distances(middles)
+        distances = cdist(middles, middles)
         centres = _discs(_principal(middles), distances, radii)
         places = np.zeros((len(bins), 2))
         for k in set(labels.tolist()):
             own = _principal(levels[labels == k])
             places[labels == k] = centres[k] + 0.85 * radii[k] * _evenly_on_disc(own)
         areas = 4 + 9_000 / len(bins) * np.minimum(counts / max(counts.mean(), 1), 4) ** 0.5
-        return cls(centres, radii, centres[shortest_tree(distances)], places, areas, labels, levels)
+        # A distance of zero would mean that there is no link.
+        links = np.transpose(minimum_spanning_tree(distances + 1e-9).nonzero())
+        return cls(centres, radii, centres[links], places, areas, labels, levels)
 
     @property
     def corners(self) -> Doubles:
         """The bottom left and the top right."""
         reach = 1.1 * self.radii[:, None]
         return np.array([(self.centres - reach).min(axis=0), (self.centres + reach).max(axis=0)])
-
-
-def shortest_tree(distances: Doubles) -> Indices:
-    """(links, 2), by Prim's method."""
-    joined, links = np.arange(len(distances)) == 0, []
-    while not joined.all():
-        across = np.where(joined[:, None] & ~joined, distances, np.inf)
-        links.append(divmod(int(across.argmin()), len(distances)))
-        joined[links[-1][1]] = True
-    return np.array(links, np.int64).reshape(-1, 2)
-
-
-def _distances(points: Doubles) -> Doubles:
-    distances: Doubles = np.linalg.norm(points[:, None] - points, axis=2)
-    return distances
 
 
 def _principal(values: Doubles) -> Doubles:

@@ -11,7 +11,7 @@ import msgspec
 
 from cytosift.errors import FileError, ModelError, OutputError
 from cytosift.persistence.container import MALFORMED, read_record
-from cytosift.runs.store.outputs import PRIVATE, UNCHECKED, Outputs
+from cytosift.runs.store.outputs import KEPT, PRIVATE, UNCHECKED, Outputs
 from cytosift.runs.store.sources import Checksums, is_reachable, real, split_origin
 from cytosift.runs.store.stamps import Stamp, output_stamp
 
@@ -76,8 +76,13 @@ def displaced(
     if lost[0] not in last.claims:
         raise OutputError(f"{Path(new.folder, lost[0])} exists and is not from this run. {_REMEDY}")
     if changed == ["align"] and not last.folder:
-        reason = "version 0.2 found them, and a new fit gives other clusters"
-    elif changed:
+        raise OutputError(
+            f"{new.folder} holds clusters that version 0.2 found, and a new fit gives other "
+            "clusters. To label files with the old ones, give its clusters.cytosift to `cytosift "
+            "predict`. To cluster anew, choose another folder, or give --overwrite (in Python, "
+            f"overwrite=True), which moves the old model and tables to {KEPT}/."
+        )
+    if changed:
         reason = f"it differs in: {'command' if 'command' in changed else ', '.join(changed)}"
     else:
         source = last.claims[lost[0]] or "the same inputs"
