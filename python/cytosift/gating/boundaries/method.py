@@ -16,7 +16,7 @@ from cytosift.gating.boundaries.reference import ReferenceCohort, ReferenceMixtu
 from cytosift.gating.boundaries.second_pass import MOST_TRAINING_SAMPLES, second_pass
 from cytosift.gating.boundaries.shapes import Outline, axes_of
 from cytosift.gating.boundaries.weighted_events import Budget
-from cytosift.gating.labelled.fit_check import cautions
+from cytosift.gating.labelled.fit_check import Fit, cautions
 from cytosift.gating.labelled.method import Prepared
 from cytosift.gating.labelled.training_set import TrainingSet
 from cytosift.prepare.preparation import Preparation
@@ -36,7 +36,8 @@ class BoundaryMethod:
     @classmethod
     def fit(cls, training: TrainingSet) -> "BoundaryMethod":
         mixture = ReferenceMixture.fit(training.subsamples, training.seed)
-        reference, results = None, []
+        results: list[tuple[Population, Fit]] = []
+        reference = None
         for batch in _batches(training):
             reference, events = second_pass(training.only(batch), mixture, reference)
             learn = partial(Population.fit, reference, training.groups, training.seed)

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from math import nan
 
 import numpy as np
 
 from cytosift._parallel.resources import using
 from cytosift._util.arrays import Floats
+from cytosift._util.properties import cached_per_sample
 from cytosift.gating.intervals import Calibration, ExpectedErrors
 from cytosift.gating.labelled.panel_model import SampleReview
 from cytosift.gating.labelled.scoring import Scorer
@@ -31,7 +31,7 @@ class Assessment:
     reviews: Mapping[str, SampleReview]
     threads: int
 
-    @cached_property
+    @cached_per_sample
     def errors(self) -> dict[str, ExpectedErrors]:
         """From one pass over the events, for all populations."""
         totals = {name: np.zeros(3) for name in self.reviews}
@@ -41,7 +41,7 @@ class Assessment:
                     totals[name] += ExpectedErrors.of(scores.values)
         return {name: ExpectedErrors(*total.tolist()) for name, total in totals.items()}
 
-    @cached_property
+    @cached_per_sample
     def flags(self) -> dict[str, list[Flag]]:
         scorer, timeline = self.scorer, Timeline.of(self.scorer.sample)
         flags: dict[str, list[Flag]] = {}

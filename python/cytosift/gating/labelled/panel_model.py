@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cytosift._util.arrays import Indices, Mask
+from cytosift._util.properties import cached_per_sample
 from cytosift.data.sample import Sample
 from cytosift.gating.boundaries.method import BoundaryMethod
 from cytosift.gating.labelled.method import Method, Prediction, Prepared
@@ -30,7 +31,7 @@ class SampleReview:
     rows: Indices
     raised: list[Flag]
 
-    @cached_property
+    @cached_per_sample
     def flags(self) -> list[Flag]:
         preparation, events = self.model.preparation, len(self.sample.events)
         subsample = preparation.apply(self.sample, self.rows)

@@ -122,7 +122,7 @@ def _held(trainings: Sequence[TrainingSet], named: bool, others: bool) -> set[st
 
 def _learn(training: TrainingSet, headers: Mapping[str, Header], settings: Settings) -> PanelModel:
     samples = tuple(entry.name for entry in training.entries)
-    # One sample on another scale would spoil what is learned from all the others. A dim one is allowed.
+    # One sample on another scale would spoil the whole model. A dim one is allowed.
     scale = ValueRange.of(training.subsamples)
     for name, subsample in zip(samples, training.subsamples, strict=True):
         scale.check(headers[name], training.preparation, subsample, may_be_dim=True)
