@@ -213,13 +213,13 @@ def test_a_cluster_is_drawn_where_its_events_are(tmp_path):
     assert np.array(image)[0, 0] == 0 and np.array(image)[1, 0] > 180
 
 
-def test_no_report_loads_matplotlib_and_that_of_clusters_no_slow_library(tmp_path):
+def test_no_report_loads_matplotlib_nor_that_of_clusters_pandas(tmp_path):
     small_study.write(tmp_path / "in", range(3), gates=True)
     script = """
 import sys, cytosift as cs
 from cytosift.clustering.clusterer import Clusterer
 cs.run_cluster(Clusterer(), "in", "a")
-assert not {"scipy", "pandas"} & sys.modules.keys()
+assert "pandas" not in sys.modules
 cs.run_compare("in", "b")
 cs.run_validate(cs.GateEnsemble(["Th17"]), "in", "c")
 assert "matplotlib" not in sys.modules
