@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from cytosift.gating.boundaries.shapes import Outline
 
 # A block holds an eighth of its sample's values, within these limits.
-_BLOCK_SHARE, _LEAST_BLOCK, _MOST_BLOCK = 8, 2**20, 2**22
+_BLOCK_SHARE, _LEAST_BLOCK, _MOST_BLOCK = 8, 2**19, 2**22
 
 
 @dataclass(frozen=True)

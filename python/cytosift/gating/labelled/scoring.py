@@ -87,17 +87,14 @@ class Scorer:
         whole: Block,
         children: Mapping[str | None, list[str]],
     ) -> Scored:
-        block, ceilings = whole.only(ceiling.rows if ceiling else None), {}
+        block = whole.only(ceiling.rows if ceiling else None)
         for name in children[parent]:
             scores = self._own(name, block, ceiling)
             yield name, whole, scores
             if name in children:
                 likely = np.flatnonzero(scores.values > LEAST_CHANCE)
-                ceilings[name] = Scores(scores.rows[likely], scores.values[likely])
-        # Its prepared events would otherwise be held at every depth.
-        del block
-        for name, scores in ceilings.items():
-            yield from self._below(name, scores, whole, children)
+                kept = Scores(scores.rows[likely], scores.values[likely])
+                yield from self._below(name, kept, whole, children)
 
     def _own(self, name: str, block: Block, ceiling: Scores | None) -> Scores:
         if name not in self.found:

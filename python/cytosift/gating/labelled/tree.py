@@ -7,11 +7,14 @@ from msgspec.structs import replace
 
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate, with_needs
-from cytosift.gates.kernel import evaluate
-from cytosift.gates.masks import PackedMasks, Words
+from cytosift.gates.kernel import evaluate_changes
+from cytosift.gates.masks import PackedMasks, Words, unpack
 from cytosift.gates.shapes import Boolean, GatePath, Membership
 from cytosift.gates.tree import GateTree
 from cytosift.gating.boundaries.shapes import Outline
+
+# Populations that are evaluated together. Each takes a mask for every step.
+AT_ONCE = 32
 
 
 def as_outline(gate: Gate) -> Gate:
@@ -43,10 +46,10 @@ class GrowingTree:
         self._corrections = {gate.path: gate for gate in corrections}
         self._fixed = {gate.path: gate for gate in shared} | self._corrections
         self._gates: dict[GatePath, Gate] = {}
-        self._words: dict[GatePath, Words] = {}
-        self._counts: dict[GatePath, int] = {}
+        self._counts: dict[str, int] = {}
         self._paths: dict[str, GatePath] = {}
-        self._apply(list(above))
+        if gates := list(above):
+            self._apply(gates)
         self._above = set(self._gates)
 
     def add(
@@ -57,12 +60,14 @@ class GrowingTree:
     ) -> None:
         """Add siblings, from their edges or events. Each yields those it shares with `rivals`."""
         start = self._paths[parent] if parent else ()
-        self._apply([gate for name in shapes for gate in self._chain(name, shapes[name], start)])
+        chains = [self._chain(name, shape, start) for name, shape in shapes.items()]
+        for first in range(0, len(chains), AT_ONCE):
+            self._apply([gate for chain in chains[first : first + AT_ONCE] for gate in chain])
         corrected = [name for name in shapes if self._paths[name] in self._corrections]
         for name in shapes:
             if name not in corrected:
                 others = [*rivals[name], *(other for other in corrected if name in rivals[other])]
-                self._exclude(name, [self._paths[other] for other in others])
+                self._exclude(name, others)
 
     def finish(self, populations: Collection[str]) -> tuple[GateTree, PackedMasks]:
         """Those `populations`, and the gates that they rest on, as helpers."""
@@ -73,8 +78,8 @@ class GrowingTree:
             for path, gate in self._gates.items()
             if path in needed
         )
-        words = {name: self._words[gate.path] for name, gate in tree.items()}
-        counts = {name: self._counts[gate.path] for name, gate in tree.items()}
+        words = {name: self.masks[name] for name in tree}
+        counts = {name: self._counts[name] for name in tree}
         return tree, PackedMasks(words, counts, len(self.sample.events))
 
     def _chain(self, name: str, shape: Outline | Words, start: GatePath) -> list[Gate]:
@@ -96,35 +101,36 @@ class GrowingTree:
         given = self._fixed.get(gate.path)
         return replace(given, name=gate.name, helper=gate.helper) if given else gate
 
-    def _exclude(self, name: str, rivals: Sequence[GatePath]) -> None:
+    def _exclude(self, name: str, rivals: Sequence[str]) -> None:
         path = self._paths[name]
         outline = self._chosen(as_outline(self._gates[path]))
-        inner = outline.path
-        if inner not in self._fixed:
-            rivals = [other for other in rivals if (self._words[other] & self._words[path]).any()]
+        listed = isinstance(self._gates[path].shape, Membership)
+        given = outline.path in self._fixed and not listed
+        if not given:
+            rivals = [other for other in rivals if (self.masks[other] & self.masks[name]).any()]
             if not rivals:
                 return
-        gate = self._gates.pop(path)
-        if isinstance(gate.shape, Membership):
-            words = self._words[path] & ~np.bitwise_or.reduce([self._words[r] for r in rivals])
-            self._apply([replace(gate, shape=Membership(words.tobytes(), gate.shape.events))])
+        gate, others = self._gates.pop(path), tuple(self._paths[other] for other in rivals)
+        both = Gate(name, path, (), Boolean("and", (outline.path,), others))
+        if given:
+            self._apply([outline, both])
+            return
+        taken = np.bitwise_or.reduce([self.masks[other] for other in rivals])
+        words = self.masks[name] = self.masks[name] & ~taken
+        events = len(self.sample.events)
+        self._counts[name] = int(np.count_nonzero(unpack(words, events)))
+        if listed:
+            self._gates[path] = replace(gate, shape=Membership(words.tobytes(), events))
         else:
-            self._apply([outline, Gate(name, path, (), Boolean("and", (inner,), tuple(rivals)))])
+            self._gates |= {outline.path: outline, path: both}
 
     def _apply(self, gates: Sequence[Gate]) -> None:
-        """Evaluate new gates, with the masks of earlier ones standing in for those."""
-        if not gates:
-            return
-        events, new = len(self.sample.events), {gate.path for gate in gates}
-        earlier = sorted({path for gate in gates for path in gate.needs} - new, key=len)
-        known = [
-            Gate("", p, (), Membership(self._words[p].tobytes(), events), helper=True)
-            for p in earlier
-        ]
-        numbered = [replace(gate, name=str(i), helper=False) for i, gate in enumerate(gates)]
-        masks = evaluate([*known, *numbered], self.sample.header, self.sample.events)[0]
-        for i, gate in enumerate(gates):
-            self._gates[gate.path], self._words[gate.path] = gate, masks.words[str(i)]
-            self._counts[gate.path] = masks.counts[str(i)]
-            if not gate.helper:
-                self._paths[gate.name], self.masks[gate.name] = gate.path, masks.words[str(i)]
+        """Evaluate new gates. Only the populations' masks are kept."""
+        new, sample = {gate.path: gate for gate in gates}, self.sample
+        self._gates |= new
+        known = PackedMasks(self.masks, self._counts, len(sample.events))
+        found = evaluate_changes([*self._gates.values()], new, known, sample.header, sample.events)
+        for name, path in ((gate.name, gate.path) for gate in gates if not gate.helper):
+            # A view would keep the helpers' masks too.
+            self.masks[name], self._counts[name] = found.words[name].copy(), found.counts[name]
+            self._paths[name] = path
