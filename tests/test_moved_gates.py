@@ -458,3 +458,10 @@ def test_two_threads_can_assess_their_samples_at_once(monkeypatch):
     with ThreadPoolExecutor(2) as pool:
         rows = list(pool.map(cs.GatingResult.count_rows, results))
     assert [row["sample"] for (row,) in rows] == [tube.name for tube in tubes]
+
+
+def test_a_control_that_is_alone_in_its_group_is_gated_alone():
+    gated, tube = (cs.datasets.cytokine_tube(n, "control", events=3_000).sample for n in (1, 2))
+    model = cs.GateEnsemble(["CD4"]).fit([gated])
+    (result,) = model.predict([tube], together="donor", control="stimulation=control")
+    assert result.gate_tree == model.predict(tube).gate_tree
