@@ -7,6 +7,7 @@ import pytest
 
 import cytosift as cs
 from cytosift.errors import DataError
+from cytosift.gating.boundaries import second_pass
 
 
 def tube(seed, events, markers=4, more=0):
@@ -78,3 +79,18 @@ def test_a_diagonal_edge_is_found_among_many_markers():
     new = slanted(1)
     found = cs.GateEnsemble().fit([slanted(0)]).predict(new).masks["slanted"]
     assert (found != new.gates["slanted"]).sum() < 0.1 * found.sum()
+
+
+def test_a_share_of_a_large_file_trains_as_well_as_all_of_it(monkeypatch):
+    gated, new = [tube(0, 900_000), tube(1, 900_000)], tube(2, 50_000)
+    shares = []
+    draw = second_pass._random_rows
+    monkeypatch.setattr(second_pass, "_random_rows", lambda *a: shares.append(a[1]) or draw(*a))
+    part = cs.GateEnsemble(["corner"]).fit(gated).predict(new)
+    assert len(shares) == 4
+    monkeypatch.setattr(second_pass, "LARGE_SAMPLE", 10**7)
+    whole = cs.GateEnsemble(["corner"]).fit(gated).predict(new)
+    for name in "top", "corner":
+        assert (part.masks[name] != new.gates[name]).mean() < 0.005
+    columns = ["count", "low", "high"]
+    np.testing.assert_allclose(part.counts[columns], whole.counts[columns], rtol=0.03)

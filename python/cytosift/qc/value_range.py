@@ -25,7 +25,7 @@ _LENIENT_FACTOR = 20.0
 _LINEAR_SIZE, _LINEAR_FACTOR = 20.0, 10.0
 
 
-def _landmarks(subsample: Floats) -> Doubles:
+def _percentiles(subsample: Floats) -> Doubles:
     """The 1st, 50th and 99th percentile of each marker."""
     ordered = np.sort(subsample[:: -(-len(subsample) // _SUBSAMPLE_EVENTS)].T, axis=1)
     places = np.rint(np.array([0.01, 0.5, 0.99]) * (ordered.shape[1] - 1)).astype(int)
@@ -54,7 +54,7 @@ class ValueRange:
     @classmethod
     def of(cls, subsamples: Iterable[Floats]) -> "ValueRange":
         """From some prepared events of each training sample."""
-        low, _, high = np.stack([_landmarks(subsample) for subsample in subsamples], axis=1)
+        low, _, high = np.stack([_percentiles(subsample) for subsample in subsamples], axis=1)
         sizes = np.sort(np.maximum(-low, high), axis=0)
         return cls(sizes[len(sizes) // 2], low.min(0), high.max(0), (high - low).min(0))
 
@@ -70,7 +70,7 @@ class ValueRange:
         DataError
             If most markers are on another scale, as raw values are beside transformed ones.
         """
-        low, middle, high = _landmarks(subsample)
+        low, middle, high = _percentiles(subsample)
         size, few = np.maximum(-low, high), len(subsample) < _FEW_EVENTS
         markers, telling = preparation.markers, self.size > 0
         factor = np.where(np.minimum(size, self.size) > _LINEAR_SIZE, _LINEAR_FACTOR, _FACTOR)

@@ -7,7 +7,7 @@ from cytosift._util.arrays import Floats, Indices
 from cytosift._util.sampling import evenly_spaced
 
 _MOST_CUTS = 60
-_MOST_JUDGES = 500
+_MOST_SCORED = 500
 # Samples that differ by counting noise or along a continuum stay below this mean silhouette.
 _LEAST_SILHOUETTE = 0.15
 
@@ -23,12 +23,12 @@ def find_batches(divergences: Floats) -> tuple[Indices, Indices]:
 
     count = len(divergences)
     tree = hierarchy.linkage(np.sqrt(squareform(divergences, checks=False)), "average")
-    judges = evenly_spaced(count, _MOST_JUDGES)
-    distances = np.sqrt(divergences[judges])
+    scored = evenly_spaced(count, _MOST_SCORED)
+    distances = np.sqrt(divergences[scored])
     best, clearest = np.zeros(count, np.int64), _LEAST_SILHOUETTE
     for cuts in range(2, min(count, _MOST_CUTS)):
         labels = pd.factorize(hierarchy.fcluster(tree, cuts, "maxclust"))[0]
-        if (clarity := _silhouette(distances, labels[judges], labels)) > clearest:
+        if (clarity := _silhouette(distances, labels[scored], labels)) > clearest:
             best, clearest = labels, clarity
     shared = np.bincount(best) > 1
     return (shared.cumsum() * shared)[best], hierarchy.leaves_list(tree).astype(np.int64)

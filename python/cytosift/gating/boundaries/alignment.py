@@ -17,18 +17,18 @@ from cytosift.similarity.warp import Warps, histograms
 EVENTS = 5_000
 # A sample is stained like a training sample if its median marker has less evidence of drift.
 FAMILIAR = 0.02
-# A marker's drift is plain with this evidence; an unfamiliar sample needs one with the second.
-PLAIN, STRONG = 0.12, 0.3
+# A marker's drift is clear with this evidence; an unfamiliar sample needs one with the second.
+CLEAR, STRONG = 0.12, 0.3
 # Histograms that a warp lays on each other this well hold the same cells.
 SAME_FORM = 0.9
 # Such a warp is followed in part, since the mixture then finds the rest of the drift.
 SLIGHT_SHARE = 0.6
-# Plain warps are followed if they cut the divergence from training to this share.
+# Clear warps are followed if they cut the divergence from training to this share.
 CLOSER = 0.4
 # The divergence of two draws from one sample.
 CHANCE_GAP = 0.012
-# A warp is taken for one of these gains if that leaves less than this share of it unexplained.
-GAINS, UNEXPLAINED = np.geomspace(1 / 6, 6, 121)[:, None], 0.5
+# A warp is taken for one of these gains if that leaves less than this share of it unexcleared.
+GAINS, UNEXCLEARED = np.geomspace(1 / 6, 6, 121)[:, None], 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,18 +69,18 @@ class Alignment:
             knots, moves = _knots(reference, warps)
             for j in np.flatnonzero((warps.fit > SAME_FORM) & (warps.trust > 0)).tolist():
                 slight[j] = knots[j], knots[j] + SLIGHT_SHARE * warps.trust[j] * moves[j]
-        if warps.evidence.max() <= (PLAIN if familiar else STRONG):
+        if warps.evidence.max() <= (CLEAR if familiar else STRONG):
             return cls(slight)
 
         # The sample that is closest in a drifted marker would take a part of the drift for its own.
-        plain = warps.evidence > PLAIN
-        old = reference.histograms[(overlap @ np.where(plain, 0.01, 1)).argmax()]
-        whole = cls(slight)._following(reference, old, new, np.flatnonzero(plain), familiar)
+        clear = warps.evidence > CLEAR
+        old = reference.histograms[(overlap @ np.where(clear, 0.01, 1)).argmax()]
+        whole = cls(slight)._following(reference, old, new, np.flatnonzero(clear), familiar)
         undone = events.copy()
         whole.undo(undone)
-        if familiar and plain.sum() == 1:
+        if familiar and clear.sum() == 1:
             # One marker weighs too little among all, so its own histogram decides.
-            j, aligned = int(plain.argmax()), histograms(undone, scaling.low, scaling.high)
+            j, aligned = int(clear.argmax()), histograms(undone, scaling.low, scaling.high)
             before, after = _apart(old[j], new[j]), _apart(old[j], aligned[j])
         else:
             before, after = (_gap(reference, x) - CHANCE_GAP for x in (events, undone))
@@ -166,7 +166,7 @@ def _knot_weights(counts: Indices, knots: int) -> Doubles:
 
 
 def _as_gain(knots: Doubles, moves: Doubles, weights: Doubles) -> Doubles | None:
-    """The moves of a gain on arcsinh or linear values, if one explains most of these `moves`.
+    """The moves of a gain on arcsinh or linear values, if one exclears most of these `moves`.
 
     A warp knows little of a thin tail, where many thresholds lie. A gain holds there too.
     """
@@ -174,4 +174,4 @@ def _as_gain(knots: Doubles, moves: Doubles, weights: Doubles) -> Doubles | None
     trials = np.concatenate([curved, GAINS * knots]) - knots
     misses = np.abs(trials - moves) @ weights
     best: Doubles = trials[misses.argmin()]
-    return best if misses.min() < UNEXPLAINED * (np.abs(moves) @ weights) else None
+    return best if misses.min() < UNEXCLEARED * (np.abs(moves) @ weights) else None

@@ -18,7 +18,7 @@ FREEDOM = 15
 # A cloud holds at least the first share of a profile's events, and empty space the second at most.
 CLOUD, EMPTY = 0.1, 0.02
 # With more than this share of the posterior, such a space would pull the mean out of its valley.
-LURE = 0.2
+MOST_PAST_CLOUD = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,9 @@ class DensityPrior:
             (FREEDOM + 1) / 2
         )
         past = _past_last_cloud(profiles, trials, crowding)
-        posterior[past & ((posterior * past).sum(-1) > LURE * posterior.sum(-1))[..., None]] = 0
+        posterior[
+            past & ((posterior * past).sum(-1) > MOST_PAST_CLOUD * posterior.sum(-1))[..., None]
+        ] = 0
         posterior /= posterior.sum(-1, keepdims=True)
         means = (posterior * trials).sum(-1)
         return means, (posterior * (trials - means[..., None]) ** 2).sum(-1)

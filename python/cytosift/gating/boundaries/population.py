@@ -26,7 +26,7 @@ EXPLAINED = 0.04
 # Nor are a few events worth a shape, which SVMs take away.
 LEAST_ERRORS = 10
 # Events with less chance than this are not worth a kernel sum.
-HOPELESS = 1e-3
+LEAST_FOR_SVMS = 1e-3
 # An empty gate was never drawn if its sample holds this part of the others' usual share.
 UNLABELLED_SHARE = 0.02
 TYPED_EVENTS = 4_000
@@ -170,11 +170,11 @@ class Population:
         rows, chances = self.boundary.scores(events, placed.moved(self.boundary), placed.variance)
         chances *= np.float32(self.purity)
         if self.svms:
-            hopeful = np.flatnonzero(chances > HOPELESS * self.purity)
-            aligned = events.take(rows[hopeful], 0)
+            near = np.flatnonzero(chances > LEAST_FOR_SVMS * self.purity)
+            aligned = events.take(rows[near], 0)
             placed.alignment.undo(aligned)
             features = self._features(reference, aligned, placed)
-            chances[hopeful] = self.svms.revise(features, chances[hopeful])
+            chances[near] = self.svms.revise(features, chances[near])
         return rows, chances
 
     def _svms(
@@ -187,11 +187,11 @@ class Population:
         parts, chances = [], []
         for pool, placed in zip(training.pools, unseen, strict=True):
             rows, scores = self.scores(reference, pool.events, placed)
-            hopeful = scores > HOPELESS * self.purity
-            rows = rows[hopeful]
+            near = scores > LEAST_FOR_SVMS * self.purity
+            rows = rows[near]
             features = self._features(reference, pool.events[rows], placed)
             parts.append(WeightedEvents(features, pool.members[rows], pool.weights[rows]))
-            chances.append(scores[hopeful])
+            chances.append(scores[near])
         owners = np.repeat(np.arange(len(parts)), [len(part) for part in chances])
         return SvmEnsemble.fit(WeightedEvents.join(parts), np.concatenate(chances), owners, seed)
 

@@ -16,7 +16,7 @@ LEAST_WORTH = 0.002
 def pruned(
     boundary: Boundary, thresholds: Thresholds, pools: Sequence[WeightedEvents]
 ) -> tuple[Boundary, Thresholds]:
-    """Without its idlest edges. All that go are together worth less than two that stay."""
+    """Without its least useful edges. All that go are together worth less than two that stay."""
     if len(boundary) < 2:
         return boundary, thresholds
     pool = WeightedEvents.join(pools)

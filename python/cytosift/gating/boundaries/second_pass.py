@@ -1,14 +1,14 @@
 """The second pass over a cohort: the events of each sample that lie near each gate."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from cytosift._parallel.mapping import map_samples
-from cytosift._util.arrays import Doubles, Floats, Indices
+from cytosift._util.arrays import Doubles, Floats, Indices, Mask
 from cytosift._util.sampling import subsample_rows
 from cytosift.cohort.entry import Entry
 from cytosift.gating.boundaries.boundary import Boundary
@@ -24,6 +24,8 @@ MOST_TRAINING_SAMPLES = 400
 ROUGH_OTHERS = 40_000
 # A rough boundary is laid over its sample with soft edges and a long reach.
 ROUGH_VARIANCE, ROUGH_REACH = 0.15**2, 1.5
+# Gathering scattered events pays in a sample of so many, if less than this share is needed.
+LARGE_SAMPLE, MOST_SHARE = 500_000, 0.1
 
 
 def second_pass(
@@ -111,17 +113,42 @@ class _Collector:
         """A sample's events for each population; with a `mixture`, its embedding and histograms."""
         number, entry = item
         sample = entry.load()
-        events, pools = self.preparation.apply(sample), {}
+        self.preparation.check(sample)
+        whole, pools = cache(partial(self.preparation.apply, sample)), {}
         for name, (boundary, thresholds) in self.rough.items():
-            if number in thresholds:
-                own, gate = events, sample.gate(name)
-                if (parent := parent_mask(sample, name, self.parents)) is not None:
-                    own, gate = events.compress(parent, axis=0), gate[parent]
-                near = boundary.scores(own, thresholds[number], ROUGH_VARIANCE, ROUGH_REACH)
-                budget = Budget.shared_by(len(thresholds))
-                pools[name] = WeightedEvents.draw(own, gate, *near, budget, self.seed)
+            if number not in thresholds:
+                continue
+            gate, parent = sample.gate(name), parent_mask(sample, name, self.parents)
+            budget = Budget.shared_by(len(thresholds))
+            share = _share_needed(gate if parent is None else gate & parent, budget)
+            if share < 1:
+                rows = _random_rows(len(gate), share, self.seed)
+                rows = rows if parent is None else rows[parent[rows]]
+                events, gate = self.preparation.apply(sample, rows), gate[rows]
+            elif parent is None:
+                events = whole()
+            else:
+                events, gate = whole().compress(parent, axis=0), gate[parent]
+            near = boundary.scores(events, thresholds[number], ROUGH_VARIANCE, ROUGH_REACH)
+            pool = WeightedEvents.draw(events, gate, *near, budget, self.seed)
+            pools[name] = replace(pool, share=share * pool.share)
         if self.mixture is None:
             return pools, None
-        subsample = events.take(subsample_rows(len(events), self.seed), 0)
+        subsample = self.preparation.apply(sample, subsample_rows(len(sample.events), self.seed))
         low, high = self.mixture.landmarks.low, self.mixture.landmarks.high
         return pools, (self.mixture.locate(subsample), histograms(subsample, low, high))
+
+
+def _share_needed(members: Mask, budget: Budget) -> float:
+    """A pool stands for a share of its sample, so the rest of a large one need not be scored."""
+    if len(members) < LARGE_SAMPLE:
+        return 1.0
+    share = 2 * budget.members / max(int(np.count_nonzero(members)), 1)
+    return share if share < MOST_SHARE else 1.0
+
+
+def _random_rows(events: int, share: float, seed: int) -> Indices:
+    """Each row with this chance. Drawing the gaps takes no time for the rows between."""
+    gaps = np.random.default_rng([seed, events]).geometric(share, int(2 * share * events))
+    rows: Indices = gaps.cumsum() - 1
+    return rows[rows < events]
