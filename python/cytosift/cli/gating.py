@@ -94,7 +94,7 @@ def predict(out: Path, scheduler: str | None, **given: Any) -> None:
 @click.command
 @o.stacked(_cohort, o.out)
 @option("--by", metavar="COLUMN", help="Leave out together the samples that share a value here.")
-@option("--folds", type=int, metavar="N", help="Models to fit; one per sample, or 19 for over 64.")
+@option("--folds", type=int, metavar="N", help="Models to fit; one per sample, or 19 for over 20.")
 @o.stacked(_ensemble, o.report, o.reading, o.running)
 def validate(out: Path, scheduler: str | None, **given: Any) -> None:
     """Score each gated file with a model that has not seen it.

@@ -6,12 +6,12 @@ The limits here were set on real files of some thirty instruments, and on tables
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from cytosift._util.arrays import Floats, Mask
 from cytosift._util.names import is_compensated
+from cytosift._util.properties import cached_per_sample
 from cytosift.data import keywords as fcs
 from cytosift.data.channels import FEWEST_TO_JUDGE
 from cytosift.data.header import Header, State
@@ -35,17 +35,17 @@ class Channels:
     scatter: list[int]
     set_aside: Collection[str] = ()
 
-    @cached_property
+    @cached_per_sample
     def reach(self) -> Floats:
         return np.asarray(np.abs(self.values).max(axis=1))
 
-    @cached_property
+    @cached_per_sample
     def lit(self) -> list[int]:
         """The markers that show the scale: they hold more than zeros, and were not set aside."""
         names = self.header.channels
         return [j for j in self.signals if self.reach[j] and names[j] not in self.set_aside]
 
-    @cached_property
+    @cached_per_sample
     def small(self) -> list[int]:
         return [j for j in self.lit if self.reach[j] <= _LARGEST_TRANSFORMED]
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 # Up to so many samples or groups, each has a fit of its own. More share so many fits, or the time
 # would grow with the square of the files. A prime, so that no plate's rows line up with the folds.
-MOST_ALONE, SHARED_FOLDS = 64, 19
+MOST_ALONE, SHARED_FOLDS = 20, 19
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,7 +119,7 @@ def cross_validate(
         A Dask client, to spread each fold's work over its workers.
     folds
         The most models to fit. The samples, or the groups of `by`, are dealt out among them. By
-        default each has its own model, but more than 64 share 19.
+        default each has its own model, but more than 20 share 19.
 
     Returns
     -------
