@@ -13,7 +13,7 @@ import cytosift as cs
 import fuzz_models
 import small_study
 from blobs import f1
-from cytosift._util.files import atomic_path
+from cytosift._util.writing import atomic_path
 from cytosift.errors import ModelError, OutputError
 from cytosift.persistence import container as model_file
 from cytosift.persistence import models

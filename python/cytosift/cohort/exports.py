@@ -4,8 +4,9 @@ from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from cytosift._util.files import as_path, atomic_path
+from cytosift._util.files import as_path
 from cytosift._util.names import listing
+from cytosift._util.writing import atomic_path
 from cytosift.cohort.cohort import Cohort, PathLike, Source, Sources
 from cytosift.cohort.entry import Entry
 from cytosift.data.sample import Sample

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Indices, Mask
-from cytosift._util.files import as_path, atomic_path, reading
+from cytosift._util.files import as_path, reading
 from cytosift._util.names import listing, plain
+from cytosift._util.writing import atomic_path
 from cytosift.data.columns import (
     LABEL_HEADINGS,
     MAX_POPULATIONS,

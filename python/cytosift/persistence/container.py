@@ -13,7 +13,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from cytosift._core import __version__
-from cytosift._util.files import as_path, atomic_path, writing
+from cytosift._util.files import as_path
+from cytosift._util.writing import atomic_path, writing
 from cytosift.errors import ModelError, OutputError
 
 FORMAT_VERSION = 2

@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from cytosift._util.files import as_path, atomic_path, writing
+from cytosift._util.files import as_path
+from cytosift._util.writing import atomic_path, writing
 from cytosift.errors import ModelError, OutputError
 from cytosift.persistence import container
 from cytosift.persistence.container import MALFORMED, State, damaged, decode, encode, holds_model

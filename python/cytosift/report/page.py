@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import jinja2
 
 from cytosift._core import __version__
-from cytosift._util.files import atomic_path
 from cytosift._util.names import listing
+from cytosift._util.writing import atomic_path
 from cytosift.report.gallery import Galleries
 from cytosift.report.sample_plots import drawing_data, script_json
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from cytosift._util.files import atomic_path
 from cytosift._util.names import listing
+from cytosift._util.writing import atomic_path
 from cytosift.assay.subsets import subset_gates
 from cytosift.cohort.entry import Entry
 from cytosift.data.sample import Sample

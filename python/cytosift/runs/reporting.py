@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from cytosift._util.files import writing
 from cytosift._util.names import listing
+from cytosift._util.writing import writing
 from cytosift.data.sample import Sample
 from cytosift.gates.density import densities
 from cytosift.gating.ensemble import GateEnsemble

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Unpack
 
 from cytosift._parallel.resources import using
-from cytosift._util.files import as_path, check_writable
+from cytosift._util.files import as_path
+from cytosift._util.writing import check_writable
 from cytosift.cohort.cache import caching
 from cytosift.cohort.cohort import PathLike
 from cytosift.gating.ensemble import GateEnsemble

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cytosift._util.arrays import Floats, Indices, Mask
-from cytosift._util.files import as_path, atomic_path
+from cytosift._util.files import as_path
 from cytosift._util.names import name_key
+from cytosift._util.writing import atomic_path
 from cytosift.data import keywords as fcs
 from cytosift.data.sample import Sample
 from cytosift.errors import OutputError

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import msgspec
 import numpy as np
 
-from cytosift._util.files import atomic_path
+from cytosift._util.writing import atomic_path
 from cytosift.data.header import Header
 from cytosift.gates.grid import CHANNELS
 from cytosift.gates.transforms import AnyTransform, Arcsinh, Linear

@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cytosift._util.files import atomic_path
+from cytosift._util.writing import atomic_path
 from cytosift.io.tables.delimited import as_text, is_number
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 
-from cytosift._util.files import atomic_path, reading
+from cytosift._util.files import reading
 from cytosift._util.names import listing
+from cytosift._util.writing import atomic_path
 from cytosift.cohort.entry import Entry
 from cytosift.errors import note
 from cytosift.gates.gate import Gate

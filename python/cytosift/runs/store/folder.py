@@ -10,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cytosift._util.files import atomic_path, writing
 from cytosift._util.names import listing
+from cytosift._util.writing import atomic_path, writing
 from cytosift.errors import OutputError, note
 from cytosift.runs.store.manifest import (
     MANIFEST,

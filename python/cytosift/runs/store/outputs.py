@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from cytosift._util.files import sync, writing
+from cytosift._util.writing import sync, writing
 from cytosift.runs.store.stamps import Journal, Stamp, output_stamp
 
 PRIVATE, KEPT = ".cytosift", "kept"

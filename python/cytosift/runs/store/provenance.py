@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cytosift._core import __version__
-from cytosift._util.files import atomic_path, on_disk
+from cytosift._util.files import on_disk
+from cytosift._util.writing import atomic_path
 from cytosift.cohort.entry import Entry
 from cytosift.runs.inputs import Inputs
 from cytosift.runs.store.sources import real

@@ -11,7 +11,7 @@ import numpy as np
 import xxhash
 from msgspec.structs import replace
 
-from cytosift._util.files import writing
+from cytosift._util.writing import writing
 from cytosift.data.spillover import Spillover
 from cytosift.runs.store.stamps import encodable
 

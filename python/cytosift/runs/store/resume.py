@@ -14,9 +14,10 @@ from msgspec.structs import replace
 
 from cytosift._core import __version__
 from cytosift._parallel.mapping import Failure, map_samples
-from cytosift._util.files import as_path, syncing_later
+from cytosift._util.files import as_path
 from cytosift._util.hashing import FileHash, hashing
 from cytosift._util.names import listing
+from cytosift._util.writing import syncing_later
 from cytosift.cohort.cohort import PathLike
 from cytosift.cohort.entry import Entry
 from cytosift.errors import OutputError, note, recording_notes

@@ -8,8 +8,9 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from cytosift._util.files import atomic_path, reading, writing
+from cytosift._util.files import reading
 from cytosift._util.hashing import FileHash
+from cytosift._util.writing import atomic_path, writing
 
 
 class Stamp(msgspec.Struct, frozen=True, array_like=True):
