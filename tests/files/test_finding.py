@@ -117,6 +117,20 @@ def test_each_well_of_a_plate_is_a_sample_and_an_lmd_file_is_one(tmp_path):
         assert cohort.select(dose=1).names == ["p_A03"]
 
 
+def test_labels_beside_a_plate_gate_its_first_well_and_hide_no_other(tmp_path):
+    (tmp_path / "p.fcs").write_bytes(datasets(*((X[:n], {"$WELLID": f"A0{n}"}) for n in (3, 4, 5))))
+    cs.write_clr(tmp_path / "p.clr", {"T": [True, False, True]})
+    for source in tmp_path, tmp_path / "p.fcs":
+        with pytest.warns(cs.CytosiftWarning, match=r"only the first takes its gates from p\.clr"):
+            cohort = cs.Cohort.open(source)
+        found = {sample.name: list(sample.gates) for sample in cohort}
+        assert found == {"p_A03": ["T"], "p_A04": [], "p_A05": []}
+    cs.write_clr(tmp_path / "last.clr", {"T": [True] * 5})
+    (tmp_path / "wells.csv").write_text("file,dataset,gates\np.fcs,2,last.clr\n")
+    [last] = cs.Cohort.open(tmp_path / "wells.csv")
+    assert (last.name, last.gates["T"].sum()) == ("p_A05", 5)
+
+
 def test_pooled_events_that_name_their_file_are_no_sheet(tmp_path):
     pd.DataFrame(X / 7, columns=["CD4", "CD8"]).assign(file="a.fcs").to_csv(tmp_path / "all.csv")
     with pytest.warns(cs.CytosiftWarning, match="not read as channels: file"):

@@ -106,11 +106,20 @@ def _samples_in(path: Path) -> list[tuple[str, Metadata]]:
 
 def _parts(entry: Entry, samples: Callable[[Path], list[tuple[str, Metadata]]]) -> list[Entry]:
     """Each well of a plate file, or each sample of a merged .h5ad file, or the one asked for."""
-    labelled = any(not isinstance(source, GateDocumentFile) for source in entry.gates)
-    if entry.path is None or entry.problem or (labelled and entry.dataset is None):
+    if entry.path is None or entry.problem or not (found := samples(entry.path)):
         return [entry]
+    drawn = tuple(source for source in entry.gates if isinstance(source, GateDocumentFile))
+    if entry.dataset is None and drawn != entry.gates:
+        # Labels can cover all of a merged .h5ad file, but only one data set of an FCS file.
+        if kind_of(entry.path) not in FCS:
+            return [entry]
+        labels = listing(source.path.name for source in entry.gates if source not in drawn)
+        note(
+            f"Of the wells in {entry.path}, only the first takes its gates from {labels}. "
+            "For another well, give a sheet with the columns file, dataset and gates."
+        )
     parts = []
-    for index, (name, metadata) in enumerate(samples(entry.path)):
+    for index, (name, metadata) in enumerate(found):
         if entry.dataset in (None, index):
             own = f"{entry.name}_{name}" if kind_of(entry.path) in FCS else name
             parts.append(
@@ -118,6 +127,7 @@ def _parts(entry: Entry, samples: Callable[[Path], list[tuple[str, Metadata]]]) 
                     entry,
                     name=entry.name if entry.dataset == index and _is_renamed(entry) else own,
                     metadata=Metadata({**metadata, **entry.metadata}),
+                    gates=entry.gates if index == (entry.dataset or 0) else drawn,
                     dataset=index,
                     aliases=(name,),
                 )
