@@ -76,6 +76,30 @@ def test_a_copy_keeps_what_its_channels_are(tmp_path):
     assert Preparation.plan([cs.read(tmp_path / "copy.fcs").header]).markers == ("FL1-A",)
 
 
+def test_a_copy_of_dim_integers_is_still_raw(tmp_path):
+    dim = STORED[:500] % 12
+    keywords = {"$DATATYPE": "I", "$P1R": 65536, "$P2R": 65536}
+    keywords["SPILL"] = spill(["FL1-A", "FL2-A"], MATRIX)
+    path = write(tmp_path / "a.fcs", dim, None, ["CD4"], keywords, data=dim.astype("<u4").tobytes())
+    cs.write_fcs(tmp_path / "b.fcs", cs.read(path))
+    copy = cs.read(tmp_path / "b.fcs")
+    assert copy.header.state == cs.read(path).header.state
+    assert_array_equal(copy.spillover.matrix, MATRIX)
+
+
+def test_a_script_may_give_keywords_as_numbers_and_in_lower_case(sample, tmp_path):
+    sample.keywords.update({"dose": 5, "$tot": 3, "$p1e": "4,0"})
+    cs.write_fcs(tmp_path / "b.fcs", sample)
+    copy = cs.read(tmp_path / "b.fcs")
+    assert copy.keywords["DOSE"] == "5"
+    assert_array_equal(copy.events, sample.events)
+
+
+def test_clr_takes_a_name_from_a_file_name_in_an_old_encoding(tmp_path):
+    cs.write_clr(tmp_path / "a.clr", {"M\udcfcller": [True]})
+    assert (tmp_path / "a.clr").read_bytes() == b'"M?ller"\r\n1\r\n'
+
+
 def test_a_matrix_that_a_script_gave_as_a_keyword_is_written(tmp_path):
     sample = cs.Sample(STORED[:50], ["FL1-A", "FL2-A"])
     sample.keywords = {"$SPILLOVER": spill(sample.channels, MATRIX)}

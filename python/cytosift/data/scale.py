@@ -67,6 +67,9 @@ def instrument_scale(channels: Channels, edited: bool) -> State:
     """The state of an FCS file's values, which are linear unless they plainly are not."""
     header, lit, small = channels.header, channels.lit, channels.small
     state, keywords, marked = header.state, header.keywords, is_marked(header)
+    # No transform leaves whole numbers: these are a copy of an instrument's dim integers.
+    if small and not marked and not (channels.values[lit] % 1).any():
+        small = []
     if not lit or not (small or marked or edited):
         return state
     numbers = fcs.channel_numbers(keywords, header.channels)

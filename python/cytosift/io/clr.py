@@ -65,7 +65,7 @@ def write_clr(path: str | os.PathLike[str], masks: Mapping[str, ArrayLike]) -> N
     names = (as_text(" ".join(str(name).splitlines())) for name in masks)
     csv.writer(heading, quoting=csv.QUOTE_ALL).writerow(names)
     with atomic_path(as_path(path)) as temporary:
-        temporary.write_bytes(heading.getvalue().encode())
+        temporary.write_bytes(heading.getvalue().encode(errors="replace"))
         _core.append_clr_lines(job(), os.fspath(temporary), columns, events)
 
 

@@ -126,7 +126,7 @@ def _write(
 
 def _keywords(sample: Sample) -> dict[str, str]:
     """The keywords to keep, with channels numbered as they are now."""
-    original, state = sample.keywords, sample.header.state
+    original, state = fcs.tidy(sample.keywords), sample.header.state
     places = fcs.channel_numbers(original, sample.channels)
     now = {j: column for column, j in enumerate(places) if j is not None}
     keywords = {}
@@ -145,17 +145,17 @@ def _keywords(sample: Sample) -> dict[str, str]:
         keywords.setdefault("ORIGINALGUID", original["GUID"])
     if state.span:
         keywords["TRANSFORMATION"] = "custom"
-    return keywords | _matrix(sample) | {"$ORIGINALITY": "DataModified"}
+    return keywords | _matrix(sample, original) | {"$ORIGINALITY": "DataModified"}
 
 
-def _matrix(sample: Sample) -> dict[str, str]:
+def _matrix(sample: Sample, keywords: Mapping[str, str]) -> dict[str, str]:
     """The matrix that is still to be applied to these values, if any."""
     matrix = sample.compensation or sample.spillover
     if matrix is None and not sample.header.state.compensated:
         # A script may have given it as a keyword alone. $COMP and $DFCiTOj are only a record.
         return {
             key if key in fcs.SPILLOVER_KEYWORDS else key.lstrip("$"): text
-            for key, text in sample.keywords.items()
+            for key, text in keywords.items()
             if _MATRIX.fullmatch(key)
         }
     if matrix is None or not matrix.channels:
