@@ -49,6 +49,19 @@ def test_the_size_of_a_batch_changes_nothing(monkeypatch, tmp_path):
     assert (tmp_path / "whole").read_bytes() == (tmp_path / "parts").read_bytes()
 
 
+def test_a_small_cohort_is_learned_in_small_batches(monkeypatch):
+    sizes = []
+
+    def counted(training, *rest):
+        sizes.append(len(training.populations))
+        return second_pass.second_pass(training, *rest)
+
+    monkeypatch.setattr("cytosift.gating.boundaries.method.second_pass", counted)
+    monkeypatch.setattr("cytosift.gating.boundaries.method.SMALL_BATCH_VALUES", 0)
+    cs.GateEnsemble(["top", "corner"], n_jobs=1).fit([tube(0, 1_000)])
+    assert sizes == [1, 1]
+
+
 def test_one_bad_value_is_refused_by_predict_itself(model):
     sample = tube(2, 200_000)
     sample.events[123_456, 3] = np.nan

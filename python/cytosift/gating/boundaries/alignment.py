@@ -27,8 +27,8 @@ SLIGHT_SHARE = 0.6
 CLOSER = 0.4
 # The divergence of two draws from one sample.
 CHANCE_GAP = 0.012
-# A warp is taken for one of these gains if that leaves less than this share of it unexcleared.
-GAINS, UNEXCLEARED = np.geomspace(1 / 6, 6, 121)[:, None], 0.5
+# A warp is taken for one of these gains if that leaves less than this share of it unexplained.
+GAINS, UNEXPLAINED = np.geomspace(1 / 6, 6, 121)[:, None], 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +166,7 @@ def _knot_weights(counts: Indices, knots: int) -> Doubles:
 
 
 def _as_gain(knots: Doubles, moves: Doubles, weights: Doubles) -> Doubles | None:
-    """The moves of a gain on arcsinh or linear values, if one exclears most of these `moves`.
+    """The moves of a gain on arcsinh or linear values, if one explains most of these `moves`.
 
     A warp knows little of a thin tail, where many thresholds lie. A gain holds there too.
     """
@@ -174,4 +174,4 @@ def _as_gain(knots: Doubles, moves: Doubles, weights: Doubles) -> Doubles | None
     trials = np.concatenate([curved, GAINS * knots]) - knots
     misses = np.abs(trials - moves) @ weights
     best: Doubles = trials[misses.argmin()]
-    return best if misses.min() < UNEXCLEARED * (np.abs(moves) @ weights) else None
+    return best if misses.min() < UNEXPLAINED * (np.abs(moves) @ weights) else None

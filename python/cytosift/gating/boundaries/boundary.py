@@ -58,7 +58,11 @@ class Boundary:
         pool = WeightedEvents.join(pools)
         members = np.flatnonzero(pool.members)
         origin = np.median(pool.events[members[:: len(members) // 1000 + 1]], axis=0)
-        standard = ((pool.events - origin) * inverse_sd).clip(-FARTHEST, FARTHEST)
+        # The joined events are a copy, and in a wide panel a second would be large.
+        standard = pool.events
+        standard -= origin
+        standard *= inverse_sd
+        standard.clip(-FARTHEST, FARTHEST, out=standard)
         sizes = [len(part.events) for part in pools]
         learned = _core.learn_boundary(
             job(), standard, pool.members, pool.weights, sizes, shifts - shifts.mean(0), seed

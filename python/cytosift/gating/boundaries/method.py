@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cytosift._parallel.mapping import map_samples
+from cytosift._parallel.resources import job
 from cytosift._util.arrays import Doubles, Mask
 from cytosift.data.header import Header
 from cytosift.gating.boundaries.population import Population
@@ -24,6 +25,8 @@ from cytosift.similarity.landmarks import Landmarks
 
 # Many populations are learned in batches whose events fill about 500 MB. Each reads every file.
 BATCH_VALUES, LEAST_BATCH = 2**27, 8
+# A small cohort is soon read again, so its batches are no larger than it is, or than 130 MB.
+SMALL_BATCH_VALUES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +99,12 @@ class BoundaryMethod:
 def _batches(training: TrainingSet) -> list[Sequence[str]]:
     names, samples = training.populations, min(len(training.entries), MOST_TRAINING_SAMPLES)
     values = samples * sum(Budget.shared_by(samples)) * len(training.preparation.features)
-    size = max(BATCH_VALUES // values, LEAST_BATCH)
+    # Four masks take the room of one marker.
+    cohort = int(training.sizes.sum()) * (len(training.preparation.features) + len(names) // 4)
+    size = min(
+        max(BATCH_VALUES // values, LEAST_BATCH),
+        max(max(cohort, SMALL_BATCH_VALUES) // values, job().threads),
+    )
     return [names[start : start + size] for start in range(0, len(names), size)]
 
 
