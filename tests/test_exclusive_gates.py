@@ -51,6 +51,11 @@ def test_neighbours_stay_apart_and_lose_few_events(shapes, files):
         assert held.sum() == result.counts["count"].sum()
 
 
+def test_tubes_from_a_generator_are_trimmed_too():
+    model, tubes = trained(junction, 3), [smear(s, np.array([2.5, 0.5])) for s in range(7, 11)]
+    assert model.shared_gates(iter(tubes)) == model.shared_gates(tubes)
+
+
 @pytest.mark.parametrize("shapes", [junction, mixed])
 def test_a_group_shares_its_trimmed_gates(shapes):
     tubes = [smear(seed, np.array([2.5, 0.5])) for seed in range(7, 11)]

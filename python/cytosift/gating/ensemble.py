@@ -213,8 +213,8 @@ class GateEnsemble:
         Parameters
         ----------
         samples
-            The tubes, without the controls. Only a part of each is kept in memory. Give a list
-            or a `Cohort`: they are read again if two exclusive gates may have come to overlap.
+            The tubes, without the controls. They may be needed twice, so those of a generator are
+            all kept in memory. Of a `Cohort`'s, only a part of each is.
         controls
             The negative controls, which then set the cuts of the gates that have no children.
 

@@ -1,7 +1,9 @@
 """A fitted model's two parts, moved gates and learned boundaries, as one tree."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -21,7 +23,7 @@ from cytosift.gating.drawn.placement import Placement
 from cytosift.gating.drawn.training import drawn_populations, shaped_populations, train
 from cytosift.gating.drawn.trimming import may_overlap
 from cytosift.gating.labelled.model import LabelledModel, Summary
-from cytosift.gating.result import Estimate, GatingResult
+from cytosift.gating.result import Estimate, GatingResult, Snapshot
 from cytosift.gating.training import Memo, Settings
 from cytosift.prepare.panel import panel_of
 from cytosift.prepare.preparation import Preparation
@@ -74,6 +76,10 @@ class FittedModel:
         combine: str | Sequence[str] | None = None,
     ) -> GatingResult:
         """As `GateEnsemble.predict`, for one sample."""
+        # Estimates are computed later, when the user may have given the sample other events.
+        sample = copy(sample)
+        sample.markers, sample.channels = list(sample.markers), list(sample.channels)
+        again = partial(self.predict, sample, asked, corrections, shared, combine)
         moved, learned, left_out = self.countable(sample.header, asked)
         wanted = [name for name in self._wanted(asked) if name in moved or name in learned]
         if left_out and (asked is not None or not wanted):
@@ -111,6 +117,7 @@ class FittedModel:
             corrected,
             within,
             left_out,
+            Snapshot.of(sample, again),
         )
         return result.with_gates(subset_gates(tree, combine), sample) if combine else result
 
@@ -138,6 +145,8 @@ class FittedModel:
 
     def shared_gates(self, samples: Iterable[Sample], controls: Iterable[Sample]) -> GateTree:
         """As `GateEnsemble.shared_gates`."""
+        # A second pass would find a generator empty, and leave exclusive gates overlapping.
+        samples, controls = (list(t) if isinstance(t, Iterator) else t for t in (samples, controls))
         groups: tuple[list[Placement], list[Placement]] = [], []
         summaries: tuple[list[Summary], list[Summary]] = [], []
         for placed, outlines, tubes in zip(groups, summaries, (samples, controls), strict=True):

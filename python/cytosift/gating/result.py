@@ -1,7 +1,7 @@
 """The populations found in one sample."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -11,6 +11,7 @@ from cytosift._util.arrays import Floats, Mask
 from cytosift._util.properties import cached_per_sample
 from cytosift.assay.statistics import percent_interval
 from cytosift.data.sample import Sample
+from cytosift.errors import DataError
 from cytosift.gates.gate import Gate
 from cytosift.gates.kernel import evaluate_changes
 from cytosift.gates.masks import PackedMasks
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _HALF = np.float32(0.5)
 ABOVE_HALF = np.nextafter(_HALF, np.float32(1))
+_WATCHED_EVENTS = 64
 
 
 class Estimate(Protocol):
@@ -44,9 +46,39 @@ class Estimate(Protocol):
         """The count that background alone may reach; NaN where it is not known."""
 
 
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The sample that a result's estimates will read, and how to predict it `again`.
+
+    Its events are the user's array, which is too large to copy. A few are kept to notice a change.
+    """
+
+    sample: Sample
+    watched: bytes
+    again: "Callable[[], GatingResult]"
+
+    @classmethod
+    def of(cls, sample: Sample, again: "Callable[[], GatingResult]") -> "Snapshot":
+        return cls(sample, _watched(sample), again)
+
+    def require_unchanged(self) -> None:
+        if _watched(self.sample) != self.watched:
+            raise DataError(
+                f"{self.sample.source}: the events were changed after `predict`, and its counts, "
+                "scores and flags need them. Ask for those first, or predict on a copy."
+            )
+
+
+def _watched(sample: Sample) -> bytes:
+    return sample.events[:: len(sample.events) // _WATCHED_EVENTS + 1].tobytes()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class GatingResult:
     """What `GateEnsemble.predict` found in one sample.
+
+    Counts, scores and flags are computed from the sample's array of events when first asked for.
+    Do not change the values in that array before then.
 
     Attributes
     ----------
@@ -99,6 +131,7 @@ class GatingResult:
     corrected: frozenset[GatePath] = frozenset()
     within: Mapping[str, str] = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)
+    _snapshot: Snapshot | None = None
 
     @property
     def events(self) -> int:
@@ -128,10 +161,12 @@ class GatingResult:
         mask = self.packed[name]
         if name not in self.estimates or self.sources[name] == "corrected":
             return mask.astype(np.float32)
+        self._require_events()
         return on_side(self.estimates[name].scores(), mask)
 
     @cached_per_sample
     def flags(self) -> dict[str, list[Flag]]:
+        self._require_events()
         known = self.estimates
         flags: dict[GatePath, list[Flag]] = {}
         for gate in self.gate_tree.gates:
@@ -180,6 +215,7 @@ class GatingResult:
         list of dict
             One per population.
         """
+        self._require_events()
         return [self._row(name) for name in self.populations]
 
     @cached_per_sample
@@ -188,6 +224,10 @@ class GatingResult:
 
         rows = [(self.sample, name, divergence) for name, divergence in self.nearest.items()]
         return pd.DataFrame(rows, columns=["sample", "neighbor", "divergence"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Estimates that are still to be computed hold objects of the core, which do not pickle.
+        return vars(settled(self, self._snapshot.again) if self._snapshot else self)
 
     def __repr__(self) -> str:
         found = ", ".join(f"{name}: {self._count(name):,}" for name in self.populations)
@@ -216,6 +256,10 @@ class GatingResult:
         helpers = (self.gate_tree[path] for path in gate.needs if self.gate_tree[path].helper)
         return gate.path in self.corrected or any(map(self._is_corrected, helpers))
 
+    def _require_events(self) -> None:
+        if self._snapshot:
+            self._snapshot.require_unchanged()
+
     def _count(self, name: str) -> int:
         return self.packed.counts[name]
 
@@ -239,6 +283,36 @@ class GatingResult:
         row["path"] = self._paths[name]
         row["source"] = self.sources[name]
         return with_metadata(row, self.metadata)
+
+
+@dataclass(frozen=True)
+class _Settled:
+    """An `Estimate` that holds no events. Asking for its scores reads the sample again."""
+
+    flags: Sequence[Flag]
+    bounds: tuple[float, float]
+    limit: float
+    name: str
+    again: Callable[[], GatingResult]
+
+    def scores(self) -> Floats:
+        return self.again().scores_of(self.name)
+
+    def interval(self) -> tuple[float, float]:
+        return self.bounds
+
+    def detection_limit(self) -> float:
+        return self.limit
+
+
+def settled(result: GatingResult, again: Callable[[], GatingResult]) -> GatingResult:
+    """The same result, with its intervals and flags computed, and no hold on the events."""
+    result._require_events()
+    estimates = {
+        name: _Settled(own.flags, own.interval(), own.detection_limit(), name, again)
+        for name, own in result.estimates.items()
+    }
+    return replace(result, estimates=estimates, _snapshot=None)
 
 
 def on_side(scores: Floats, inside: Mask) -> Floats:

@@ -1,12 +1,11 @@
 """Every sample of a cohort gated at once, for notebooks."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from cytosift._parallel.mapping import map_samples
-from cytosift._util.arrays import Floats
 from cytosift._util.names import listing
 from cytosift.assay.design import Design
 from cytosift.cohort.cohort import Cohort
@@ -15,8 +14,7 @@ from cytosift.data.sample import Sample
 from cytosift.errors import SettingError, note
 from cytosift.gates.tree import GateTree
 from cytosift.gating.fitted_model import FittedModel
-from cytosift.gating.result import GatingResult
-from cytosift.qc.flags import Flag
+from cytosift.gating.result import GatingResult, settled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -135,31 +133,6 @@ def _predict(
     return model.predict(entry.load(gates=False), populations, (), shared.get(entry.name), combine)
 
 
-@dataclass(frozen=True)
-class _Settled:
-    """An `Estimate` that holds no events. Asking for its scores reads the sample again."""
-
-    flags: Sequence[Flag]
-    bounds: tuple[float, float]
-    limit: float
-    name: str
-    again: Callable[[], GatingResult]
-
-    def scores(self) -> Floats:
-        return self.again().scores_of(self.name)
-
-    def interval(self) -> tuple[float, float]:
-        return self.bounds
-
-    def detection_limit(self) -> float:
-        return self.limit
-
-
 def _without_events(predict: Callable[[Entry], GatingResult], entry: Entry) -> GatingResult:
     """So that a cohort's results take a bit for each event and population, and no more."""
-    result, again = predict(entry), partial(predict, entry)
-    estimates = {
-        name: _Settled(own.flags, own.interval(), own.detection_limit(), name, again)
-        for name, own in result.estimates.items()
-    }
-    return replace(result, estimates=estimates)
+    return settled(predict(entry), partial(predict, entry))
