@@ -1,9 +1,11 @@
 """One thread, two threads and a real Dask cluster on loopback all write the same bytes."""
 
+import copy
 import json
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from click.testing import CliRunner
 import assay_study
 import cytosift as cs
 import small_study
+from cytosift._parallel.mapping import map_samples
 from cytosift._parallel.resources import using
 from cytosift.cli import main
 from cytosift.clustering import pool
@@ -64,6 +67,16 @@ def new(tmp_path_factory):
     folder = small_study.write(tmp_path_factory.mktemp("new"), range(10, 22))
     (folder / "bad.fcs").write_bytes(b"FCS3.1")
     return folder
+
+
+def test_arrays_come_back_aligned_as_the_kernels_need(cluster):
+    """This client fetches from a worker as another worker does, with no copy on the way."""
+    values = [SimpleNamespace(name="x" * length, array=np.ones(100)) for length in range(8)]
+    address = cluster[0].scheduler.address
+    direct = distributed.Client(address, set_as_default=False, direct_to_workers=True)
+    with direct, using(client=direct):
+        found = list(map_samples(copy.copy, values, "Copying"))
+    assert [value.array.flags.aligned for value in found] == [True] * 8
 
 
 @pytest.mark.parametrize("command", ["train", "validate", "predict", "cluster", "compare"])

@@ -15,7 +15,7 @@ import small_study
 from cytosift._parallel.resources import using
 from cytosift._util.hashing import FileHash, hashing, open_hashed
 from cytosift.errors import FileError, OutputError
-from cytosift.persistence.container import write_record
+from cytosift.persistence.container import encode
 from small_study import contents, model
 
 pytestmark = pytest.mark.filterwarnings("ignore::cytosift.errors.CytosiftWarning")
@@ -114,7 +114,9 @@ def as_version_02(out):
     for stem in ("s0", "s1", "s2"):
         files = [out / f"labels/{stem}.csv", *(out / "populations" / stem).iterdir()]
         sizes = {file.relative_to(out).as_posix(): file.stat().st_size for file in files}
-        write_record(out / ".cytosift/samples" / stem, {"key": "", "sizes": sizes, "result": {}})
+        record = encode("record", {"key": "", "sizes": sizes, "result": {}})
+        (out / ".cytosift/samples").mkdir(parents=True, exist_ok=True)
+        (out / ".cytosift/samples" / stem).write_bytes(record)
     settings = {key: manifest["settings"][key] for key in ("command", "model")}
     (out / ".cytosift/run.json").write_text(json.dumps({"settings": settings, "claims": claims}))
 

@@ -14,7 +14,7 @@ from cytosift._parallel.resources import using
 from cytosift.data.spillover import Spillover
 from cytosift.errors import DataError, FileError, MarkerError, SettingError
 from cytosift.io.tables.spillover import as_spillover
-from cytosift.persistence.container import read_record, write_record
+from cytosift.persistence.container import decode, encode
 from cytosift.prepare.preparation import Preparation
 from cytosift.qc.flags import compensation_flags
 from cytosift.qc.value_range import ValueRange
@@ -126,8 +126,8 @@ def test_compensation_happens_exactly_once(tube):
 def test_a_new_file_is_compensated_as_training_files_with_its_matrix_were(tube, tmp_path):
     training = tube(BETTER, OWN, compensation=pd.DataFrame(BETTER, DYES, DYES))
     plan = Preparation.plan([training.header], transform="none")
-    write_record(tmp_path / "m", plan.state())
-    loaded = Preparation.from_state(read_record(tmp_path / "m"))
+    (tmp_path / "m").write_bytes(encode("record", plan.state()))
+    loaded = Preparation.from_state(decode(tmp_path / "m").state)
     assert loaded == plan and hash(loaded) == hash(plan)
     assert str(tmp_path) not in str(plan.state())
     for sample, flagged in (

@@ -31,6 +31,20 @@ def connect(address: str) -> Iterator[Any]:
         yield client
 
 
+class _Aligned:
+    """A value that travels as one pickle. Dask's own way misaligns arrays, which kernels refuse."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    @staticmethod
+    def loads(pickled: bytes) -> "_Aligned":
+        return _Aligned(pickle.loads(pickled))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Aligned.loads, (pickle.dumps(self.value),)
+
+
 class Remote:
     """A function that has been sent to a cluster once, however many items it is called on.
 
@@ -40,7 +54,7 @@ class Remote:
     def __init__(self, client: Any, function: Callable[[Any], Any]) -> None:
         self._client = client
         # A task, unlike scattered data, is computed again when the worker that holds it dies.
-        self._function = self._submit(pickle.loads, pickle.dumps(function))
+        self._function = self._submit(_Aligned.loads, pickle.dumps(function))
 
     def workers(self) -> int:
         """The tasks that the cluster can run at once; it may grow and shrink."""
@@ -72,7 +86,7 @@ def _wait(future: Any, item: Any) -> Any:
     from distributed import KilledWorker
 
     try:
-        result, notes = future.result()
+        result, notes = future.result().value
     except KilledWorker:
         raise FileError(
             f"{getattr(item, 'name', 'A task')}: every worker that tried it died, which usually "
@@ -87,9 +101,9 @@ def _wait(future: Any, item: Any) -> Any:
     return result
 
 
-def _run(function: Callable[[Any], Any], item: bytes) -> tuple[Any, list[str]]:
+def _run(function: _Aligned, item: bytes) -> _Aligned:
     with withholding_notes() as notes:
         try:
-            return function(pickle.loads(item)), notes
+            return _Aligned((function.value(pickle.loads(item)), notes))
         except CytosiftError as error:  # A bad file is news for the user, not for the worker's log.
-            return error, notes
+            return _Aligned((error, notes))

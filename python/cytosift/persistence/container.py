@@ -14,7 +14,7 @@ from safetensors.numpy import save
 
 from cytosift._core import __version__
 from cytosift._util.files import as_path
-from cytosift._util.writing import atomic_path, writing
+from cytosift._util.writing import writing
 from cytosift.errors import ModelError, OutputError
 
 FORMAT_VERSION = 2
@@ -34,16 +34,6 @@ class Stored(NamedTuple):
     format: int
     kind: str
     state: State
-
-
-def write_record(path: Path, state: Mapping[str, Any]) -> None:
-    """Write what a run keeps for itself. Only the same version of cytosift uses it again."""
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(encode("record", state))
-
-
-def read_record(path: Path) -> State:
-    return decode(path).state
 
 
 def holds_model(path: Path) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from cytosift.errors import FileError, ModelError, OutputError
-from cytosift.persistence.container import MALFORMED, read_record
+from cytosift.persistence.container import MALFORMED, decode
 from cytosift.runs.store.outputs import KEPT, PRIVATE, UNCHECKED, Outputs
 from cytosift.runs.store.sources import Checksums, is_reachable, real, split_origin
 from cytosift.runs.store.stamps import Stamp, output_stamp
@@ -143,7 +143,7 @@ def stamps_of_version_02(last: Manifest, outputs: Outputs) -> list[Stamp]:
             stamps[name] = Stamp(name, UNCHECKED)
     for record in (folder / name for name in last.claims if name.startswith(PRIVATE)):
         with suppress(ModelError, OSError, *MALFORMED):
-            for name, size in read_record(record)["sizes"].items():
+            for name, size in decode(record).state["sizes"].items():
                 status = (folder / name).stat()
                 intact = status.st_size == size and status.st_mtime_ns <= record.stat().st_mtime_ns
                 stamps[name] = output_stamp(folder, name) if intact else Stamp(name, UNCHECKED)
