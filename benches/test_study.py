@@ -110,9 +110,8 @@ def test_eight_large_files_beside_flowkit(workspace, tubes, model, tmp_path):
 
 def test_many_files_and_a_correction(tubes, model, tmp_path):
     files, out = write_study(tmp_path / "files", tubes, MANY, 100_000), tmp_path / "out"
-    bare = predict_afresh(out, model, files, "--no-report")
     # The two take turns, to meet the same machine.
-    rounds = [[predict_afresh(out, model, files, "--jobs", n) for n in (1, 2)] for _ in range(2)]
+    rounds = [[predict_afresh(out, model, files, "--jobs", n) for n in (1, 2)] for _ in range(3)]
     alone, both = map(min, zip(*rounds, strict=True))
     disk = input_and_output(files, out, tmp_path)
     unchanged = predict(model, files, "--out", out)
@@ -123,7 +122,6 @@ def test_many_files_and_a_correction(tubes, model, tmp_path):
     print(f"\n{MANY} files of 100,000 events")
     print(f"  one thread {alone:.2f} s, two {both:.2f} s: {alone / both:.2f}x (target 1.8x)")
     print(f"  reading and writing {disk:.2f} s: {both / disk:.1f}x that (target 3x at most)")
-    print(f"  --no-report {bare:.2f} s: the two pages add {both / bare - 1:.0%}")
     print(f"  again, with nothing to do {unchanged:.2f} s")
     print(f"  again, with one correction {again:.2f} s (target 2 s)")
     print(f"  again, with the workspace as corrections {workspace:.2f} s")
