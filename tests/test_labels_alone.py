@@ -16,6 +16,15 @@ def test_a_few_cells_are_nested_in_their_lineage_and_not_in_another_response():
     assert model.parents_ == {"IFNg": "CD4", "IL2": "CD4"}
 
 
+def test_a_few_cells_are_nested_in_a_lineage_that_is_a_small_part_of_the_file():
+    rows = np.arange(5_000)
+    gates = {"T": rows < 500, "CD4": rows < 200, "CD69": rows < 8}
+    events = np.random.default_rng(0).normal(0, 0.3, (5_000, 3))
+    events += 4 * np.transpose([*gates.values()])
+    model = cs.GateEnsemble().fit([cs.Sample(events, list(gates), gates)])
+    assert model.parents_ == {"CD4": "T", "CD69": "CD4"}
+
+
 @pytest.mark.parametrize("gain", [1 / 3, 1 / 2])
 def test_an_edge_on_a_linear_scale_does_not_jump_over_the_negative_cells(gain):
     def sample(seed, gain=1.0):

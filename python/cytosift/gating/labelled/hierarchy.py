@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,9 +21,9 @@ FILES_PER_POPULATION = 16
 ASTRAY = 0.003
 # With fewer events, a population is nested only where chance would do that once in a hundred times.
 SURELY_NESTED, CHANCE = 20, 0.01
-# And only in a lineage: a population with this share of the events, or with another surely in it.
-# A few cells that make one cytokine may well all make another.
-LINEAGE_SHARE = 0.05
+# And only in a lineage, since a few cells that make one cytokine may well all make another. That
+# has the first share of all events, or the second of its own parent, or another gate surely in it.
+LINEAGE_SHARE, LINEAGE_SHARE_OF_PARENT = 0.05, 0.1
 # Two gates are exclusive if they share no event where independent ones would share this many.
 EXPECTED_OVERLAP = 5
 
@@ -68,11 +68,19 @@ class Overlaps:
         holds &= larger & self.gated[self.gated[:, p]].all(0)
         if sizes[p] < SURELY_NESTED:
             holds &= (sizes / max(self.events, 1)) ** sizes[p] < CHANCE
-            nested = (self.shared >= (1 - ASTRAY) * sizes) & (sizes >= SURELY_NESTED)
-            holds &= (sizes >= LINEAGE_SHARE * self.events) | (nested.sum(axis=1) > 1)
+            holds &= self._lineages
         return (
             self.populations[np.flatnonzero(holds)[sizes[holds].argmin()]] if holds.any() else None
         )
+
+    @cached_property
+    def _lineages(self) -> Mask:
+        sizes = self.shared.diagonal()
+        holds = (self.shared >= (1 - ASTRAY) * sizes) & ~np.eye(len(sizes), dtype=bool)
+        parents = np.where(holds, sizes[:, None], self.events).min(axis=0)
+        least = np.minimum(LINEAGE_SHARE * self.events, LINEAGE_SHARE_OF_PARENT * parents)
+        lineages: Mask = (sizes >= least) | (holds & (sizes >= SURELY_NESTED)).any(axis=1)
+        return lineages
 
     def exclusive(self, siblings: Sequence[str], parent: str | None) -> set[tuple[str, str]]:
         """The pairs of these populations within `parent` that were drawn to share no event."""
