@@ -87,7 +87,9 @@ def test_ten_times_the_files(data, scratch):
     # The run on one file is the cost of starting, which would flatter the longer run.
     each = {n: (costs[n].seconds - costs[1].seconds) / (n - 1) for n in (400, 4000)}
     print(f"\nper file: {each[400] * 1e3:.1f} ms, then {each[4000] * 1e3:.1f} ms")
-    assert all(run[4000].peak < 1.25 * run[400].peak for run in (costs, reports))
+    # A finished file leaves its rows in memory, and for the pages its plots, but no events.
+    kept = [(run[4000].peak - run[400].peak) / 3600 for run in (costs, reports)]
+    assert max(kept) < 0.02 * (files / "0.fcs").stat().st_size
 
 
 @pytest.mark.parametrize("name", ["predict", "cluster"])

@@ -65,3 +65,17 @@ def test_a_group_shares_its_trimmed_gates(shapes):
     for result in results:
         assert result.gate_tree == results[0].gate_tree
         assert sum(mask.astype(int) for mask in result.masks.values()).max() == 1
+
+
+def test_a_group_whose_gates_only_touch_is_read_once():
+    class Tubes(list):
+        passes = 0
+
+        def __iter__(self):
+            self.passes += 1
+            return super().__iter__()
+
+    gated, new = (cs.datasets.cytokine_tube(n, "SEB", events=20_000).sample for n in (1, 2))
+    tubes = Tubes([new])
+    cs.GateEnsemble().fit([gated]).shared_gates(tubes)
+    assert tubes.passes == 1

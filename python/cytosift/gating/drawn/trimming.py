@@ -11,7 +11,7 @@ from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.gates.gate import Gate
 from cytosift.gates.masks import PackedMasks, unpack
-from cytosift.gates.shapes import Ellipse, GatePath, Polygon, Rectangle
+from cytosift.gates.shapes import Ellipse, GatePath, Polygon, Quadrant, Rectangle
 from cytosift.gating.drawn.axes import values_on
 from cytosift.gating.drawn.placement import Move, Placement
 from cytosift.gating.drawn.projection import gap_between, span
@@ -42,8 +42,17 @@ def may_overlap(placement: Placement) -> bool:
         for family in families
         for i in family.members
     }
-    pairs = (pair for family in families for pair in family.pairs)
-    return any(gap_between(ranges[a], ranges[b]) <= 0 for a, b in pairs)
+    for a, b in (pair for family in families for pair in family.pairs):
+        gap = gap_between(ranges[a], ranges[b])
+        if gap < 0 or (gap == 0 and not (_is_box(moves[a].gate) and _is_box(moves[b].gate))):
+            return True
+    return False
+
+
+def _is_box(gate: Gate) -> bool:
+    """Such a gate holds its lower sides and not its upper ones, so two that touch share nothing."""
+    shape = gate.shape
+    return isinstance(shape, Rectangle) or (isinstance(shape, Quadrant) and not shape.curly)
 
 
 def _clashes(placement: Placement, masks: PackedMasks) -> Iterator[tuple[Move, Move]]:
