@@ -51,7 +51,7 @@ docs: .venv/built
 .venv-numpy1/ready:
 	$(PYTHON) -m venv .venv-numpy1
 	.venv-numpy1/$(SCRIPTS)/pip install --quiet "numpy==1.26.*" "pyarrow<26" fcsparser==0.2.8 six \
-		flowio hypothesis lazy-loader lxml msgspec pytest safetensors
+		flowio hypothesis lazy-loader lxml msgspec pytest safetensors xxhash
 	touch $@
 
 clean:

@@ -4,8 +4,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import xxhash
 
-from cytosift._util.arrays import Indices
+from cytosift._util.arrays import Floats, Indices
 from cytosift.errors import SettingError
 
 SUBSAMPLE_EVENTS = 10_000
@@ -19,6 +20,12 @@ def subsample_rows(n_events: int, seed: int, size: int = SUBSAMPLE_EVENTS) -> In
 def evenly_spaced(count: int, most: int) -> Indices:
     """All of `range(count)`, or `most` of them from first to last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def fingerprint(events: Floats) -> str:
+    """A checksum of a few events, by which they are known again. Model files store it."""
+    some = np.ascontiguousarray(events[evenly_spaced(len(events), 256)], "<f4")
+    return f"{len(events)}-{xxhash.xxh3_128_hexdigest(some.tobytes())}"
 
 
 def checked_seed(random_state: Any) -> int:

@@ -1,7 +1,7 @@
 """An assay's tables, from rows of counts. They need no pandas, which is slow to import."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,7 @@ from cytosift._util.arrays import Doubles
 from cytosift._util.names import listing
 from cytosift.assay import statistics
 from cytosift.assay.design import Design, SampleMetadata
-from cytosift.io.tables.results import with_metadata
-
-Row = Mapping[str, Any]
+from cytosift.io.tables.results import Row, with_metadata
 
 RESPONSE_COLUMNS = (
     *("sample", "population", "control"),

@@ -159,7 +159,8 @@ class FittedModel:
                 if learned:
                     outlines.append(self.labelled.summarize(tube, above))
         drawn = together.shared_gates(*groups) if any(groups) else []
-        if any(may_overlap(tube.sharing(GateTree(drawn))) for tube in chain(*groups)):
+        common = GateTree(drawn)
+        if any(may_overlap(tube.sharing(common)) for tube in chain(*groups)):
             for tube in map(as_sample, chain(samples, controls)):
                 if self.drawn and (moved := self.countable(tube.header)[0]):
                     drawn = self.drawn.trimmed(tube, moved, drawn)

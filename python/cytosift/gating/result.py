@@ -9,6 +9,7 @@ import numpy as np
 
 from cytosift._util.arrays import Floats, Mask
 from cytosift._util.properties import cached_per_sample
+from cytosift._util.sampling import fingerprint
 from cytosift.assay.statistics import percent_interval
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 _HALF = np.float32(0.5)
 ABOVE_HALF = np.nextafter(_HALF, np.float32(1))
-_WATCHED_EVENTS = 64
 
 
 class Estimate(Protocol):
@@ -50,27 +50,23 @@ class Estimate(Protocol):
 class Snapshot:
     """The sample that a result's estimates will read, and how to predict it `again`.
 
-    Its events are the user's array, which is too large to copy. A few are kept to notice a change.
+    Its events are the user's array, which is too large to copy. Their `fingerprint` shows a change.
     """
 
     sample: Sample
-    watched: bytes
+    fingerprint: str
     again: "Callable[[], GatingResult]"
 
     @classmethod
     def of(cls, sample: Sample, again: "Callable[[], GatingResult]") -> "Snapshot":
-        return cls(sample, _watched(sample), again)
+        return cls(sample, fingerprint(sample.events), again)
 
     def require_unchanged(self) -> None:
-        if _watched(self.sample) != self.watched:
+        if fingerprint(self.sample.events) != self.fingerprint:
             raise DataError(
                 f"{self.sample.source}: the events were changed after `predict`, and its counts, "
                 "scores and flags need them. Ask for those first, or predict on a copy."
             )
-
-
-def _watched(sample: Sample) -> bytes:
-    return sample.events[:: len(sample.events) // _WATCHED_EVENTS + 1].tobytes()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -27,7 +27,7 @@ _SPREAD_FILES, _MOST_FILES = 6, 12
 _DOTS, _ENOUGH_EVENTS = 5_000, 50
 _MOST_PICTURES = 48
 # In pixels.
-_CELL_WIDTH, _CELL_HEIGHT, _TREE, _MAP, _TILE = 30, 20, 70, 600, 176
+_CELL_WIDTH, _CELL_HEIGHT, _TREE, _MAP = 30, 20, 70, 600
 _VIRIDIS = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")
 _COLUMNS = ["sample", "population", "count", "percent", "percent_of_parent", "events"]
 
@@ -101,7 +101,7 @@ def _each_cluster(
         (plane, members, others), name = dots.split(model, [k]), title(model, k, 60)
         plot = overlay_plot(name, plane, others, {BLUE: members})
         caption = f"{percents[k]:.2g}%" + ("" if len(members) else ", with no events here")
-        pictures.append(galleries.add_single(plot, name, caption, _TILE))
+        pictures.append(galleries.add_single(plot, name, caption))
     note = (
         f"Each cluster is drawn in blue, in the two markers that set it apart best, with events "
         f"from {counted(len(read), 'sample')}{' after aligning' if model.reference else ''}. "

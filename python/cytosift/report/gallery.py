@@ -65,7 +65,7 @@ class Galleries:
             gallery.tiles.append(tile)
             self.tiles |= {(sample, gate.population): tile for gate in gates}
 
-    def add_single(self, plot: bytes, title: str, caption: str, side: int) -> Tile:
+    def add_single(self, plot: bytes, title: str, caption: str, side: int = Tile.side) -> Tile:
         """A plot from `overlay_plot`, which is in no gallery."""
         source = f"s{len(self.pieces)}"
         self.pieces[source] = plot

@@ -110,7 +110,7 @@ class ThresholdProcess:
         inverse, gradient = self._solved
         prior = MIDDLE_VARIANCE + (familiar * spread + beyond).sum(1) + self.variances.sum(1)
         explained = ((inverse @ links[..., None])[..., 0] * links).sum(1)
-        followed = self._within_room(reference, boundary, drift)
+        followed = _within_room(drift, self._room(reference, boundary))
         return self.middles + followed + (links * gradient).sum(1), prior - explained
 
     def cramped(
@@ -121,23 +121,9 @@ class ThresholdProcess:
         room = self._room(reference, boundary)
         unfamiliar = drift - drift.clip(self.drifts.min(1), self.drifts.max(1))
         closing = -unfamiliar * room > CLOSING * room**2
-        cramped: Mask = self._within_room(reference, boundary, drift) != drift @ FOLLOWS
+        cramped: Mask = _within_room(drift, room) != drift @ FOLLOWS
         cramped &= closing.any(1)
         return cramped
-
-    def _within_room(
-        self, reference: ReferenceCohort, boundary: Boundary, drift: Doubles
-    ) -> Doubles:
-        """How far each threshold follows `drift`.
-
-        On a linear scale, a gain moves bright cells by far more than the room below their edge.
-        """
-        room = self._room(reference, boundary)
-        limits = drift + MOST_ROOM * room
-        low = np.where(room < 0, limits, -np.inf).max(1).clip(max=0)
-        high = np.where(room > 0, limits, np.inf).min(1).clip(min=0)
-        followed: Doubles = (drift @ FOLLOWS).clip(low, high)
-        return followed
 
     def _room(self, reference: ReferenceCohort, boundary: Boundary) -> Doubles:
         """(edges, 2): the signed distance to the cells on either side; zero where there are few."""
@@ -160,6 +146,18 @@ class ThresholdProcess:
         inverse = np.linalg.inv(np.reshape(covariances, (-1, *self.kernel.shape[1:])))
         residuals = self.offsets - self.drifts @ FOLLOWS
         return inverse, np.einsum("est,et->es", inverse, residuals)
+
+
+def _within_room(drift: Doubles, room: Doubles) -> Doubles:
+    """How far each threshold follows `drift`.
+
+    On a linear scale, a gain moves bright cells by far more than the room below their edge.
+    """
+    limits = drift + MOST_ROOM * room
+    low = np.where(room < 0, limits, -np.inf).max(1).clip(max=0)
+    high = np.where(room > 0, limits, np.inf).min(1).clip(min=0)
+    followed: Doubles = (drift @ FOLLOWS).clip(low, high)
+    return followed
 
 
 def _kernel(distances: Doubles, same_group: Mask | None) -> Doubles:

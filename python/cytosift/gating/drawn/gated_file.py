@@ -7,14 +7,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import xxhash
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from cytosift import _core
 from cytosift._parallel.resources import job
 from cytosift._util.arrays import Floats, Indices
-from cytosift._util.sampling import evenly_spaced
+from cytosift._util.sampling import fingerprint
 from cytosift.data.sample import Sample
 from cytosift.gates.density import Density, densities
 from cytosift.gates.gate import Dimension, Gate
@@ -99,7 +98,7 @@ class GatedFile:
         pictures = msgspec.msgpack.encode(densities(sample, GateTree(gates)))
         return cls(
             sample.name,
-            fingerprint(sample),
+            fingerprint(sample.events),
             matched,
             tuple(gates),
             axes,
@@ -145,11 +144,6 @@ class GatedFile:
         parts["axes"] = [tuple(own) for own in state["axes"]]
         parts["plots"] = np.split(state["plots"], np.cumsum(state["plot_sizes"], dtype=int))[:-1]
         return cls(**parts)
-
-
-def fingerprint(sample: Sample) -> str:
-    some = np.ascontiguousarray(sample.events[evenly_spaced(len(sample.events), 256)], "<f4")
-    return f"{len(sample.events)}-{xxhash.xxh3_128_hexdigest(some.tobytes())}"
 
 
 def _leaks(gates: Sequence[Gate], sample: Sample, values: Floats) -> tuple[list[int], Indices]:

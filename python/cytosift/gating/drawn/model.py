@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from cytosift._util.sampling import fingerprint
 from cytosift.data.header import Header
 from cytosift.data.sample import Sample
 from cytosift.errors import DataError
@@ -19,7 +20,7 @@ from cytosift.gating.drawn.assessment import Assessment
 from cytosift.gating.drawn.axes import SharedAxis, in_sample
 from cytosift.gating.drawn.drawings import Drawings
 from cytosift.gating.drawn.estimates import GateReview, MovedEstimate
-from cytosift.gating.drawn.gated_file import GatedFile, fingerprint
+from cytosift.gating.drawn.gated_file import GatedFile
 from cytosift.gating.drawn.panel_gates import panel_gates
 from cytosift.gating.drawn.panel_tree import PanelTree
 from cytosift.gating.drawn.placement import Placement
@@ -180,7 +181,7 @@ class DrawnModel:
         return {file.name: distance for file, distance in pairs[:_NEIGHBORS]}
 
     def manual_gates(self, sample: Sample) -> GateTree | None:
-        own = fingerprint(sample)
+        own = fingerprint(sample.events)
         same = [file for file in self.files if file.fingerprint == own]
         # Two people may have gated one file, under two names.
         same = [file for file in same if file.name == sample.name] or same

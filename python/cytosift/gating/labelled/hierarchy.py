@@ -64,8 +64,7 @@ class Overlaps:
         p, sizes = self.populations.index(name), self.shared.diagonal()
         # Of two equal populations, the first is the parent.
         larger = (sizes > sizes[p]) | ((sizes == sizes[p]) & (np.arange(len(sizes)) < p))
-        holds = self.shared[p] >= (1 - ASTRAY) * sizes[p]
-        holds &= larger & self.gated[self.gated[:, p]].all(0)
+        holds = self._holds[:, p] & larger & self.gated[self.gated[:, p]].all(0)
         if sizes[p] < SURELY_NESTED:
             holds &= (sizes / max(self.events, 1)) ** sizes[p] < CHANCE
             holds &= self._lineages
@@ -74,9 +73,15 @@ class Overlaps:
         )
 
     @cached_property
-    def _lineages(self) -> Mask:
+    def _holds(self) -> Mask:
+        """Whether each row's population holds each column's, other than itself."""
         sizes = self.shared.diagonal()
-        holds = (self.shared >= (1 - ASTRAY) * sizes) & ~np.eye(len(sizes), dtype=bool)
+        holds: Mask = (self.shared >= (1 - ASTRAY) * sizes) & ~np.eye(len(sizes), dtype=bool)
+        return holds
+
+    @cached_property
+    def _lineages(self) -> Mask:
+        sizes, holds = self.shared.diagonal(), self._holds
         parents = np.where(holds, sizes[:, None], self.events).min(axis=0)
         least = np.minimum(LINEAGE_SHARE * self.events, LINEAGE_SHARE_OF_PARENT * parents)
         lineages: Mask = (sizes >= least) | (holds & (sizes >= SURELY_NESTED)).any(axis=1)
